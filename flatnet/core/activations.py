@@ -1,0 +1,70 @@
+"""The names of the activations, and how they are spelled."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Self, TypeAlias
+
+from flatnet.core.errors import ModelError, unknown_name
+from flatnet.core.wording import counted, excerpt
+
+ACTIVATIONS = ("identity", "relu", "leaky_relu", "elu", "silu", "sigmoid", "tanh", "softmax", "log_softmax")
+_ALIASES = {"linear": "identity", "logistic": "sigmoid"}
+_DEFAULT_SLOPES = {"leaky_relu": 0.01, "elu": 1.0}
+
+Names: TypeAlias = str | Sequence[str]
+
+
+class Activation(str):
+    """An activation's canonical spelling, such as ``relu`` or ``leaky_relu:0.2``, with its two parts."""
+
+    __slots__ = ()
+
+    def __new__(cls, spelling: str) -> Self:
+        if isinstance(spelling, cls):
+            return spelling
+        name, colon, number = (part.strip() for part in str(spelling).lower().partition(":"))
+        name = _ALIASES.get(name, name)
+        if name not in ACTIVATIONS:
+            raise unknown_name("activation", spelling, ACTIVATIONS)
+        if not colon:
+            return super().__new__(cls, name)
+        if name not in _DEFAULT_SLOPES:
+            raise ModelError(f"{excerpt(spelling)} has a slope, but only leaky_relu and elu take one.")
+        try:
+            slope = float(number) + 0.0
+        except ValueError:
+            slope = math.nan
+        if not math.isfinite(slope) or "_" in number:
+            raise ModelError(f"The slope in {excerpt(spelling)} must be a finite number, as in {name}:0.2.")
+        return super().__new__(cls, name if slope == _DEFAULT_SLOPES[name] else f"{name}:{slope!r}")
+
+    @property
+    def name(self) -> str:
+        return self.partition(":")[0]
+
+    @property
+    def slope(self) -> float:
+        """The factor on the negative side of ``leaky_relu`` and ``elu``; 0 for the rest."""
+        name, _, number = self.partition(":")
+        return float(number) if number else _DEFAULT_SLOPES.get(name, 0.0)
+
+
+IDENTITY = Activation("identity")
+RELU = Activation("relu")
+
+
+def per_layer(layers: int, hidden: Names = RELU, output: str = IDENTITY) -> tuple[Activation, ...]:
+    """Spread one hidden activation, or one for each hidden layer, and the output's over a network."""
+    if hidden == RELU and output == IDENTITY:
+        return (RELU,) * (layers - 1) + (IDENTITY,)
+    names = hidden if isinstance(hidden, Iterable) and not isinstance(hidden, str) else str(hidden).split(",")
+    chosen = tuple(map(Activation, names))
+    if len(chosen) == 1:
+        chosen *= layers - 1
+    if len(chosen) != layers - 1:
+        raise ModelError(
+            f"--activation names {len(chosen)} activations, but the network has "
+            f"{counted(layers - 1, 'hidden layer')}. Give one name, or one for each hidden layer; "
+            "the last layer takes --output-activation."
+        )
+    return (*chosen, Activation(output))

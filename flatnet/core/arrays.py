@@ -1,0 +1,113 @@
+"""Turn what callers pass into arrays of floats, or say why not."""
+
+from collections.abc import Sized
+from decimal import Decimal
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from flatnet.core.errors import DataError, FlatnetError, ModelError, UsageError, describe
+from flatnet.core.wording import counted, excerpt
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    try:
+        return {"float32": FLOAT32, "float64": FLOAT64}[
+            np.dtype(dtype.lower() if isinstance(dtype, str) else dtype).name
+        ]
+    except (KeyError, TypeError, ValueError, SyntaxError):
+        raise UsageError(f"The dtype must be float32 or float64, not {excerpt(dtype)}.") from None
+
+
+def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError) -> Array:
+    """Keep float32 and float64, widen float16 to float32, and read every other real number as float64."""
+    if hasattr(values, "detach"):  # A tensor that tracks gradients will not give up its numbers otherwise.
+        values = values.detach().cpu()
+    if hasattr(values, "filled") and np.ma.is_masked(values):
+        raise error(f"{subject} has masked values. Fill them first.")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise error(f"{subject} must be a regular array of numbers, but its parts differ in length.") from None
+    except (TypeError, RuntimeError) as cause:
+        raise error(f"{subject} cannot be read as numbers. {describe(cause)}") from None
+    if array.dtype is FLOAT64 or array.dtype is FLOAT32:
+        return array
+    if array.dtype.kind not in "biuf":
+        for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
+            if array.dtype.kind in "mM" or not isinstance(value, Real | Decimal | np.bool_):
+                raise error(f"{subject} holds {excerpt(value)}{_at(place)}, where a number was expected.")
+    return cast(array, FLOAT32 if array.dtype.kind == "f" and array.itemsize <= 4 else FLOAT64, subject, error)
+
+
+def cast(array: Array, dtype: DType, subject: str, error: type[FlatnetError] = ModelError) -> Array:
+    """Change the dtype, refusing to turn a finite number into infinity."""
+    if array.dtype == dtype:  # An unpickled dtype is equal to NumPy's own, but is another object.
+        return array if array.dtype is dtype else array.view(dtype)
+    try:
+        with np.errstate(over="raise", under="ignore", invalid="ignore"):
+            return array.astype(dtype)
+    except (FloatingPointError, OverflowError):
+        raise error(f"{subject} holds a number too large for {dtype}.") from None
+
+
+def require_finite(array: Array, subject: str) -> None:
+    finite = np.isfinite(array)
+    if np.count_nonzero(finite) != array.size:
+        place = np.unravel_index(finite.argmin(), array.shape)
+        raise ModelError(f"{subject} holds {array[place]}{_at(place)}, but every value must be finite.")
+
+
+def read_only(array: Array) -> Array:
+    """Freeze an array that nobody else holds. A view of it cannot be made writable again."""
+    array.setflags(write=False)
+    return array.view()
+
+
+def as_batch(batch: ArrayLike, width: int | None, dtype: DType, subject: str = "The batch") -> Array:
+    """Return rows of ``width`` values as an aligned C-ordered array, which may be the caller's own."""
+    try:
+        array = as_floats(batch, subject, DataError)
+    except DataError:
+        _refuse_uneven_row(batch, width, subject)
+        raise
+    if array.ndim in (1, 2) and len(array) == 0:
+        return np.empty((0, width or 0), dtype)
+    if array.ndim != 2:
+        advice = " Write a single row as [row]." if array.ndim == 1 else ""
+        raise DataError(f"{subject} has shape {array.shape}, but must hold one row for each example.{advice}")
+    if width not in (None, array.shape[1]):
+        raise DataError(f"{subject} has {counted(array.shape[1], 'value')} in each row, but {width} were expected.")
+    return contiguous(cast(array, dtype, subject, DataError))
+
+
+def contiguous(array: Array) -> Array:
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def _refuse_uneven_row(batch: object, width: int | None, subject: str) -> None:
+    if isinstance(batch, list | tuple):
+        for number, row in enumerate(batch, 1):
+            if (
+                isinstance(row, Sized)
+                and getattr(row, "shape", None) != ()
+                and len(row) != (width := width or len(row))
+            ):
+                raise DataError(
+                    f"{subject} has {counted(len(row), 'value')} in row {number}, but {width} were expected."
+                )
+
+
+def _at(place: tuple[Any, ...]) -> str:
+    if len(place) == 2:
+        return f" in row {place[0] + 1}, column {place[1] + 1}"
+    return f" at index {', '.join(map(str, place))}" if place else ""

@@ -1,0 +1,102 @@
+"""Rounding as Python's `round` does it, with the same rows from every backend."""
+
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.errors import UsageError
+from flatnet.core.network import Network
+from flatnet.core.reference import Reference
+from flatnet.core.steps import Scale, Shift, Step
+from flatnet.core.tolerance import estimate
+from flatnet.core.wording import excerpt
+
+DECIMALS = 4
+_MOST_DECIMALS = 22  # The last power of ten that float64 holds exactly.
+_UNIT = 2.0**-53
+
+
+def check_decimals(decimals: int) -> int:
+    if not (type(decimals) is int or isinstance(decimals, Integral)) or not 0 <= decimals <= _MOST_DECIMALS:
+        raise UsageError(f"Decimals must be an integer from 0 to {_MOST_DECIMALS}, not {excerpt(decimals)}.")
+    return int(decimals)
+
+
+def round_rows(rows: list[list[float]], decimals: int) -> list[list[float]]:
+    return [[round(value, decimals) + 0.0 for value in row] for row in rows]
+
+
+@np.errstate(all="ignore")
+def round_array(values: Array, decimals: int) -> Array:
+    """Return float64 values that equal ``round(value, decimals)`` bit for bit, and are never ``-0.0``."""
+    scaled = np.multiply(values, 10.0**decimals, dtype=FLOAT64)
+    rounded: Array = np.rint(scaled)
+    # The product is itself rounded, which can mislead only where it lands on a half or has no fraction left.
+    doubtful = (np.abs(scaled - rounded) == 0.5) | (np.abs(scaled) >= 2.0**52)
+    rounded /= 10.0**decimals
+    if doubtful.any():
+        rounded[doubtful] = [round(value, decimals) for value in values[doubtful].tolist()]
+    rounded += 0.0
+    return rounded
+
+
+class Rounder:
+    """Rounds one network's outputs. Float64 rows too close to a tie to call are left to the reference."""
+
+    def __init__(self, network: Network, decimals: int) -> None:
+        self._network, self._decimals = network, check_decimals(decimals)
+
+    @np.errstate(all="ignore")
+    def __call__(self, batch: Array, outputs: Array) -> Array:
+        rounded = round_array(outputs, self._decimals)
+        if self._network.dtype == FLOAT64 and self._decimals <= DECIMALS and len(batch):
+            margins = 0.5 / 10.0**self._decimals - np.abs(outputs - rounded) - 4 * _UNIT * np.abs(outputs)
+            largest = max(np.fmax.reduce(batch, axis=None), -np.fmin.reduce(batch, axis=None))
+            near = margins <= self._worst_error(largest)
+            if near.any():
+                self._settle(np.flatnonzero(near.any(axis=1)), batch, margins, rounded)
+        return rounded
+
+    def _settle(self, rows: Array, batch: Array, margins: Array, rounded: Array) -> None:
+        block = max(64, 2**20 // max(self._network.sizes))
+        for start in range(0, len(rows), block):
+            some = rows[start : start + block]
+            some = some[(margins[some] <= estimate(self._network, batch[some], FLOAT64).tolerance).any(axis=1)]
+            if len(some):
+                rounded[some] = round_rows(self._reference.forward(batch[some].tolist()), self._decimals)
+
+    def _worst_error(self, largest: float) -> float:
+        """Bound the gap between any two float64 passes: loosely, but at a cost that does not grow with the rows."""
+        size, error = _through_steps(self._network.input_steps, largest, 0.0)
+        for layer, (weights, biases) in zip(self._network.layers, self._norms, strict=True):
+            size = weights * size + biases
+            error = weights * error + 2 * (layer.weights.shape[1] + 2) * _UNIT * size
+            if layer.activation not in ("identity", "relu"):
+                slope, width = max(2.0, abs(layer.activation.slope)), len(layer.biases)
+                error = slope * (error + 32 * _UNIT * (size + width))
+                size = 1.0 if layer.activation in ("sigmoid", "tanh", "softmax") else slope * size + np.log(width)
+        error = _through_steps(self._network.output_steps, size, error)[1]
+        return np.inf if np.isnan(error) else error
+
+    @cached_property
+    def _norms(self) -> list[tuple[float, float]]:
+        return [(np.abs(each.weights).sum(axis=1).max(), np.abs(each.biases).max()) for each in self._network.layers]
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._network)
+
+
+def _through_steps(steps: tuple[Step, ...], size: float, error: float) -> tuple[float, float]:
+    for step in steps:
+        if isinstance(step, Scale):
+            factor = np.abs(step.values).max()
+            size, error = size * factor, error * factor
+        elif isinstance(step, Shift):
+            size += np.abs(step.values).max()
+        else:
+            size = max(size, step.low.max(), -step.high.min())
+        error += 2 * _UNIT * size
+    return size, error

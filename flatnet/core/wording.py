@@ -1,0 +1,37 @@
+"""Small pieces of wording that errors and reports share."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+
+def excerpt(found: object, length: int = 40) -> str:
+    """Quote something from a user's input, cut short if need be."""
+    text = repr(found)
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters other than line feeds, so that a terminal shows them and does not obey them."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
+    """Lay rows out in columns. Those in ``right`` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        (
+            cell.rjust(width) if place in right else cell.ljust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    )
+    return "\n".join("  ".join(cells).rstrip() for cells in padded)
