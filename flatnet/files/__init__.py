@@ -1,0 +1,1 @@
+"""Plumbing that model files and batches share."""

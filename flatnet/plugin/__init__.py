@@ -1,0 +1,1 @@
+"""What plugins implement, and how flatnet finds and calls them."""

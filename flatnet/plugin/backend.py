@@ -1,0 +1,169 @@
+"""The base class of every backend."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flatnet.core.activations import per_layer
+from flatnet.core.arithmetic import apply_steps
+from flatnet.core.arrays import FLOAT64, Array, as_batch, as_floats, cast
+from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, describe
+from flatnet.core.network import Network
+from flatnet.core.population import Population
+from flatnet.core.rounding import DECIMALS, Rounder, round_array
+
+Forward: TypeAlias = Callable[[Array], Array]
+PopulationForward: TypeAlias = Callable[[Array, Array], Array]
+
+
+class Backend:
+    """A way to run networks. Implement either `network_forward` or `prepare`."""
+
+    name: str
+    description: str = ""
+    dtypes: Collection[str] = ("float32", "float64")
+    activations: Collection[str] = ("relu", "identity")
+    takes_steps: bool = False
+    """Whether `prepare` applies a network's steps. If not, it never sees any, and flatnet applies them."""
+    threads: int | None = None
+    """The most threads that the caller wants used, or None for no limit. flatnet sets it before `prepare`."""
+
+    def network_forward(self, batch: Any, sizes: Any, params: Any) -> list[list[float]]:
+        """Run rows through a native flat list with ReLU on its hidden layers, and round to 4 decimals."""
+        return self._rounded_rows(float64_network(sizes, params), batch, DECIMALS)
+
+    def prepare(self, network: Network) -> Forward:
+        """Return a function from a batch to a new array of unrounded outputs.
+
+        The batch is an aligned C-ordered 2-D array of the network's dtype and input width, with at least one row.
+        The function must leave it unchanged, and may be called from several threads at once.
+        """
+        sizes, params = list(network.sizes), network.params.tolist()
+        return lambda batch: np.array(self.network_forward(batch.tolist(), sizes.copy(), params.copy()), FLOAT64)
+
+    def prepare_population(self, population: Population) -> PopulationForward:
+        """Return a function from a batch and parameters ``[members, n]`` to outputs ``[members, rows, out]``.
+
+        The batch is ``[rows, in]`` or ``[members, rows, in]``. Both arrays are as `prepare` describes. The parameters
+        are not yet known to be finite: call ``population.require_finite`` unless the work itself shows that they are.
+        """
+
+        def forward(batch: Array, params: Array) -> Array:
+            population.require_finite(params)
+            batches = np.broadcast_to(batch, (len(params), *batch.shape[-2:]))
+            members = map(population.member, params)
+            return np.stack([self.prepare(member)(rows) for member, rows in zip(members, batches, strict=True)])
+
+        return forward
+
+    def unavailable(self) -> str | None:
+        """Say why this backend cannot run on this machine, if it cannot."""
+        return None
+
+    def estimate_seconds(self, sizes: Sequence[int], work: int) -> float | None:
+        """Estimate the time to prepare and do ``work`` multiplications. ``auto`` takes the least, and skips None."""
+        return None
+
+    def _rounded_rows(self, network: Network, batch: ArrayLike, decimals: int) -> list[list[float]]:
+        rows = as_batch(batch, network.sizes[0], network.dtype)
+        rounded: list[list[float]] = rounding(self, network, decimals)(rows).tolist()
+        return rounded
+
+
+def float64_network(sizes: Any, params: ArrayLike, activations: Sequence[str] | None = None) -> Network:
+    return Network(sizes, cast(as_floats(params, "The parameter list"), FLOAT64, "The parameter list"), activations)
+
+
+def may_round(backend: Backend) -> bool:
+    """Whether a backend has only `network_forward`, whose results may already be rounded."""
+    return type(backend).prepare is Backend.prepare
+
+
+def objection(backend: Backend, subject: Network | Population) -> str | None:
+    """Say why a backend cannot run a network, if it cannot."""
+    if may_round(backend):
+        if subject.activations != per_layer(len(subject.activations)):
+            return "takes only ReLU on hidden layers and no activation on the last"
+        if isinstance(subject, Network) and subject.has_steps:
+            return "does not take steps"
+    if not any(subject.dtype == dtype for dtype in backend.dtypes):
+        return f"does not take {subject.dtype}"
+    for activation in subject.activations:
+        if activation.name not in backend.activations:
+            return f"does not take {activation.name}"
+    return backend.unavailable()
+
+
+def require_support(backend: Backend, subject: Network | Population) -> None:
+    if reason := objection(backend, subject):
+        raise UnsupportedError(f"The backend {backend.name} cannot run this network: {reason}.")
+
+
+def require_unrounded(backend: Backend) -> None:
+    if may_round(backend):
+        raise UnsupportedError(
+            f"The backend {backend.name} has only network_forward, which may round to {DECIMALS} decimals, "
+            "and this call promises more. Choose another backend."
+        )
+
+
+def failure(backend: Backend, error: Exception) -> Exception:
+    """Blame a backend for an exception, unless it already explains itself."""
+    if isinstance(error, FlatnetError | MemoryError):
+        return error
+    blamed = PluginError(f"The backend {backend.name} failed. {describe(error)}")
+    blamed.__cause__ = error
+    return blamed
+
+
+def wrong_shape(backend: Backend, found: object, expected: tuple[int, ...]) -> PluginError:
+    what = f"shape {found.shape}" if isinstance(found, np.ndarray) else f"a {type(found).__name__}"
+    return PluginError(f"The backend {backend.name} returned {what}, but an array of shape {expected} was expected.")
+
+
+def bind(backend: Backend, network: Network) -> Forward:
+    """Prepare a network, adding what the backend leaves to flatnet: steps, empty batches and a check on the result."""
+    require_support(backend, network)
+    try:
+        if network.has_steps and not backend.takes_steps:
+            forward = _between_steps(backend.prepare(network.with_steps()), network)
+        else:
+            forward = backend.prepare(network)
+    except Exception as error:
+        raise failure(backend, error)  # noqa: B904
+    width, dtype = network.sizes[-1], network.dtype
+
+    def checked(batch: Array) -> Array:
+        rows = len(batch)
+        if not rows:
+            return np.empty((0, width), dtype)
+        try:
+            outputs = forward(batch)
+        except Exception as error:
+            raise failure(backend, error)  # noqa: B904
+        if type(outputs) is not np.ndarray or outputs.shape != (rows, width):
+            raise wrong_shape(backend, outputs, (rows, width))
+        return outputs
+
+    return checked
+
+
+def _between_steps(forward: Forward, network: Network) -> Forward:
+    @np.errstate(all="ignore")
+    def stepped(batch: Array) -> Array:
+        return apply_steps(forward(apply_steps(batch, network.input_steps)), network.output_steps)
+
+    return stepped
+
+
+def rounding(backend: Backend, network: Network, decimals: int) -> Forward:
+    """Like `bind`, for rounded float64 outputs."""
+    rounder = Rounder(network, decimals)
+    if decimals != DECIMALS:
+        require_unrounded(backend)
+    forward = bind(backend, network)
+    if may_round(backend):
+        return lambda batch: round_array(forward(batch), decimals)
+    return lambda batch: rounder(batch, forward(batch))

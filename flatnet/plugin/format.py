@@ -1,0 +1,74 @@
+"""The base class of every model file format, and what reading one yields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from flatnet.core.arrays import Array, DType
+from flatnet.core.errors import UnsupportedError
+from flatnet.core.network import Network
+from flatnet.core.sizes import Sizes
+from flatnet.plugin.backend import Forward
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The numbers in a file that does not say how to read them. flatnet may keep the arrays without copying them."""
+
+    named: Mapping[str, Array]
+    ordered: bool = False
+    """Whether `named` is in the writer's order, so that its arrays may be joined."""
+    flatten: Literal["C", "F"] = "C"
+    """Whether matrices flatten row by row or column by column."""
+    sizes: Sizes | None = None
+    mentions_activations: bool = False
+    """Whether the file speaks of activations in words that flatnet does not read, so that no default is safe."""
+    note: str = ""
+    """Anything the reader decided that would explain a wrong count."""
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A file in the hands of its own runtime."""
+
+    forward: Forward
+    dtype: DType
+    """The narrowest dtype that it computes in."""
+    runtime: str
+
+
+class Format:
+    """A kind of model file. Implement `read`, one of `write` and `write_flat`, or both."""
+
+    name: str
+    description: str = ""
+    suffixes: tuple[str, ...] = ()
+    keeps_dtype: bool = True
+    """Whether a bare vector reads back in the dtype that it was written in."""
+    layout: str = "native"
+    """The one ``--layout`` that does not contradict a `Network` read from this format."""
+
+    def recognises(self, head: bytes) -> bool:
+        """Say whether a file's first kilobytes prove it to be of this format, whatever its suffix."""
+        return False
+
+    def read(self, path: Path, output: str | None = None) -> Network | Arrays:
+        """Read a regular file. ``output`` is the user's ``--graph-output``, for files that hold several."""
+        raise UnsupportedError(f"The format {self.name} can be written, but not read.")
+
+    def write(self, network: Network, path: Path) -> None:
+        """Write a whole network. ``path`` is a draft with the final name, which flatnet then moves into place."""
+        raise NotImplementedError
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        """Write a bare vector, already in the layout that the user asked for."""
+        raise NotImplementedError
+
+    def execute(self, path: Path, output: str | None = None) -> Executable | None:
+        """Load a file in a runtime of its own, if the format has one, as a check on flatnet's reading of it."""
+        return None
+
+
+def implements(format: Format, method: Literal["read", "write", "write_flat", "execute"]) -> bool:
+    return getattr(type(format), method) is not getattr(Format, method)

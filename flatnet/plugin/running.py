@@ -1,0 +1,141 @@
+"""Choose a backend for a job, and stand between it and the caller's arrays."""
+
+import copy
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flatnet.core.arrays import Array, as_batch, as_floats, cast, contiguous
+from flatnet.core.errors import DataError, ModelError, UnsupportedError, UsageError
+from flatnet.core.network import Network
+from flatnet.core.population import Population
+from flatnet.core.sizes import count_params, spell
+from flatnet.core.wording import excerpt
+from flatnet.plugin.backend import (
+    Backend,
+    bind,
+    failure,
+    may_round,
+    objection,
+    require_support,
+    require_unrounded,
+    wrong_shape,
+)
+from flatnet.plugin.registry import registry
+
+AUTO = "auto"
+_ENDLESS = 10**15  # The work to plan for when a network is prepared for any number of calls.
+
+
+def get_backend(name: str | Backend) -> Backend:
+    """Return an installed backend by name."""
+    return name if isinstance(name, Backend) else registry().backends.get(name)
+
+
+def choose_backend(
+    name: str | Backend, subject: Network | Population, rows: int | None = None, threads: int | None = None
+) -> Backend:
+    """Return the named backend or, for ``auto``, the one that expects to finish ``rows`` rows first."""
+    is_auto = isinstance(name, str) and name.lower() == AUTO
+    backend = _fastest(subject, rows) if is_auto else get_backend(name)
+    if threads is not None:
+        if not isinstance(threads, Integral) or threads < 1:
+            raise UsageError(f"Threads must be a positive integer or None, not {excerpt(threads)}.")
+        backend = copy.copy(backend)
+        backend.threads = int(threads)
+    return backend
+
+
+def _fastest(subject: Network | Population, rows: int | None) -> Backend:
+    work = _ENDLESS if rows is None else rows * count_params(subject.sizes)
+    best, least = None, math.inf
+    for backend in registry().backends:
+        seconds = backend.estimate_seconds(subject.sizes, work)
+        if seconds is not None and seconds < least and not may_round(backend) and not objection(backend, subject):
+            best, least = backend, seconds
+    if best is None:
+        raise UnsupportedError("No installed backend can run this network. `flatnet plugins` shows what is loaded.")
+    return best
+
+
+class Prepared:
+    """A network ready to run: call it with a batch. It is thread-safe, and pickles as the network alone."""
+
+    __slots__ = ("_arguments", "_dtype", "_forward", "_width", "backend", "network")
+
+    def __init__(self, network: Network, backend: str | Backend, threads: int | None) -> None:
+        self._arguments = network, backend, threads
+        self.network = network
+        self.backend = choose_backend(backend, network, threads=threads)
+        require_unrounded(self.backend)
+        self._forward = bind(self.backend, network)
+        self._dtype, self._width = network.dtype, network.sizes[0]
+
+    def __call__(self, batch: ArrayLike) -> Array:
+        # Control loops call this with one row at a time, so an array that is already right goes straight through.
+        if type(batch) is np.ndarray and batch.dtype is self._dtype and batch.ndim == 2:
+            flags = batch.flags
+            if batch.shape[1] == self._width and flags.c_contiguous and flags.aligned:
+                return self._forward(batch)
+        return self._forward(as_batch(batch, self._width, self._dtype))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __repr__(self) -> str:
+        return f"<Prepared {self.network} on {self.backend.name}>"
+
+
+class PreparedPopulation:
+    """An architecture ready to run: call it with a batch and one row of parameters for each member."""
+
+    def __init__(self, population: Population, backend: str | Backend, threads: int | None) -> None:
+        self._arguments = population, backend, threads
+        self.population = population
+        self.param_count = population.param_count
+        self.backend = choose_backend(backend, population, threads=threads)
+        require_support(self.backend, population)
+        try:
+            self._forward = self.backend.prepare_population(population)
+        except Exception as error:
+            raise failure(self.backend, error)  # noqa: B904
+
+    def __call__(self, batch: ArrayLike, params: ArrayLike) -> Array:
+        members = self._members(params)
+        rows = self._rows(batch, len(members))
+        shape = (len(members), rows.shape[-2], self.population.sizes[-1])
+        if 0 in shape:
+            return np.empty(shape, members.dtype)
+        try:
+            outputs = self._forward(rows, members)
+        except Exception as error:
+            raise failure(self.backend, error)  # noqa: B904
+        if type(outputs) is not np.ndarray or outputs.shape != shape:
+            raise wrong_shape(self.backend, outputs, shape)
+        return outputs
+
+    def _members(self, params: ArrayLike) -> Array:
+        subject = "The population's parameter array"
+        members = as_floats(params, subject)
+        if members.shape == (0,):
+            members = members.reshape(0, self.param_count)
+        if members.ndim != 2 or members.shape[1] != self.param_count:
+            raise ModelError(
+                f"{subject} has shape {members.shape}, but sizes {spell(self.population.sizes)} "
+                f"need one row of {self.param_count} numbers for each member."
+            )
+        return contiguous(cast(members, self.population.dtype, subject))
+
+    def _rows(self, batch: ArrayLike, members: int) -> Array:
+        rows, width, dtype = as_floats(batch, "The batch", DataError), self.population.sizes[0], self.population.dtype
+        if rows.ndim != 3:
+            return as_batch(rows, width, dtype)
+        if rows.shape[::2] != (members, width):
+            raise DataError(f"The batch has shape {rows.shape}, but ({members}, rows, {width}) was expected.")
+        return contiguous(cast(rows, dtype, "The batch", DataError))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
