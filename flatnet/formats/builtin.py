@@ -1,0 +1,33 @@
+"""The built-in formats, registered as any plugin's are."""
+
+from flatnet.formats.fann import FannFormat
+from flatnet.formats.genann import GenannFormat
+from flatnet.formats.json import JsonFormat, JsonListFormat
+from flatnet.formats.mat import MatFormat
+from flatnet.formats.nnet import NnetFormat
+from flatnet.formats.numpy import NpyFormat, NpzFormat, RawFormat
+from flatnet.formats.octave import OctaveFormat
+from flatnet.formats.onnx import OnnxFormat
+from flatnet.formats.safetensors import SafetensorsFormat
+from flatnet.formats.text import TextFormat
+from flatnet.plugin.format import Format
+from flatnet.plugin.hooks import hookimpl
+
+
+@hookimpl
+def flatnet_formats() -> list[Format]:
+    return [
+        JsonFormat(),
+        JsonListFormat(),
+        TextFormat(),
+        NpyFormat(),
+        NpzFormat(),
+        SafetensorsFormat(),
+        RawFormat(),
+        MatFormat(),
+        OctaveFormat(),
+        OnnxFormat(),
+        NnetFormat(),
+        FannFormat(),
+        GenannFormat(),
+    ]

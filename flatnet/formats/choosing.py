@@ -1,0 +1,87 @@
+"""Choose, among the arrays in a file, the ones that hold the parameters."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from flatnet.core.arrays import Array, as_floats
+from flatnet.core.errors import ModelError, unknown_name
+from flatnet.core.layouts import Layout
+from flatnet.core.sizes import Sizes, count_params, spell, wrong_count
+from flatnet.core.wording import counted, listing
+from flatnet.plugin.format import Arrays
+from flatnet.plugin.registry import registry
+
+
+def keyed(arrays: Arrays, key: str | Sequence[str] | None) -> list[Mapping[str, Array]]:
+    """Return one group of arrays for each name or prefix in ``--key``, or all the arrays as one group."""
+    if not any(array.size for array in arrays.named.values()):
+        raise ModelError("It holds no numbers.")
+    if key is None:
+        return [arrays.named]
+    groups: list[Mapping[str, Array]] = []
+    for name in [part.strip() for part in key.split(",")] if isinstance(key, str) else key:
+        prefixes = tuple(name.rstrip("./") + mark for mark in "./")
+        group = {each: array for each, array in arrays.named.items() if each == name or each.startswith(prefixes)}
+        if not group:
+            raise unknown_name("key", name, arrays.named)
+        groups.append(group)
+    return groups
+
+
+def candidates(arrays: Arrays, groups: list[Mapping[str, Array]]) -> list[Mapping[str, Array]]:
+    """List the ways to make a vector: everything joined, where the order is known, then each array alone."""
+    everything = {name: array for group in groups for name, array in group.items()}
+    if len(everything) == len(groups) or (arrays.ordered and len(groups) > 1):
+        return [everything]
+    alone: list[Mapping[str, Array]] = [{name: array} for name, array in everything.items()]
+    return [everything, *alone] if arrays.ordered else alone
+
+
+def joined(arrays: Arrays, parts: Mapping[str, Array]) -> Array:
+    flat = [as_floats(array, f"The array {name}".rstrip()).ravel(arrays.flatten) for name, array in parts.items()]
+    return flat[0] if len(flat) == 1 else np.concatenate(flat)
+
+
+def choose_vector(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes, layout: Layout, bias: bool) -> Array:
+    needed, ways = count_params(sizes, bias), candidates(arrays, groups)
+    fitting = [parts for parts in ways if _count(parts) == needed]
+    if len(fitting) == 1:
+        _check_shapes(arrays, fitting[0], sizes, layout, bias)
+        return joined(arrays, fitting[0])
+    if len(ways) == 1:
+        raise ModelError(f"{wrong_count('It', _count(ways[0]), sizes, bias)} {arrays.note}".rstrip())
+    named = {name: array for group in groups for name, array in group.items()}
+    if fitting:
+        fault = f"Several arrays have the {needed} numbers that sizes {spell(sizes)} need"
+    elif _count(named) == needed:
+        fault = (
+            f"Together its arrays have the {needed} numbers that sizes {spell(sizes)} need, but their order is unknown"
+        )
+    else:
+        fault = f"Sizes {spell(sizes)} need {needed} numbers, which no array has, alone or with all the others"
+    contents = listing((f"{name} ({counted(array.size, 'number')})" for name, array in named.items()), 12)
+    raise ModelError(f"{fault}. It holds {contents}. Choose with --key a,b,c, in order. {arrays.note}".rstrip())
+
+
+def _count(parts: Mapping[str, Array]) -> int:
+    return sum(array.size for array in parts.values())
+
+
+def _check_shapes(arrays: Arrays, parts: Mapping[str, Array], sizes: Sizes, layout: Layout, bias: bool) -> None:
+    """Where the arrays are a network's own matrices and vectors, their shapes can show a layout to be wrong."""
+    shapes = [array.shape if arrays.flatten == "C" else array.shape[::-1] for array in parts.values()]
+
+    def fits(candidate: Layout) -> bool:
+        blocks = [block.shape for block in candidate.blocks(sizes, bias)]
+        return len(blocks) == len(shapes) and all(
+            shape == block or (math.prod(shape) == math.prod(block) and math.prod(shape) in (*shape, 1))
+            for shape, block in zip(shapes, blocks, strict=True)
+        )
+
+    if len(shapes) > 1 and not fits(layout) and (others := [each.name for each in registry().layouts if fits(each)]):
+        raise ModelError(
+            f"Its arrays have the shapes {listing(array.shape for array in parts.values())}, which is not how the "
+            f"{layout.name} layout stores sizes {spell(sizes)}. They fit --layout {' or '.join(others)}."
+        )

@@ -1,0 +1,172 @@
+"""JSON: flatnet's self-describing file, and any nesting of lists of numbers."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flatnet.core import limits
+from flatnet.core.arrays import FLOAT64, Array, as_dtype, as_floats, cast
+from flatnet.core.errors import ModelError
+from flatnet.core.network import Network
+from flatnet.core.sizes import as_sizes
+from flatnet.core.steps import Clip, Scale, Shift, Step
+from flatnet.core.wording import excerpt, listing
+from flatnet.files.text import BOM, decode, is_text, json_numbers, parse_json
+from flatnet.plugin.format import Arrays, Format
+
+VERSION = 1
+_FIELDS = ("format", "version", "dtype", "sizes", "activations", "input_steps", "output_steps", "params")
+_REMARKS = ("name", "description", "comment", "notes", "source", "author", "license", "metadata")
+
+
+class JsonFormat(Format):
+    name = "json"
+    description = "The self-describing file; also reads nested lists"
+    suffixes = (".json",)
+
+    def recognises(self, head: bytes) -> bool:
+        return is_text(head) and re.match(rb'[\s\[]*\{\s*"', head.removeprefix(BOM)) is not None
+
+    def read(self, path: Path, output: str | None = None) -> Network | Arrays:
+        text = decode(path.read_bytes(), "The file", ModelError)
+        document = parse_json(text, "The file", ModelError)
+        if isinstance(document, dict):
+            fields = {key.strip().lower(): value for key, value in document.items()}
+            if fields.get("format") == "flatnet" or {"sizes", "params"} <= fields.keys():
+                if len(fields) < len(document):
+                    raise ModelError("Two fields differ only in letter case. Remove one.")
+                return _described(fields)
+        named = _numbers(document, "", 0)
+        return Arrays(named, ordered=True, mentions_activations=re.search("[aA]ctiv|ACTIV", text) is not None)
+
+    def write(self, network: Network, path: Path) -> None:
+        fields = {"format": "flatnet", "version": VERSION, **describe_network(network)}
+        with path.open("wb") as file:
+            file.write(b"{\n")
+            for key, value in fields.items():
+                if value:
+                    file.write(f'  "{key}": {json.dumps(value)},\n'.encode())
+            file.write(b'  "params": [')
+            file.writelines(spelled(network.params, b", "))
+            file.write(b"]\n}\n")
+
+
+class JsonListFormat(Format):
+    name = "json-list"
+    description = "A bare JSON list"
+    suffixes = (".json",)
+    keeps_dtype = False
+
+    def read(self, path: Path, output: str | None = None) -> Network | Arrays:
+        return JsonFormat().read(path)
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        with path.open("wb") as file:
+            file.write(b"[")
+            file.writelines(spelled(params, b", "))
+            file.write(b"]\n")
+
+
+def spelled(params: Array, separator: bytes) -> Iterator[bytes]:
+    """Spell a vector piece by piece. Float32 is widened first, so that it reads back exactly in either dtype."""
+    piece = 2**16
+    for start in range(0, len(params), piece):
+        numbers = json_numbers(params[start : start + piece].astype(FLOAT64))[1:-1].replace(b",", separator)
+        yield separator + numbers if start else numbers
+
+
+def describe_network(network: Network) -> dict[str, Any]:
+    """Everything but the parameters, as the file holds it."""
+    return {
+        "dtype": network.dtype.name,
+        "sizes": list(network.sizes),
+        "activations": list(network.activations),
+        "input_steps": [_describe_step(step) for step in network.input_steps],
+        "output_steps": [_describe_step(step) for step in network.output_steps],
+    }
+
+
+def _describe_step(step: Step) -> dict[str, Any]:
+    operands = [[value if np.isfinite(value) else None for value in values.tolist()] for values in step.operands]
+    return {
+        "kind": step.kind,
+        **dict(zip(("low", "high") if step.kind == "clip" else ("values",), operands, strict=True)),
+    }
+
+
+def _described(fields: dict[str, Any]) -> Network | Arrays:
+    version = fields.get("version", VERSION)
+    if type(version) is not int or version < 1:
+        raise ModelError(f"The format version is {excerpt(version)}, but a positive integer was expected.")
+    if version > VERSION:
+        raise ModelError(f"This is format version {version}, but this flatnet reads up to {VERSION}. Upgrade flatnet.")
+    if unknown := [excerpt(key) for key in fields if key not in _FIELDS + _REMARKS]:
+        raise ModelError(
+            f"flatnet does not know the field {listing(unknown)}, and will not ignore what may change the results. "
+            f"The fields are {', '.join(_FIELDS)}; anything else can go under metadata."
+        )
+    sizes, parts = as_sizes(fields.get("sizes", ())), _numbers(fields.get("params"), "params", 1)
+    dtype = as_dtype(str(fields.get("dtype", "float64")))
+    parts = {name: cast(part, dtype, "params") for name, part in parts.items()}
+    if not fields.keys() & {"activations", "input_steps", "output_steps"}:
+        return Arrays(parts, ordered=True, sizes=sizes)
+    if list(parts) != ["params"]:
+        raise ModelError("The field params must be one flat list of numbers.")
+    activations = _list(fields, "activations") if "activations" in fields else None
+    steps = ([_step(entry) for entry in _list(fields, key)] for key in ("input_steps", "output_steps"))
+    return Network(sizes, parts["params"], activations, *steps, _adopt=True)
+
+
+def _list(fields: dict[str, Any], key: str) -> list[Any]:
+    entries = fields.get(key, [])
+    if not isinstance(entries, list):
+        raise ModelError(f"The field {key} must be a list, not {excerpt(entries)}.")
+    return entries
+
+
+def _step(entry: Any) -> Step:
+    match entry:
+        case {"kind": "shift" | "scale" as kind, "values": values, **rest} if not rest:
+            return Shift(values) if kind == "shift" else Scale(values)
+        case {"kind": "clip", **bounds} if bounds.keys() <= {"low", "high"}:
+            return Clip(_bound(bounds.get("low"), -np.inf), _bound(bounds.get("high"), np.inf))
+    raise ModelError(
+        f"The step {excerpt(entry, 60)} must be a shift or scale with values, or a clip with low and high."
+    )
+
+
+def _bound(values: Any, open_end: float) -> Any:
+    if isinstance(values, list):
+        return [open_end if value is None else value for value in values]
+    return open_end if values is None else values
+
+
+def _numbers(node: Any, name: str, depth: int) -> dict[str, Array]:
+    """Find every number, list and matrix in a document, in order and under dotted names."""
+    limits.JSON_DEPTH.check(depth, "The file")
+    subject = f"The list {name}".rstrip()
+    if type(node) in (int, float):
+        return {name: as_floats(node, subject)}
+    if not isinstance(node, list | dict):
+        return {}
+    if isinstance(node, list):
+        kinds = set(map(type, node))
+        if kinds & {int, float} and not kinds & {list, dict}:
+            if bool in kinds:
+                raise ModelError(f"{subject} holds true or false, where a number was expected.")
+            return {name: as_floats(node, subject)}
+    found: dict[str, Array] = {}
+    prefix = f"{name}." if name else ""
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        for inner, array in _numbers(child, f"{prefix}{key}", depth + 1).items():
+            if found.setdefault(inner, array) is not array:
+                raise ModelError(f"Two arrays have the name {inner}.")
+    rows = list(found.values())
+    is_matrix = isinstance(node, list) and list(found) == [f"{prefix}{row}" for row in range(len(node))]
+    if is_matrix and len({row.shape for row in rows}) == 1 and rows[0].ndim == 1:
+        return {name: np.stack(rows)}
+    return found

@@ -1,0 +1,21 @@
+"""The built-in layouts, registered as any plugin's are."""
+
+from flatnet.core.layouts import NATIVE, Layout
+from flatnet.plugin.hooks import hookimpl
+
+FANN = Layout("fann", "by_neuron", "last_in_neuron", description="FANN")
+GENANN = Layout("genann", "by_neuron", "first_in_neuron", negated_biases=True, description="genann")
+
+
+@hookimpl
+def flatnet_layouts() -> list[Layout]:
+    return [
+        NATIVE,
+        Layout("keras", "by_input", "after_layer", description="Keras get_weights, PyGAD, Flux, estool"),
+        Layout("sklearn-packed", "by_input", "at_end", description="scikit-learn coefs_ + intercepts_"),
+        Layout("matlab", "by_input", "before_layer", description="MATLAB getwb, [Theta1(:); Theta2(:)]"),
+        Layout("flax", "by_input", "before_layer", layer_key=str, description="Flax linen ravel_pytree"),
+        Layout("r-nnet", "by_neuron", "first_in_neuron", description="R nnet"),
+        GENANN,
+        FANN,
+    ]

@@ -1,0 +1,88 @@
+"""What NumPy writes: .npy, .npz and the headerless bytes of `tofile`."""
+
+import zipfile
+import zlib
+from lzma import LZMAError
+from pathlib import Path
+
+import numpy as np
+
+from flatnet.core import limits
+from flatnet.core.arrays import Array
+from flatnet.core.errors import ModelError
+from flatnet.files import npy
+from flatnet.plugin.format import Arrays, Format
+
+
+class NpyFormat(Format):
+    name = "npy"
+    description = "One NumPy array"
+    suffixes = (".npy",)
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(npy.MAGIC)
+
+    def read(self, path: Path, output: str | None = None) -> Arrays:
+        with path.open("rb") as file:
+            header = npy.read_header(file, path.stat().st_size, "The file", ModelError)
+            if not npy.holds_numbers(header):
+                raise ModelError(f"The array holds {header.dtype}, but real numbers were expected.")
+            limits.PARAMETERS.check(header.size, "The array")
+            return Arrays({"": npy.read_array(file, header, "The file", ModelError)})
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(params))
+            file.write(params.data)
+
+
+class NpzFormat(Format):
+    name = "npz"
+    description = "Several NumPy arrays"
+    suffixes = (".npz",)
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(b"PK\x03\x04") and b".npy" in head[30:300]
+
+    def read(self, path: Path, output: str | None = None) -> Arrays:
+        named, words = {}, False
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                limits.unpacked_bytes(path.stat().st_size).check(sum(m.file_size for m in members), "The archive")
+                for member in members:
+                    name = member.filename.removesuffix(".npy")
+                    with archive.open(member) as file:
+                        header = npy.read_header(file, member.file_size, f"Its entry {name}", ModelError)
+                        if header.dtype.kind in "SU":
+                            words |= "activ" in name.lower()
+                        elif npy.holds_numbers(header):
+                            named[name] = npy.read_array(file, header, f"Its entry {name}", ModelError)
+                        else:
+                            raise ModelError(f"Its entry {name} holds {header.dtype}, but real numbers were expected.")
+        except (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, UnicodeError) as error:
+            raise ModelError(f"This is not a readable .npz archive: {error}") from None
+        return Arrays(named, ordered=True, mentions_activations=words)
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, params=params)
+
+
+class RawFormat(Format):
+    name = "raw"
+    description = "Headerless little-endian float32 or float64"
+    suffixes = (".bin", ".raw", ".f32", ".f64", ".dat")
+
+    def read(self, path: Path, output: str | None = None) -> Arrays:
+        length = path.stat().st_size
+        if length % 4:
+            raise ModelError(f"Its {length:,} bytes are no whole number of float32 or float64 values.")
+        limits.PARAMETERS.check(length // 8, "The file")
+        data = np.fromfile(path, np.uint8)
+        # Both readings are offered, and the count that the sizes need chooses between them.
+        readings = {"float32": data.view("<f4")} | ({} if length % 8 else {"float64": data.view("<f8")})
+        return Arrays(readings, note=f"Its {length:,} bytes were read as headerless floats.")
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        path.write_bytes(params.astype(params.dtype.newbyteorder("<"), copy=False).data)

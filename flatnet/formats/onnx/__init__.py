@@ -1,0 +1,28 @@
+"""ONNX. The libraries behind it take most of a second to import, so each method imports what it needs."""
+
+from pathlib import Path
+
+from flatnet.core.network import Network
+from flatnet.plugin.format import Executable, Format
+
+
+class OnnxFormat(Format):
+    name = "onnx"
+    description = "ONNX; reads any chain of dense layers"
+    suffixes = (".onnx",)
+
+    def read(self, path: Path, output: str | None = None) -> Network:
+        from flatnet.formats.onnx.graph import Graph
+        from flatnet.formats.onnx.tracing import trace
+
+        return trace(Graph(path), output).network()
+
+    def write(self, network: Network, path: Path) -> None:
+        from flatnet.formats.onnx.export import export
+
+        path.write_bytes(export(network))
+
+    def execute(self, path: Path, output: str | None = None) -> Executable:
+        from flatnet.formats.onnx.original import execute
+
+        return execute(path, output)

@@ -1,0 +1,248 @@
+"""What each operator that changes the numbers adds to a chain.
+
+A handler takes the opset, then the node's inputs, of which exactly one is a `Flow`. Its keyword-only parameters are
+the attributes it understands, and a node with any other is refused.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array
+from flatnet.core.steps import Clip, Scale, Shift
+from flatnet.formats.onnx.chain import NotAChainError
+from flatnet.formats.onnx.flow import Flow
+
+Operand = Flow | Array
+
+
+def _data(operand: Operand) -> Flow:
+    if not isinstance(operand, Flow):
+        raise NotAChainError("takes the network's values where a constant belongs")
+    return operand
+
+
+def _shift(flow: Flow, constant: Array) -> Flow:
+    flow, values = flow.per_feature(constant, 0)
+    return flow.then(flow.chain.step(Shift(values)))
+
+
+def _scale(flow: Flow, constant: Array) -> Flow:
+    flow, values = flow.per_feature(constant, 1)
+    return flow.then(flow.chain.step(Scale(values)))
+
+
+def _clip(flow: Flow, low: Array | float, high: Array | float) -> Flow:
+    flow, lows = flow.per_feature(np.asarray(low), -np.inf)
+    flow, highs = flow.per_feature(np.asarray(high), np.inf)
+    return flow.then(flow.chain.step(Clip(np.minimum(lows, highs), highs)))  # Crossed bounds give the upper one.
+
+
+def _matmul(_: int, left: Operand, right: Operand) -> Flow:
+    if isinstance(left, Flow) and not isinstance(right, Flow):
+        flow, vectors, matrix = left, left.places, right
+        weights = matrix[None] if matrix.ndim == 1 else matrix.reshape(matrix.shape[-2:]).T
+    else:
+        flow, matrix = _data(right), np.asarray(left)
+        vectors = flow.places.swapaxes(-1, -2) if flow.places.ndim > 1 else flow.places
+        weights = matrix[None] if matrix.ndim == 1 else matrix.reshape(matrix.shape[-2:])
+    if matrix.ndim > max(2, vectors.ndim):
+        raise NotAChainError(f"has a stack of matrices, of shape {matrix.shape}")
+    result = flow.dense(vectors, weights)
+    if matrix.ndim == 1:
+        return result.moved(result.places[..., 0])
+    return result.moved(result.places.swapaxes(-1, -2)) if flow is right and vectors.ndim > 1 else result
+
+
+def _gemm(
+    opset: int,
+    a: Operand,
+    b: Operand,
+    c: Operand | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    broadcast: int = 0,
+) -> Flow:
+    def oriented(operand: Operand, transposed: int) -> Operand:
+        if isinstance(operand, Flow):
+            # Some exporters pass more axes than two, meaning them to be flattened.
+            places = operand.places.reshape(len(operand.places), -1) if operand.places.ndim > 2 else operand.places
+            return operand.moved(places.T if transposed else places)
+        matrix = operand.T if transposed else operand
+        return matrix if alpha == 1 else alpha * matrix.astype(FLOAT64)
+
+    if isinstance(c, Flow):
+        raise NotAChainError("takes the network's values as its bias")
+    flow = _matmul(opset, oriented(a, transA), oriented(b, transB))
+    return flow if c is None else _shift(flow, beta * c.astype(FLOAT64))
+
+
+def _conv(
+    _: int,
+    x: Operand,
+    kernels: Array,
+    biases: Array | None = None,
+    *,
+    auto_pad: bytes = b"NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Flow:
+    flow = _data(x)
+    covered = kernels.shape[1:] == flow.places.shape[1:] and kernels.ndim > 2 and group == 1
+    is_point = math.prod(kernels.shape[2:]) == 1
+    spread = any(step != 1 and extent > 1 for step, extent in zip(dilations, kernels.shape[2:], strict=False))
+    if not covered or any(pads) or spread or not (is_point or auto_pad in (b"NOTSET", b"VALID")):
+        raise NotAChainError("is a real convolution: its kernel does not cover its whole input exactly once")
+    flow = flow.dense(flow.places.reshape(len(flow.places), -1), kernels.reshape(len(kernels), -1))
+    flow = flow if biases is None else _shift(flow, biases)
+    return flow.moved(flow.places.reshape(flow.places.shape + (1,) * (kernels.ndim - 2)))
+
+
+def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int = 0, axis: int | None = None) -> Flow:
+    flow, constant = (a, np.asarray(b, FLOAT64)) if isinstance(a, Flow) else (_data(b), np.asarray(a, FLOAT64))
+    if axis is not None:  # Before opset 7, this says where the second operand's axes begin.
+        constant = constant.reshape(constant.shape + (1,) * (_data(a).places.ndim - axis - constant.ndim))
+    match operator, flow is a:
+        case "Add", _:
+            return _shift(flow, constant)
+        case "Sub", True:
+            return _shift(flow, -constant)
+        case "Sub", False:
+            return _shift(_scale(flow, np.array(-1.0)), constant)
+        case "Mul", _:
+            return _scale(flow, constant)
+        case "Div", True:
+            return _scale(flow, 1 / constant)
+        case "Max", _:
+            return _clip(flow, constant, np.inf)
+        case "Min", _:
+            return _clip(flow, -np.inf, constant)
+    raise NotAChainError("divides by the network's values")
+
+
+def _scaler(_: int, x: Flow, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Flow:
+    trailing = (1,) * max(0, x.places.ndim - 2)  # The features are axis 1.
+    return _scale(_shift(x, -np.reshape(offset, (-1, *trailing))), np.reshape(scale, (-1, *trailing)))
+
+
+def _batch_normalization(
+    opset: int,
+    x: Operand,
+    *statistics: Array,
+    epsilon: float = float(np.float32(1e-5)),
+    momentum: float = 0.9,
+    spatial: int = 1,
+    is_test: int = 0,
+    training_mode: int = 0,
+) -> Flow:
+    flow = _data(x)
+    if training_mode or (opset < 7 and not is_test):
+        raise NotAChainError("is in training mode, where it takes statistics from the batch")
+    gain, offset, mean, variance = (
+        part.astype(FLOAT64).reshape(part.shape + (1,) * (flow.places.ndim - 1 - part.ndim)) for part in statistics
+    )
+    return _shift(_scale(_shift(flow, -mean), gain / np.sqrt(variance + epsilon)), offset)
+
+
+def _clip_node(
+    _: int,
+    x: Operand,
+    low: Array | None = None,
+    high: Array | None = None,
+    *,
+    min: float = -np.inf,
+    max: float = np.inf,
+) -> Flow:
+    return _clip(_data(x), min if low is None else low, max if high is None else high)
+
+
+def _activation(name: str, _: int, x: Flow) -> Flow:
+    return x.then(x.chain.activate(name))
+
+
+def _leaky_relu(opset: int, x: Flow, *, alpha: float = float(np.float32(0.01))) -> Flow:
+    return _activation(f"leaky_relu:{alpha!r}", opset, x)
+
+
+def _elu(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
+    return _activation(f"elu:{alpha!r}", opset, x)
+
+
+def _composed(name: str, opset: int, x: Flow, slope: Array) -> Flow:
+    if slope.size != 1 or slope.ndim > x.places.ndim:
+        raise NotAChainError("has a slope for each feature")
+    return _activation(f"{name}:{slope.item()!r}", opset, x)
+
+
+def _softmax(name: str, opset: int, x: Flow, *, axis: int | None = None) -> Flow:
+    if opset < 13:  # Everything from the axis on is one vector.
+        vectors = x.places.reshape(math.prod(x.places.shape[: 1 if axis is None else axis]), -1)
+    else:
+        vectors = np.moveaxis(x.places, -1 if axis is None else axis, -1)
+    rows, features = x.whole_rows(vectors)
+    flow = x.rebuilt(rows, x.chain.select(features).activate(name))
+    if opset < 13:
+        return flow.moved(flow.places.reshape(x.places.shape))
+    return flow.moved(np.moveaxis(flow.places, -1, -1 if axis is None else axis))
+
+
+def _both_classes(_: int, x: Flow, *, axis: int = 1) -> Flow:
+    rows, features = x.whole_rows(np.moveaxis(x.places, axis, -1))
+    flow = x.rebuilt(rows, x.chain.select(features).both_classes())
+    return flow.moved(np.moveaxis(flow.places, -1, axis))
+
+
+def _cast(_: int, x: Flow, *, to: int = 0, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
+    if to not in (TensorProto.FLOAT, TensorProto.DOUBLE):
+        raise NotAChainError(f"casts to {TensorProto.DataType.Name(to)}, which changes the numbers")
+    dtype = FLOAT32 if to == TensorProto.FLOAT else FLOAT64
+    return replace(x, dtype=dtype, narrowest=min(dtype, x.narrowest))
+
+
+def _cast_like(opset: int, x: Operand, like: Array, *, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
+    return _cast(opset, _data(x), to=helper.np_dtype_to_tensor_dtype(like.dtype))
+
+
+def _dropout(
+    opset: int, x: Operand, *settings: Array | None, ratio: float = 0.5, seed: int = 0, is_test: int = 0
+) -> Flow:
+    if any(mode is not None and mode.any() for mode in settings[1:]) or (opset < 7 and not is_test):
+        raise NotAChainError("is in training mode, where it drops values at random")
+    return _data(x)
+
+
+HANDLERS: dict[str, Callable[..., Flow]] = {
+    "Gemm": _gemm,
+    "MatMul": _matmul,
+    "Conv": _conv,
+    **{operator: partial(_arithmetic, operator) for operator in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
+    "ai.onnx.ml.Scaler": _scaler,
+    "BatchNormalization": _batch_normalization,
+    "Clip": _clip_node,
+    "Relu": partial(_activation, "relu"),
+    "Sigmoid": partial(_activation, "sigmoid"),
+    "Tanh": partial(_activation, "tanh"),
+    "LeakyRelu": _leaky_relu,
+    "Elu": _elu,
+    "Softmax": partial(_softmax, "softmax"),
+    "LogSoftmax": partial(_softmax, "log_softmax"),
+    "Cast": _cast,
+    "CastLike": _cast_like,
+    "Dropout": _dropout,
+    # The groups of nodes that the graph reads as one.
+    "silu": partial(_activation, "silu"),
+    "leaky_relu": partial(_composed, "leaky_relu"),
+    "elu": partial(_composed, "elu"),
+    "clip": _clip_node,
+    "both_classes": _both_classes,
+}

@@ -1,0 +1,97 @@
+"""Operators that only move values about. Each serves alike for constants and for the places of a `Flow`."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from flatnet.core import limits
+from flatnet.core.arrays import Array
+from flatnet.formats.onnx.chain import NotAChainError
+
+Ints = Sequence[int] | Array | None
+
+
+class ReshapeError(NotAChainError):
+    """A graph that calls its batch dynamic may still be written for one row."""
+
+
+def _either(operand: Ints, attribute: Ints) -> list[int] | None:
+    """Later opsets moved many attributes to inputs."""
+    given = attribute if operand is None else operand
+    return None if given is None else [int(value) for value in np.ravel(given)]
+
+
+def _flatten(data: Array, *, axis: int = 1) -> Array:
+    return data.reshape(math.prod(data.shape[:axis]), -1)
+
+
+def _reshape(data: Array, shape: Array, *, allowzero: int = 0) -> Array:
+    extents = [
+        data.shape[axis] if extent == 0 and not allowzero else extent for axis, extent in enumerate(shape.tolist())
+    ]
+    try:
+        return data.reshape(extents)
+    except ValueError:
+        raise ReshapeError(f"cannot reshape {data.shape} to {tuple(extents)}") from None
+
+
+def _squeeze(data: Array, operand: Ints = None, *, axes: Ints = None) -> Array:
+    chosen = _either(operand, axes)
+    return data.squeeze(tuple(chosen) if chosen else None)
+
+
+def _unsqueeze(data: Array, operand: Ints = None, *, axes: Ints = None) -> Array:
+    return np.expand_dims(data, tuple(_either(operand, axes) or ()))
+
+
+def _transpose(data: Array, *, perm: Sequence[int] | None = None) -> Array:
+    return data.transpose(perm)
+
+
+def _concat(*parts: Array, axis: int = 1) -> Array:
+    limits.GRAPH_VALUES.check(sum(part.size for part in parts), "A Concat")
+    return np.concatenate(parts, axis)
+
+
+def _gather(data: Array, indices: Array, *, axis: int = 0) -> Array:
+    limits.GRAPH_VALUES.check(indices.size * data.size // max(1, data.shape[axis]), "A Gather")
+    return np.asarray(data.take(indices, axis))
+
+
+def _slice(data: Array, *operands: Array | None, starts: Ints = None, ends: Ints = None, axes: Ints = None) -> Array:
+    first, last, along, strides = map(_either, (*operands, None, None, None, None), (starts, ends, axes, None))
+    if first is None or last is None:
+        raise NotAChainError("has no starts or no ends")
+    window = [slice(None)] * data.ndim
+    for axis, start, stop, step in zip(
+        along or range(len(first)), first, last, strides or [1] * len(first), strict=True
+    ):
+        # ONNX clamps a start before the first element to that element, even when stepping backwards.
+        window[axis] = slice(max(start, -data.shape[axis]), stop, step)
+    return data[tuple(window)]
+
+
+def split(data: Array, operand: Ints = None, *, axis: int = 0, split: Ints = None, num_outputs: int = 1) -> list[Array]:
+    extent = data.shape[axis]
+    lengths = _either(operand, split)
+    if lengths and (sum(lengths) != extent or min(lengths) < 0):
+        raise NotAChainError(f"splits {extent} values into {lengths}")
+    return np.split(data, np.cumsum((lengths or [-(-extent // num_outputs)] * num_outputs)[:-1], dtype=int), axis)
+
+
+def shape(data: Array, *, start: int = 0, end: int | None = None) -> Array:
+    return np.array(data.shape[start:end], np.int64)
+
+
+MOVES: dict[str, Callable[..., Array]] = {
+    "Identity": lambda data: data,
+    "Flatten": _flatten,
+    "Reshape": _reshape,
+    "Squeeze": _squeeze,
+    "Unsqueeze": _unsqueeze,
+    "Transpose": _transpose,
+    "Concat": _concat,
+    "Gather": _gather,
+    "Slice": _slice,
+}

@@ -1,0 +1,34 @@
+"""Each activation and step as ONNX operators. Export spells these out, and import recognises them.
+
+A recipe is an operator followed by its operands: further recipes, numbers, the input `X`, or a named constant.
+"""
+
+from typing import TypeAlias
+
+Recipe: TypeAlias = "tuple[Recipe, ...] | str | float"
+
+X = "x"
+
+OPERATORS = {
+    "relu": "Relu",
+    "leaky_relu": "LeakyRelu",
+    "elu": "Elu",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "softmax": "Softmax",
+    "log_softmax": "LogSoftmax",
+}
+
+# ONNX Runtime has no float64 LeakyRelu or Elu, and their slope attribute is float32.
+COMPOSED: dict[str, Recipe] = {
+    "silu": ("Mul", X, ("Sigmoid", X)),
+    "leaky_relu": ("Where", ("Less", X, 0.0), ("Mul", X, "slope"), X),
+    "elu": ("Where", ("Less", X, 0.0), ("Mul", ("Sub", ("Exp", ("Min", X, 0.0)), 1.0), "slope"), X),
+}
+
+# ONNX's own Clip takes one pair of bounds for all features.
+STEPS: dict[str, Recipe] = {
+    "shift": ("Add", X, "values"),
+    "scale": ("Mul", X, "values"),
+    "clip": ("Min", ("Max", X, "low"), "high"),
+}

@@ -1,0 +1,81 @@
+"""From a `Network` to a file, losing nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flatnet.core.activations import per_layer
+from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, UsageError, describe
+from flatnet.core.layouts import NATIVE, Layout, as_layout
+from flatnet.core.network import Network
+from flatnet.core.sizes import spell
+from flatnet.core.wording import listing
+from flatnet.formats.reading import ModelOptions
+from flatnet.plugin.format import Format, implements
+from flatnet.plugin.registry import registry
+
+_PLUGIN_SUFFIXES = {".h": "flatnet-c"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """How a network is to be written."""
+
+    format: Format
+    layout: Layout | None
+    """The order of a bare vector, or None where the file describes itself."""
+    bias: bool
+
+    def write(self, network: Network, path: Path) -> None:
+        if self.layout and network.has_steps:
+            raise UnsupportedError(
+                f"The network has steps that shift, scale or clip, and a {self.format.name} file holds only the "
+                "parameters. Write a .json file, which keeps everything."
+            )
+        try:
+            if self.layout:
+                self.format.write_flat(network.to_flat(self.layout, self.bias), path)
+            else:
+                self.format.write(network, path)
+        except (FlatnetError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            raise PluginError(f"The format {self.format.name} failed. {describe(error)}") from error
+
+    def options_to_read(self, network: Network) -> ModelOptions:
+        """The options under which the written file is this network again."""
+        if self.layout is None:
+            return ModelOptions(format=self.format.name)
+        *hidden, last = network.activations
+        is_default = self.layout == NATIVE and network.activations == per_layer(len(network.layers))
+        return ModelOptions(
+            sizes=spell(network.sizes),
+            layout=None if self.layout == NATIVE else self.layout.name,
+            bias=self.bias,
+            activation=None if is_default else ",".join(hidden[:1] if len(set(hidden)) == 1 else hidden) or None,
+            output_activation=None if is_default else last,
+            dtype="float32" if network.dtype == "float32" and not self.format.keeps_dtype else None,
+            format=self.format.name,
+        )
+
+
+def choose_target(path: Path, format: str | None, layout: str | Layout | None, bias: bool = True) -> Target:
+    """Go by ``format`` or else the suffix. Asking for a layout asks for a bare vector."""
+    catalogue, suffix = registry().formats, path.suffix.lower()
+    writable = [each for each in catalogue if implements(each, "write") or implements(each, "write_flat")]
+    named = [catalogue.get(format)] if format else [each for each in catalogue if suffix in each.suffixes]
+    choices = [each for each in named if each in writable]
+    if not choices:
+        plugin = _PLUGIN_SUFFIXES.get(suffix)
+        if plugin and not named:
+            raise UsageError(f"Writing {path} needs a plugin. In flatnet's repository: pip install ./plugins/{plugin}")
+        fault = (
+            f"flatnet does not write {named[0].name} files" if named else f"The name {path} does not say which format"
+        )
+        raise UsageError(f"{fault}. Give --to with one of: {listing((each.name for each in writable), 20)}.")
+    bare = next((each for each in choices if implements(each, "write_flat")), None)
+    whole = next((each for each in choices if implements(each, "write")), None)
+    if bare and (layout is not None or whole is None):
+        return Target(bare, as_layout(layout or NATIVE), bias)
+    if layout is not None and as_layout(layout) != NATIVE:
+        raise UsageError(f"A layout orders a bare vector, but a {choices[0].name} file has an order of its own.")
+    return Target(choices[0], None, bias)
