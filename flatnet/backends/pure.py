@@ -1,0 +1,37 @@
+"""The reference arithmetic as a backend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flatnet.core.activations import ACTIVATIONS
+from flatnet.core.arrays import Array, as_batch
+from flatnet.core.network import Network
+from flatnet.core.reference import Reference
+from flatnet.core.rounding import check_decimals, round_rows
+from flatnet.plugin.backend import Backend, Forward
+
+
+class PureBackend(Backend):
+    name = "pure"
+    description = "The reference, in plain Python"
+    activations = ACTIVATIONS
+    takes_steps = True
+
+    def prepare(self, network: Network) -> Forward:
+        reference = Reference(network)
+
+        @np.errstate(all="ignore")
+        def forward(batch: Array) -> Array:
+            return np.array(reference.forward(batch.tolist()), network.dtype)
+
+        return forward
+
+    def estimate_seconds(self, sizes: Sequence[int], work: int) -> float:
+        return work * 1.5e-7
+
+    def _rounded_rows(self, network: Network, batch: ArrayLike, decimals: int) -> list[list[float]]:
+        # The reference has no ties to hand over to anyone, and works on lists already.
+        rows = as_batch(batch, network.sizes[0], network.dtype).tolist()
+        return round_rows(Reference(network).forward(rows), check_decimals(decimals))
