@@ -1,0 +1,1 @@
+"""Batches in and out, one block of rows at a time."""

@@ -1,0 +1,21 @@
+"""Between Arrow's columns and NumPy's rows, by routes on which pyarrow does not import pandas."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from flatnet.core.arrays import Array
+
+
+def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
+    """Lay numeric columns without nulls side by side."""
+    stacked = np.empty((len(columns), len(columns[0])))
+    for row, column in zip(stacked, columns, strict=True):
+        np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)], out=row)
+    return np.ascontiguousarray(stacked.T)
+
+
+def columns(values: Array) -> list[pa.Array]:
+    kind = pa.from_numpy_dtype(values.dtype)
+    return [pa.Array.from_buffers(kind, len(row), [None, pa.py_buffer(row)]) for row in np.ascontiguousarray(values.T)]

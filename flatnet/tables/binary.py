@@ -1,0 +1,104 @@
+"""Batches in .npy and Parquet files."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from flatnet.core.arrays import Array, as_batch, cast
+from flatnet.core.errors import DataError, describe
+from flatnet.files import npy
+from flatnet.tables.table import Block, Request, Selection, Table, select
+
+_BLOCK_VALUES = 2**19
+
+
+def read_npy(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
+    header = npy.read_header(file, length, name, DataError)
+    if not npy.holds_numbers(header) or len(header.shape) not in (1, 2):
+        raise DataError(f"{name} holds {header.dtype} in shape {header.shape}, but rows of numbers were expected.")
+    if header.shape[0] == 0:
+        return Table(iter(()), 0)
+    rows, count = header.shape if len(header.shape) == 2 else as_rows(header.size, request)
+    selection, origin = select(name, request, count, None), file.tell()
+    step = max(1, min(request.block_rows, _BLOCK_VALUES // max(1, count)))
+
+    def column(number: int, start: int, size: int) -> Array:
+        file.seek(origin + (number * rows + start) * header.dtype.itemsize)
+        return npy.read_values(file, size, header.dtype, name, DataError)
+
+    def block(values: Array) -> Block:
+        features = values if selection.features == list(range(count)) else values[:, selection.features]
+        return Block(
+            as_batch(features, None, request.dtype, name), [values[:, kept].tolist() for kept in selection.kept]
+        )
+
+    def blocks() -> Iterator[Callable[[], Block]]:
+        for start in range(0, rows, step):
+            size = min(step, rows - start)
+            if header.by_column:
+                yield partial(block, np.stack([column(number, start, size) for number in range(count)], axis=1))
+            else:
+                yield partial(
+                    block, npy.read_values(file, size * count, header.dtype, name, DataError).reshape(size, count)
+                )
+
+    return selection.table(blocks(), rows)
+
+
+def as_rows(size: int, request: Request) -> tuple[int, int]:
+    """Shape a flat list: one value in each row where one is wanted, else a single row."""
+    return (size, 1) if request.width in (None, 1) and not request.columns else (1, size)
+
+
+def read_parquet(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    def unreadable(error: Exception) -> DataError:
+        return DataError(f"{name} is not a readable Parquet file. {describe(error)}")
+
+    try:
+        source = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        schema = source.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        names = schema.names
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise unreadable(error) from None
+    selection = select(name, request, len(names), names, [place for place, title in enumerate(names) if title in index])
+    wanted = list(dict.fromkeys(names[column] for column in (*selection.features, *selection.kept)))
+    if any(names.count(title) > 1 for title in wanted):
+        raise DataError(f"{name} has several columns of one name.")
+
+    def blocks() -> Iterator[Callable[[], Block]]:
+        row, step = 0, max(1, min(request.block_rows, _BLOCK_VALUES // max(1, len(wanted))))
+        try:
+            for batch in source.iter_batches(step, columns=wanted, use_threads=False):
+                yield partial(_parquet_block, pa.Table.from_batches([batch]), row, name, selection, request)
+                row += len(batch)
+        except (pa.ArrowException, OSError) as error:
+            raise unreadable(error) from None
+
+    return selection.table(blocks(), source.metadata.num_rows)
+
+
+def _parquet_block(table: Any, first_row: int, name: str, selection: Selection, request: Request) -> Block:
+    import pyarrow as pa
+
+    from flatnet.tables.arrow import matrix
+
+    names, features = selection.names or (), []
+    for number in selection.features:
+        column = table[names[number]]
+        if column.null_count:
+            row = first_row + column.to_pylist().index(None) + 1
+            raise DataError(f"{name}, row {row}, {selection.title(number)} is empty.")
+        if pa.types.is_boolean(column.type) or pa.types.is_decimal(column.type):
+            column = column.cast(pa.float64())
+        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+            raise DataError(f"{name}, {selection.title(number)} holds {column.type}, but numbers were expected.")
+        features.append(column)
+    return Block(
+        cast(matrix(features), request.dtype, name, DataError), [table[names[kept]] for kept in selection.kept]
+    )

@@ -1,0 +1,94 @@
+"""Batches in JSON and JSON Lines: rows as lists of numbers, or as objects with named fields."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any
+
+import numpy as np
+
+from flatnet.core.arrays import as_batch
+from flatnet.core.errors import DataError
+from flatnet.core.wording import counted, excerpt, listing
+from flatnet.files.text import decode, parse_json
+from flatnet.tables.binary import as_rows
+from flatnet.tables.table import Block, Request, Selection, Table, select
+
+Row = tuple[int, Any]
+_BLOCK_VALUES = 2**16
+
+
+def read_json(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
+    document = parse_json(decode(file.read(), name, DataError), name, DataError)
+    if isinstance(document, dict):
+        document = _unwrapped(document, name)
+    if not isinstance(document, list):
+        raise DataError(f"{name} holds {excerpt(document)}, but a list of rows was expected.")
+    if document and not isinstance(document[0], list | dict) and as_rows(len(document), request)[0] == 1:
+        document = [document]
+    return _table(enumerate(document, 1), len(document), name, request)
+
+
+def read_json_lines(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(file, 1):
+            if text := decode(line, name, DataError, number).strip():
+                yield number, parse_json(text, name, DataError, number)
+
+    return _table(rows(), length and length // (10 * (request.width or 1)), name, request)
+
+
+def _unwrapped(document: dict[str, Any], name: str) -> Any:
+    values = list(document.values())
+    if len(values) == 1 and isinstance(values[0], list) and all(isinstance(row, list | dict) for row in values[0]):
+        return values[0]
+    if not any(isinstance(value, list | dict) for value in values):
+        return [document]
+    if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):  # pandas's default.
+        return [{title: column[label] for title, column in document.items()} for label in values[0]]
+    if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    raise DataError(f"{name} is an object with the fields {listing(document)}, but a list of rows was expected.")
+
+
+def _table(rows: Iterator[Row], estimate: int | None, name: str, request: Request) -> Table:
+    first = next(rows, None)
+    if first is None:
+        return Table(iter(()), 0)
+    names = list(first[1]) if isinstance(first[1], dict) else None
+    count = len(first[1]) if isinstance(first[1], list | dict) else 1
+    selection, everything = select(name, request, count, names), chain([first], rows)
+
+    def blocks() -> Iterator[Callable[[], Block]]:
+        while some := list(islice(everything, max(1, min(request.block_rows, _BLOCK_VALUES // max(1, count))))):
+            yield partial(_block, some, count, name, selection, request)
+
+    return selection.table(blocks(), estimate)
+
+
+def _block(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
+    table = [_cells(row, f"{name}, row {number}", count, selection, request) for number, row in rows]
+    values = as_batch([[cells[column] for column in selection.features] for cells in table], None, request.dtype, name)
+    if np.isinf(values).any():  # JSON has no infinity, so this is most likely a number too large to hold.
+        raise DataError(
+            f"{name}, row {rows[np.isinf(values).any(axis=1).argmax()][0]} holds a number too large for float64."
+        )
+    return Block(values, [[cells[column] for cells in table] for column in selection.kept])
+
+
+def _cells(row: Any, place: str, count: int, selection: Selection, request: Request) -> list[Any]:
+    if selection.names:
+        if not isinstance(row, dict) or not (request.columns or row.keys() <= set(selection.names)):
+            raise DataError(f"{place} is {excerpt(row)}, but the fields {listing(selection.names)} were expected.")
+        cells = [row.get(title) for title in selection.names]
+    else:
+        cells = row if isinstance(row, list) else [row]
+        if len(cells) != count:
+            raise DataError(f"{place} has {counted(len(cells), 'value')}, but {count} were expected.")
+    for column in selection.features:
+        if type(cells[column]) not in (int, float):
+            fault = (
+                "is empty" if cells[column] is None else f"holds {excerpt(cells[column])}, where a number was expected"
+            )
+            raise DataError(f"{place}, {selection.title(column)} {fault}.")
+    return cells

@@ -1,0 +1,114 @@
+"""Open a batch of any kind."""
+
+import io
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from flatnet.core.arrays import Array
+from flatnet.core.errors import DataError
+from flatnet.files import npy
+from flatnet.files.access import label, reading
+from flatnet.files.text import BOM, is_text
+from flatnet.tables.binary import read_npy, read_parquet
+from flatnet.tables.delimited import read_delimited
+from flatnet.tables.json import read_json, read_json_lines
+from flatnet.tables.table import Request, Table
+
+_Reader = Callable[[IO[bytes], int | None, str, Request], Table]
+_HEAD = 2**16
+
+
+@contextmanager
+def open_table(path: Path, request: Request) -> Iterator[Table]:
+    with ExitStack() as stack:
+        file = stack.enter_context(reading(path))
+        head = file.read(_HEAD)
+        read = _reader(head, path)
+        length = _length(file, len(head))
+        if length is not None:
+            file.seek(0)
+        elif read is read_parquet or (
+            read is read_npy and (len(head) < _HEAD or b"'fortran_order': True" in head[:256])
+        ):
+            piped, file = file, stack.enter_context(tempfile.TemporaryFile())  # These readers need to seek.
+            file.write(head)
+            shutil.copyfileobj(piped, file)
+            length = file.tell()
+            file.seek(0)
+        else:
+            file = io.BufferedReader(_Rejoined(head, file))
+        yield read(file, length, label(path), request)
+
+
+def read_rows(path: Path, request: Request) -> Array:
+    with open_table(path, request) as table:
+        blocks = [parse().values for parse in table.blocks]
+    return np.concatenate(blocks) if blocks else np.empty((0, request.width or 0), request.dtype)
+
+
+def read_outputs(path: Path, request: Request, rows: int) -> Array:
+    """Read the outputs for a known number of input rows, which settles what the file alone cannot."""
+    request = replace(request, rows=rows, header=None, columns=(), keep=())
+    try:
+        outputs = read_rows(path, request)
+    except DataError as error:
+        if request.width != 1 or not path.is_file():
+            raise
+        try:  # One output for each row may be written along a single line.
+            outputs = read_rows(path, replace(request, width=rows))
+        except DataError:
+            raise error from None
+    if len(outputs) == rows + 1 and np.array_equal(outputs[0], np.arange(outputs.shape[1])):
+        return outputs[1:]  # pandas's numbered header.
+    return outputs.T if outputs.shape == (1, rows) and request.width in (None, 1) else outputs
+
+
+def _reader(head: bytes, path: Path) -> _Reader:
+    if head.startswith(npy.MAGIC):
+        return read_npy
+    if head.startswith(b"PAR1") and not is_text(head):
+        return read_parquet
+    if not is_text(head[:1024]):
+        kind = "a spreadsheet or an archive" if head.startswith(b"PK") else "not UTF-8 text, .npy or Parquet"
+        raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
+    text, suffix = head.removeprefix(BOM).lstrip(), path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson") or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})\s*\n\s*[\[{]", text):
+        return read_json_lines
+    return read_json if text and (suffix == ".json" or re.match(rb'\{\s*"|\[\s*[-\d\[\]{]', text)) else read_delimited
+
+
+def _length(file: IO[bytes], position: int) -> int | None:
+    """The size of a regular file that was opened at its start, or None for a stream."""
+    try:
+        status = os.fstat(file.fileno())
+    except io.UnsupportedOperation:
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) and file.tell() == position else None
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes that were already taken from it put back in front."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest, self._position = io.BytesIO(head), rest, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
+        self._position += count
+        return count
+
+    def tell(self) -> int:
+        return self._position

@@ -1,0 +1,97 @@
+"""What every reader of batches yields, and how users choose its columns."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from flatnet.core.arrays import Array, DType
+from flatnet.core.errors import DataError, UsageError, unknown_name
+from flatnet.core.wording import counted, excerpt, listing
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted from a table."""
+
+    dtype: DType
+    width: int | None = None
+    columns: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    header: bool | None = None
+    rows: int | None = None
+    """How many rows there should be, which settles a first row that could be a header."""
+    block_rows: int = 2**16
+
+
+@dataclass(frozen=True)
+class Block:
+    values: Array
+    kept: list[Sequence[Any]] = field(default_factory=list)
+    """One list, or one Arrow array, for each kept column."""
+
+
+@dataclass(frozen=True)
+class Table:
+    blocks: Iterator[Callable[[], Block]]
+    """Each block is parsed when called, so that several threads can share the work."""
+    rows: int | None
+    """An estimate, or None for a stream."""
+    kept_names: Sequence[str] = ()
+    has_names: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: list[int]
+    kept: list[int]
+    names: Sequence[str] | None
+
+    def table(self, blocks: Iterator[Callable[[], Block]], rows: int | None) -> Table:
+        names = [self.names[column] if self.names else f"column_{column + 1}" for column in self.kept]
+        return Table(blocks, rows, names, bool(self.names))
+
+    def title(self, column: int) -> str:
+        return f"column {column + 1}" + (f" ({self.names[column]})" if self.names and self.names[column] else "")
+
+
+def select(
+    name: str, request: Request, count: int, names: Sequence[str] | None, aside: Sequence[int] = ()
+) -> Selection:
+    """Choose among ``count`` columns. Those ``aside``, such as an index, are features only if asked for by name."""
+    kept = [column for key in request.keep for column in _find(name, key, count, names)]
+    features = [column for key in request.columns for column in _find(name, key, count, names)]
+    if not features:
+        usable = sorted(set(range(count)) - set(aside))
+        features = usable if len(usable) == request.width else [column for column in usable if column not in kept]
+    if request.width not in (None, len(features)):
+        subject = "--columns picks" if request.columns else f"{name} has"
+        which = f" ({listing(names[column] for column in features)})" if names else ""
+        advice = ""
+        if request.width and len(features) > request.width and not request.columns:
+            advice = " Pick the inputs with --columns, or set an id aside with --keep, by name or by number from 1."
+        raise DataError(
+            f"{subject} {counted(len(features), 'column')}{which}, but {request.width} were expected.{advice}"
+        )
+    return Selection(features, kept, names)
+
+
+def is_position(key: str) -> bool:
+    return re.fullmatch(r"[0-9]{1,9}(-[0-9]{1,9})?", key) is not None
+
+
+def _find(name: str, key: str, count: int, names: Sequence[str] | None) -> Sequence[int]:
+    for fold in (str.strip, lambda text: text.strip().casefold()):
+        found = [column for column, title in enumerate(names or ()) if fold(title) == fold(key)]
+        if len(found) > 1:
+            raise DataError(f"{name} has {len(found)} columns called {excerpt(key)}. Choose by number, from 1.")
+        if found:
+            return found
+    if not is_position(key):
+        if names:
+            raise unknown_name(f"column of {name}:", key, names)
+        raise UsageError(f"{name} has no header with the column {excerpt(key)}. Choose columns by number, from 1.")
+    first, last = int(key.split("-")[0]), int(key.split("-")[-1])
+    if not 1 <= first <= last <= count:
+        raise UsageError(f"{name} has no column {key}: its columns are numbered from 1 to {count}.")
+    return range(first - 1, last)

@@ -1,0 +1,206 @@
+"""Write outputs block by block. `encode` may run on any thread; `write` takes its results in order."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from flatnet.core.arrays import Array, DType
+from flatnet.core.errors import DataError, UsageError
+from flatnet.core.wording import printable
+from flatnet.files.text import json_numbers
+from flatnet.tables.table import Block, Table
+
+# What a spreadsheet would run: anything after "=", or after another opener a call, a reference or a command.
+_FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
+
+
+class Writer:
+    def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
+        self.file, self.table, self.width, self.dtype = file, table, width, dtype
+        self.names = [*table.kept_names, *(f"output_{number}" for number in range(1, width + 1))]
+        self.defused = False
+        """Whether any kept cell had to be marked as text."""
+
+    def encode(self, block: Block) -> Any:
+        raise NotImplementedError
+
+    def write(self, encoded: Any) -> None:
+        self.file.write(encoded)
+
+    def finish(self) -> None:
+        self.file.flush()
+
+
+class CsvWriter(Writer):
+    delimiter = ","
+    _started = False
+
+    def encode(self, block: Block) -> bytes:
+        if not len(block.values):
+            return b""
+        lines = _rows(block.values, {"NaN": "nan", "Infinity": "inf"})[2:-2].replace(b"],[", b"\n") + b"\n"
+        if self.delimiter != ",":
+            lines = lines.replace(b",", self.delimiter.encode())
+        if not block.kept:
+            return lines
+        kept = [map(self._cell, _listed(column)) for column in block.kept]
+        rows = zip(*kept, lines.decode().splitlines(keepends=True), strict=True)
+        return "".join(map(self.delimiter.join, rows)).encode(errors="backslashreplace")
+
+    def write(self, encoded: bytes) -> None:
+        if self.table.kept_names and self.table.has_names and not self._started:
+            self.file.write(f"{self.delimiter.join(map(self._cell, self.names))}\n".encode(errors="backslashreplace"))
+        self._started = True
+        self.file.write(encoded)
+
+    def finish(self) -> None:
+        self.write(b"")
+        super().finish()
+
+    def _cell(self, value: object) -> str:
+        text = "" if value is None else str(value)
+        if text.isalnum():
+            return text
+        if _FORMULA.match(text):
+            text, self.defused = f"'{text}", True
+        if not text.isprintable() and self.file.isatty():
+            text = printable(text)
+        return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\r\n]', text) else text
+
+
+class TsvWriter(CsvWriter):
+    delimiter = "\t"
+
+
+class JsonLinesWriter(Writer):
+    def encode(self, block: Block) -> bytes:
+        return b"".join(row + b"\n" for row in self._rows(block))
+
+    def _rows(self, block: Block) -> list[bytes]:
+        if not block.kept:
+            return _rows(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
+        rows = zip(*map(_listed, block.kept), *block.values.T.tolist(), strict=True)
+        return [json.dumps(dict(zip(_distinct(self.names), row, strict=True)), default=str).encode() for row in rows]
+
+
+class JsonWriter(JsonLinesWriter):
+    _opener = b"[\n"
+
+    def encode(self, block: Block) -> bytes:
+        return b",\n".join(self._rows(block))
+
+    def write(self, encoded: bytes) -> None:
+        if encoded:
+            self.file.write(self._opener + encoded)
+            self._opener = b",\n"
+
+    def finish(self) -> None:
+        self.file.write(b"\n]\n" if self._opener == b",\n" else b"[]\n")
+        super().finish()
+
+
+class NpyWriter(Writer):
+    def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
+        if table.kept_names:
+            raise UsageError("A .npy file holds only numbers, so it cannot take --keep. Write CSV or Parquet.")
+        super().__init__(file, table, width, dtype)
+        self._rows = 0
+        self._write_header()
+
+    def _write_header(self) -> None:
+        # NumPy pads the header so that the number of rows can grow in place.
+        fields = {"descr": self.dtype.str, "fortran_order": False, "shape": (self._rows, self.width)}
+        np.lib.format.write_array_header_1_0(self.file, fields)
+
+    def encode(self, block: Block) -> Array:
+        return np.ascontiguousarray(block.values, self.dtype)
+
+    def write(self, encoded: Array) -> None:
+        self.file.write(encoded.data)
+        self._rows += len(encoded)
+
+    def finish(self) -> None:
+        self.file.seek(0)
+        self._write_header()
+        super().finish()
+
+
+class ParquetWriter(Writer):
+    _sink: Any = None
+
+    def encode(self, block: Block) -> Any:
+        import pyarrow as pa
+
+        from flatnet.tables.arrow import columns
+
+        try:
+            kept = [
+                pa.array(cells, None if cells else pa.string()) if isinstance(cells, list) else cells
+                for cells in block.kept
+            ]
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise DataError(f"A kept column cannot go into Parquet, which needs one type for each: {error}") from None
+        return pa.Table.from_arrays(
+            [*kept, *columns(block.values.astype(self.dtype, copy=False))], _distinct(self.names)
+        )
+
+    def write(self, encoded: Any) -> None:
+        from pyarrow import parquet
+
+        if self._sink is None:
+            self._sink = parquet.ParquetWriter(self.file, encoded.schema, use_dictionary=list(self.table.kept_names))
+        if not encoded.schema.equals(self._sink.schema):
+            raise DataError("A kept column changes its type part-way, and Parquet needs one type for each.")
+        self._sink.write_table(encoded)
+
+    def finish(self) -> None:
+        if self._sink is None:
+            self.write(self.encode(Block(np.empty((0, self.width)), [[] for _ in self.table.kept_names])))
+        self._sink.close()
+        super().finish()
+
+
+_WRITERS: dict[str, type[Writer]] = {
+    **dict.fromkeys(("", ".csv", ".txt", ".out", ".dat"), CsvWriter),
+    ".tsv": TsvWriter,
+    ".json": JsonWriter,
+    ".jsonl": JsonLinesWriter,
+    ".ndjson": JsonLinesWriter,
+    ".npy": NpyWriter,
+    ".parquet": ParquetWriter,
+    ".pq": ParquetWriter,
+}
+
+
+def writer_for(path: Path) -> type[Writer]:
+    if path.suffix.lower() not in _WRITERS:
+        raise UsageError(
+            f"The name {path} does not say what to write. End it in .csv, .tsv, .json, .jsonl, .npy or .parquet."
+        )
+    return _WRITERS[path.suffix.lower()]
+
+
+def _rows(values: Array, spellings: dict[str, str]) -> bytes:
+    """Spell a matrix as compact JSON, with NaN and Infinity as Python's json module has them unless respelled."""
+    text = json_numbers(values)
+    odd = values[~np.isfinite(values)].tolist()
+    if not odd:
+        return text
+    words = [
+        re.sub("[A-Za-z]+", lambda word: spellings.get(word[0], word[0]), json.dumps(value)).encode() for value in odd
+    ]
+    return b"".join(part + word for part, word in zip(text.split(b"null"), [*words, b""], strict=True))
+
+
+def _listed(column: Any) -> Sequence[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise UsageError("Two columns of the output would have one name. Keep fewer, or write CSV.")
+    return names
