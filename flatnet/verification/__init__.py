@@ -1,0 +1,1 @@
+"""Decide whether several ways of running a network are the same network."""

@@ -1,0 +1,111 @@
+"""The things whose outputs are compared with the reference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.errors import ModelError, PluginError, UnsupportedError, describe
+from flatnet.core.network import Network
+from flatnet.core.rounding import DECIMALS
+from flatnet.core.sizes import spell
+from flatnet.core.tolerance import estimate
+from flatnet.formats.reading import ModelFile
+from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
+from flatnet.verification.comparison import FixedTolerance, Tally
+from flatnet.verification.report import Kind, Status
+
+REFERENCE = "pure"
+ROUNDING_ALLOWANCE = 0.5 * 10.0**-DECIMALS
+SLOW_BUDGET = 4_000_000
+"""Multiplications for a party that computes in plain Python, which makes about a quarter of a second."""
+
+
+@dataclass
+class Party:
+    name: str
+    kind: Kind
+    dtype: DType
+    """The precision that it is held to."""
+    forward: Forward | None = None
+    narrowed: bool = False
+    slack: float = 0.0
+    is_slow: bool = False
+    prepare: Callable[[Network], Forward | None] | None = None
+    """How a backend would run another network, such as a part of this one; None if it cannot."""
+    counterpart: Network | None = None
+    """What another file holds, where flatnet can read it."""
+    fixed: FixedTolerance | None = None
+    tally: Tally = field(default_factory=Tally)
+    out: tuple[Status, str] | None = None
+    """Why it takes no further part."""
+
+    def withdraw(self, status: Status, reason: str) -> None:
+        self.forward, self.out = None, (status, reason)
+
+    def allowed(self, reference: Array, derived: Array) -> Array:
+        tolerance = derived if self.fixed is None else self.fixed.around(reference)
+        return tolerance + self.slack
+
+
+def backend_party(backend: Backend, network: Network) -> Party:
+    is_reference = backend.name == REFERENCE
+    dtype = FLOAT64 if is_reference else network.dtype
+
+    def prepare(part: Network) -> Forward | None:
+        part = part.astype(dtype)
+        if objection(backend, part):
+            return None
+        forward = bind(backend, part)
+        return lambda batch: forward(batch.astype(dtype))  # A copy each, so that no party can spoil another's rows.
+
+    party = Party(backend.name, "backend", dtype, is_slow=is_reference or may_round(backend))
+    party.slack, party.prepare = ROUNDING_ALLOWANCE * may_round(backend), None if is_reference else prepare
+    try:
+        if reason := objection(backend, network.astype(dtype)):
+            party.withdraw("skipped", reason)
+        else:
+            party.forward = prepare(network)
+    except Exception as error:
+        party.withdraw("errored", blame(error))
+    return party
+
+
+def file_party(name: str, kind: Kind, file: ModelFile, network: Network, counterpart: Network | None) -> Party:
+    """A file run by its own runtime."""
+    party = Party(name, kind, network.dtype, narrowed=True, counterpart=counterpart)
+    try:
+        if executable := file.execute():
+            party.dtype, party.forward = min(network.dtype, executable.dtype), executable.forward
+    except UnsupportedError as error:
+        party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))
+    return party
+
+
+def require_comparable(network: Network, other: Network, name: str) -> None:
+    if (other.sizes[0], other.sizes[-1]) != (network.sizes[0], network.sizes[-1]):
+        raise ModelError(
+            f"{name} has sizes {spell(other.sizes)}, but the first model has {spell(network.sizes)}. "
+            "Networks with different inputs or outputs cannot be compared."
+        )
+
+
+def network_party(name: str, other: Network, network: Network) -> Party:
+    require_comparable(network, other, name)
+    dtype = min(network.dtype, other.dtype)
+    return Party(name, "other", dtype, exact(other), narrowed=True, counterpart=other)
+
+
+def exact(network: Network) -> Forward:
+    return lambda batch: estimate(network, batch, FLOAT64).outputs
+
+
+def blame(error: Exception) -> str:
+    return describe(error.__cause__ or error if isinstance(error, PluginError) else error)
+
+
+def share(rows: int, work_per_row: int, budget: int = SLOW_BUDGET) -> Array:
+    """Choose the rows that a slow party runs: evenly spread, and at least three."""
+    count = min(rows, max(3, budget // (work_per_row + 100)))
+    return np.linspace(0, rows - 1, count).round().astype(int)

@@ -1,0 +1,70 @@
+"""Seeded inputs that exercise a network, whole and one layer at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.network import Layer, Network
+from flatnet.core.steps import Scale, Shift
+
+ROWS = 257
+_SEED = 2718
+_MOST_ISOLATING_ROWS = 128
+_BOUNDED = ("sigmoid", "tanh", "softmax", "log_softmax")
+
+
+@np.errstate(all="ignore")
+def network_probes(network: Network, dtype: DType) -> Array:
+    """Rows of both signs and many scales. Most lie in the range that the input steps imply, and the last is zero."""
+    random = np.random.default_rng(_SEED)
+    rows = _scattered(random, network.layers[0], ROWS)
+    implied = rows[: 3 * ROWS // 4]
+    for step in reversed(network.input_steps):
+        if isinstance(step, Shift):
+            implied -= step.values
+        elif isinstance(step, Scale):
+            implied /= np.where(step.values, step.values, 1)
+        else:
+            within = step.low + (step.high - step.low) * random.uniform(-0.1, 1.1, implied[::2].shape)
+            implied[::2] = np.where(np.isfinite(within), within, implied[::2])
+    rows[-1] = 0
+    return _held(rows, dtype)
+
+
+@np.errstate(all="ignore")
+def layer_probes(layer: Layer, dtype: DType) -> Array:
+    """Rows that lift each weight far above its bias and its neighbours, in both signs, after a few ordinary ones."""
+    inputs = layer.weights.shape[1]
+    count = min(inputs, _MOST_ISOLATING_ROWS)
+    lift = 1024 * max(1.0, float(np.abs(layer.biases).max())) / (float(np.abs(layer.weights).max()) or 1.0)
+    isolating = (np.arange(inputs) % count == np.arange(count)[:, None]) * lift
+    ordinary = _scattered(np.random.default_rng(_SEED), layer, 32)
+    return _held(np.concatenate([np.zeros((1, inputs)), ordinary, isolating, -isolating]), dtype)
+
+
+def layer_networks(layer: Layer) -> Iterator[Network]:
+    """The layer as a network of its own, then without its activation, which may saturate and hide a weight."""
+    yield Network.from_layers([layer])
+    if layer.activation != "identity":
+        yield Network.from_layers([(layer.weights, layer.biases, "identity")])
+
+
+def hides_weights(layer: Layer) -> bool:
+    return layer.activation in _BOUNDED
+
+
+def _scattered(random: np.random.Generator, layer: Layer, rows: int) -> Array:
+    weight = float(np.abs(layer.weights).max()) * np.sqrt(layer.weights.shape[1]) or 1.0
+    rivalling_biases = max(1.0, float(np.abs(layer.biases).max())) / weight
+    scales = np.resize([1, 0.1, 10, 4 * rivalling_biases, 0.5, 100, 1e-3, 3, 1 / weight], (rows, 1))
+    values = random.standard_normal((rows, layer.weights.shape[1]))
+    values[4::7], values[6::14] = np.abs(values[4::7]), -np.abs(values[6::14])
+    scattered: Array = values * scales
+    return scattered
+
+
+def _held(rows: Array, dtype: DType) -> Array:
+    """Keep rows well within range, and round them so that every party gets the very same numbers."""
+    most = float(np.finfo(dtype).max) / 2**20
+    return np.nan_to_num(rows).clip(-most, most).astype(dtype).astype(FLOAT64)

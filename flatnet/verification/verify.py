@@ -1,0 +1,197 @@
+"""Run every party on the same rows, then judge each against the reference."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, repeat
+
+import numpy as np
+
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
+from flatnet.core.errors import DataError, PluginError
+from flatnet.core.network import Network
+from flatnet.core.precision import printed_error
+from flatnet.core.tolerance import Estimate, estimate
+from flatnet.core.wording import counted, listing
+from flatnet.plugin.backend import Backend
+from flatnet.plugin.registry import registry
+from flatnet.plugin.running import get_backend
+from flatnet.verification.comparison import FixedTolerance, Tally, same_class, weak_rows
+from flatnet.verification.locating import LayerProbe, first_differing_layer
+from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
+from flatnet.verification.probes import network_probes
+from flatnet.verification.report import Report, Result
+
+Progress = Callable[[int, int], None]
+
+_FIRST_BATCHES = (1, 3, 7, 33)
+_BLOCK_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What to verify a network on, and against."""
+
+    inputs: Array | None = None
+    expected: Array | None = None
+    backends: Sequence[str | Backend] | None = None
+    files: Sequence[Party] = ()
+    fixed: FixedTolerance | None = None
+    notes: Sequence[str] = ()
+
+
+def judge(network: Network, trial: Trial, progress: Progress = lambda done, total: None) -> Report:
+    _check(trial)
+    chosen = registry().backends if trial.backends is None else map(get_backend, trial.backends)
+    backends = {backend.name: backend for backend in (get_backend(REFERENCE), *chosen)}
+    parties = [*(backend_party(backend, network) for backend in backends.values()), *trial.files]
+    if trial.expected is not None:
+        parties.append(Party("expected", "expected", FLOAT32, narrowed=True))
+    for party in parties[-1:] if trial.expected is not None else parties[1:]:
+        party.fixed = trial.fixed
+    narrowest = min(network.dtype, *(party.dtype for party in parties))
+    rows = network_probes(network, narrowest) if trial.inputs is None else trial.inputs.astype(FLOAT64)
+
+    session = _Session(network, parties, rows, trial.expected)
+    layers = range(len(network.layers)) if any(map(session.takes_layer_probes, parties)) else ()
+    tasks = [*(partial(session.run_block, block) for block in _blocks(len(rows), max(network.sizes)))]
+    tasks += [partial(session.probe_layer, index) for index in layers]
+    for done, task in enumerate(tasks, 1):
+        task()
+        progress(done, len(tasks))
+    results = tuple(map(session.result, parties))
+    notes = (*session.notes(), *trial.notes)
+    return Report(str(network), len(rows), trial.inputs is None, session.coverage(), results, notes)
+
+
+def _check(trial: Trial) -> None:
+    if trial.inputs is None:
+        if trial.expected is not None:
+            raise DataError("Expected outputs need the inputs that gave them. Give --inputs too.")
+    elif not len(trial.inputs):
+        raise DataError("The inputs have no rows, so there is nothing to compare.")
+    elif trial.expected is not None and len(trial.expected) != len(trial.inputs):
+        raise DataError(
+            f"The inputs have {counted(len(trial.inputs), 'row')}, but the expected outputs have {len(trial.expected)}."
+        )
+
+
+def _blocks(rows: int, widest: int) -> Iterator[Array]:
+    """Odd sizes throughout, which is where a backend's handling of the last rows goes wrong."""
+    start = 0
+    for size in chain(_FIRST_BATCHES, repeat(max(255, _BLOCK_VALUES // widest) | 1)):
+        if start >= rows:
+            return
+        yield np.arange(start, min(start + size, rows))
+        start += size
+
+
+class _Session:
+    def __init__(self, network: Network, parties: list[Party], rows: Array, expected: Array | None) -> None:
+        self.network, self.parties, self.rows, self.expected = network, parties, rows, expected
+        self.printed = None if expected is None else printed_error(expected, at_most=ROUNDING_ALLOWANCE)
+        self.in_share = np.zeros(len(rows), bool)
+        self.in_share[share(len(rows), network.params.size)] = True
+        self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
+        self.same_class: int | None = None
+        self.layer_faults: dict[int, list[Tally]] = {id(party): [] for party in parties}
+        self.is_probability = network.activations[-1] in ("sigmoid", "softmax") and not network.output_steps
+
+    def run_block(self, numbers: Array) -> None:
+        batch = self.rows[numbers]
+
+        @cache
+        def derived(dtype: DType, narrowed: bool) -> Estimate:
+            return estimate(self.network, batch, dtype, narrowed=narrowed)
+
+        in_float64 = derived(FLOAT64, False)
+        reference = in_float64.outputs.copy()
+        self.seen_on |= in_float64.seen_on
+        self.seen_off |= in_float64.seen_off
+        for party in self.parties:
+            mine = self.in_share[numbers] if party.is_slow else np.ones(len(numbers), bool)
+            if party.out or not mine.any() or (got := self._outputs(party, numbers[mine], reference)) is None:
+                continue
+            tolerance = derived(party.dtype, party.narrowed).tolerance[mine]
+            if party.kind == "expected" and self.printed is not None:
+                tolerance = tolerance + self.printed[numbers]
+            allowed = party.allowed(reference[mine], tolerance)
+            party.tally.add(got, reference[mine], allowed, batch[mine], numbers[mine])
+            party.tally.weak_rows += weak_rows(reference[mine], allowed, float(self.is_probability))
+            if party is self.parties[0]:  # Checked against the NumPy pass, the reference now takes its place.
+                reference[mine] = got
+
+    def _outputs(self, party: Party, numbers: Array, reference: Array) -> Array | None:
+        if party.kind == "expected" and self.expected is not None:
+            if (agreeing := same_class(self.expected[numbers], reference, self.is_probability)) is not None:
+                self.same_class = (self.same_class or 0) + agreeing
+            return self.expected[numbers]
+        try:
+            with np.errstate(all="ignore"):
+                got = party.forward(self.rows[numbers]) if party.forward else None
+            if got is not None and (got.shape != (len(numbers), reference.shape[1]) or got.dtype.kind not in "fiu"):
+                raise PluginError(
+                    f"gave {got.dtype} in shape {got.shape}, not numbers in {len(numbers), reference.shape[1]}"
+                )
+        except Exception as error:
+            party.withdraw("skipped" if party.kind == "original" else "errored", blame(error))
+            return None
+        return got
+
+    def takes_layer_probes(self, party: Party) -> bool:
+        if party.counterpart:
+            return party.out is None and party.counterpart.sizes == self.network.sizes
+        return party.out is None and party.prepare is not None
+
+    def probe_layer(self, index: int) -> None:
+        probe = LayerProbe(self.network, index)
+        for party in filter(self.takes_layer_probes, self.parties):
+            try:
+                if (tally := probe.run(party)).failed:
+                    self.layer_faults[id(party)].append(tally)
+            except Exception as error:
+                party.withdraw("errored", f"on layer {index + 1} alone: {blame(error)}")
+
+    def result(self, party: Party) -> Result:
+        tally, faults = party.tally, self.layer_faults[id(party)]
+        if party.out and not tally.failed:
+            return Result(party.name, party.kind, party.out[0], reason=party.out[1])
+        failing = [fault.worst.layer_alone or 0 for fault in faults if fault.worst]
+        worst, reason = tally.worst, ""
+        if not tally.failed and faults and party.fixed is None:
+            if self._may_compensate(party, failing):
+                reason = "other weights, same outputs"
+            else:
+                worst = faults[0].worst
+        if worst is None:
+            return Result(party.name, party.kind, "skipped", reason=f"every row overflows {party.dtype}")
+        agreeing = self.same_class if party.kind == "expected" else None
+        if worst.error <= worst.allowed:
+            return Result(party.name, party.kind, "passed", tally.rows, worst, None, agreeing, reason)
+        try:
+            layer = worst.layer_alone or first_differing_layer(self.network, party, failing, np.array([worst.input]))
+        except Exception:  # A party that cannot run parts of the network has failed all the same.
+            layer = None
+        return Result(party.name, party.kind, "failed", tally.rows, worst, layer, agreeing)
+
+    def _may_compensate(self, party: Party, failing: list[int]) -> bool:
+        """Another file may reorder or rescale neurons, or fold steps in. That changes neighbouring parts together."""
+        if (other := party.counterpart) is None:
+            return False
+        ours, theirs = self.network.astype(party.dtype), other.astype(party.dtype)
+        changed = {*failing}
+        changed |= {0} if ours.input_steps != theirs.input_steps else set()
+        changed |= {len(ours.layers) + 1} if ours.output_steps != theirs.output_steps else set()
+        return all({layer - 1, layer + 1} & changed for layer in failing)
+
+    def coverage(self) -> float | None:
+        return float((self.seen_on & self.seen_off).mean()) if len(self.seen_on) else None
+
+    def notes(self) -> Iterator[str]:
+        active = [party for party in self.parties if party.out is None]
+        if weak := [party.name for party in active if 0 < party.tally.rows < 2 * party.tally.weak_rows]:
+            yield f"The tolerance is wide against the outputs (over 1%), so a pass means little: {listing(weak)}."
+        if any(not party.is_slow and party.tally.rows < len(self.rows) for party in active):
+            yield "Rows in which a value overflows the dtype were left out, since no result is wrong there."
+        if not self.in_share.all():
+            yield f"{REFERENCE} ran {self.in_share.sum()} of the rows; a float64 NumPy pass stands in for the rest."
