@@ -1,0 +1,66 @@
+"""Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
+
+from flatnet.api import detect, load, network_forward, prepare, prepare_population, save, verify
+from flatnet.core.activations import ACTIVATIONS, Activation
+from flatnet.core.errors import (
+    DataError,
+    FileError,
+    FlatnetError,
+    LimitError,
+    ModelError,
+    PluginError,
+    UnsupportedError,
+    UsageError,
+)
+from flatnet.core.layouts import Layout
+from flatnet.core.network import Layer, Network
+from flatnet.core.population import Population
+from flatnet.core.steps import Clip, Scale, Shift, Step
+from flatnet.detection.result import Detection
+from flatnet.estimators import from_sklearn
+from flatnet.plugin.backend import Backend
+from flatnet.plugin.format import Arrays, Executable, Format
+from flatnet.plugin.hooks import hookimpl
+from flatnet.plugin.running import Prepared, PreparedPopulation, get_backend
+from flatnet.verification.report import Report
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ACTIVATIONS",
+    "Activation",
+    "Arrays",
+    "Backend",
+    "Clip",
+    "DataError",
+    "Detection",
+    "Executable",
+    "FileError",
+    "FlatnetError",
+    "Format",
+    "Layer",
+    "Layout",
+    "LimitError",
+    "ModelError",
+    "Network",
+    "PluginError",
+    "Population",
+    "Prepared",
+    "PreparedPopulation",
+    "Report",
+    "Scale",
+    "Shift",
+    "Step",
+    "UnsupportedError",
+    "UsageError",
+    "detect",
+    "from_sklearn",
+    "get_backend",
+    "hookimpl",
+    "load",
+    "network_forward",
+    "prepare",
+    "prepare_population",
+    "save",
+    "verify",
+]

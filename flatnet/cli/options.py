@@ -1,0 +1,80 @@
+"""The options that several commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from flatnet.core.arrays import DType
+from flatnet.formats.reading import ModelOptions
+from flatnet.tables.table import Request
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a flat list with --sizes.", readable=False)]
+Inputs = Annotated[Path | None, Option("--inputs", metavar="FILE", help="Rows of inputs.", readable=False)]
+Expected = Annotated[
+    Path | None, Option("--expected", metavar="FILE", help="The producer's own outputs for those rows.", readable=False)
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON for programs.")]
+
+
+def _text(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, help=help)
+
+
+def _model_options(
+    sizes: Annotated[str | None, _text("--sizes", "4,8,3", "Layer widths, the input's first.")] = None,
+    layout: Annotated[str | None, _text("--layout", "NAME", "The order of a flat list; see `flatnet plugins`.")] = None,
+    no_bias: Annotated[bool, Option("--no-bias", help="The flat list has no biases.")] = False,
+    activation: Annotated[str | None, _text("--activation", "NAMES", "For all hidden layers, or one for each.")] = None,
+    output_activation: Annotated[str | None, _text("--output-activation", "NAME", "For the last layer.")] = None,
+    dtype: Annotated[str | None, _text("--dtype", "TYPE", "Cast to float32 or float64.")] = None,
+    format: Annotated[
+        str | None, _text("--format", "NAME", "The model's format, if the file does not show it.")
+    ] = None,
+    key: Annotated[str | None, _text("--key", "NAMES", "Which arrays, or which prefix, to read from the file.")] = None,
+    graph_output: Annotated[str | None, _text("--graph-output", "NAME", "Which output of an ONNX graph.")] = None,
+) -> ModelOptions:
+    return ModelOptions(sizes, layout, not no_bias, activation, output_activation, dtype, format, key, graph_output)
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    columns: Annotated[
+        str | None, _text("--columns", "NAMES", "The input columns, by name or by number from 1, such as 2-5.")
+    ] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Settle a first row that could be either.", show_default=False)
+    ] = None
+
+    def request(self, dtype: DType, width: int | None) -> Request:
+        return Request(dtype, width, names(self.columns), header=self.header)
+
+
+def names(listed: str | None) -> list[str]:
+    return [] if listed is None else [name.strip() for name in listed.split(",")]
+
+
+_GROUPS: dict[type, Callable[..., object]] = {ModelOptions: _model_options, TableOptions: TableOptions}
+
+
+def expand_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each group's options in place of the one parameter through which a command receives them."""
+    declared = inspect.signature(command).parameters.values()
+    groups = {each.name: _GROUPS[each.annotation] for each in declared if each.annotation in list(_GROUPS)}
+    members = {name: inspect.signature(build).parameters for name, build in groups.items()}
+
+    @wraps(command)
+    def expanded(**values: Any) -> None:
+        built = {name: build(**{key: values.pop(key) for key in members[name]}) for name, build in groups.items()}
+        command(**values, **built)
+
+    flat = [each for each in declared if each.name not in groups] + [
+        each for group in members.values() for each in group.values()
+    ]
+    expanded.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in flat}
+    return expanded

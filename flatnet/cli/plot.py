@@ -1,0 +1,39 @@
+"""``flatnet plot``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Option
+
+from flatnet import plotting
+from flatnet.cli.console import say, warn_about_plugins
+from flatnet.cli.options import Inputs, Model, TableOptions
+from flatnet.core.arrays import FLOAT64
+from flatnet.files.access import refuse_overwrite, replacing
+from flatnet.formats.reading import ModelOptions, read_network
+from flatnet.tables.reading import read_rows
+
+
+def plot(
+    model: Model,
+    options: ModelOptions,
+    table_options: TableOptions,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf.", readable=False)],
+    inputs: Inputs = None,
+) -> None:
+    """Draw the curve of a one-input network, or the decision regions of a two-input one.
+
+    \b
+    Example:
+      flatnet plot xor.json -o xor.png --inputs points.csv
+    """
+    warn_about_plugins()
+    refuse_overwrite(output, [model, *filter(None, [inputs])])
+    network = read_network(model, options)
+    plotting.check_plottable(network, output)
+    width = network.sizes[0]
+    points = read_rows(inputs, table_options.request(FLOAT64, width)) if inputs else np.empty((0, width))
+    with replacing(output) as draft:
+        plotting.plot(network, points, draft)
+    say(f"Wrote {output}.")

@@ -1,0 +1,68 @@
+"""``flatnet verify``"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from flatnet.cli.console import BAD_INPUT, DISAGREE, progress, show, show_json, warn_about_plugins
+from flatnet.cli.options import AsJson, Expected, Inputs, Model, TableOptions
+from flatnet.core.arrays import FLOAT64
+from flatnet.formats.reading import ModelOptions
+from flatnet.tables.reading import read_outputs, read_rows
+from flatnet.tables.table import Request
+from flatnet.verification.comparison import FixedTolerance
+from flatnet.verification.files import UNCHECKED, open_models
+from flatnet.verification.verify import Trial, judge
+
+_EXIT_CODES = {"agree": 0, "disagree": DISAGREE, "inconclusive": BAD_INPUT}
+
+
+def verify(
+    model: Model,
+    options: ModelOptions,
+    table_options: TableOptions,
+    other: Annotated[
+        Path | None, Argument(metavar="[OTHER]", help="A second model to compare.", readable=False)
+    ] = None,
+    inputs: Inputs = None,
+    expected: Expected = None,
+    backend: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this backend, beside pure. Repeatable.")
+    ] = None,
+    atol: Annotated[
+        float | None, Option(metavar="X", help="An absolute tolerance, in place of the derived one.")
+    ] = None,
+    rtol: Annotated[
+        float | None, Option(metavar="X", help="A relative tolerance, in place of the derived one.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that every backend, another file or the producer's own outputs agree with the reference.
+
+    \b
+    Examples:
+      flatnet verify model.json
+      flatnet verify model.json model.onnx
+      flatnet verify params.txt --sizes 4,8,3 --inputs inputs.csv --expected outputs.csv
+    """
+    warn_about_plugins()
+    fixed = FixedTolerance.of(atol, rtol)
+    with ExitStack() as stack:
+        network, is_bare, parties = stack.enter_context(open_models(model, other, options))
+        trial = Trial(backends=backend or (() if other else None), files=parties, fixed=fixed)
+        if inputs:
+            trial = replace(trial, inputs=read_rows(inputs, table_options.request(network.dtype, network.sizes[0])))
+        if expected:
+            rows = 0 if trial.inputs is None else len(trial.inputs)
+            trial = replace(trial, expected=read_outputs(expected, Request(FLOAT64, network.sizes[-1]), rows))
+        elif is_bare and not other:
+            trial = replace(trial, notes=[UNCHECKED])
+        report = judge(network, trial, stack.enter_context(progress("Verifying")))
+    if as_json:
+        show_json(report.to_json())
+    else:
+        show(report)
+    raise Exit(_EXIT_CODES[report.verdict])

@@ -1,0 +1,1 @@
+"""Recover how to read a bare vector from a few rows of inputs and outputs."""

@@ -1,0 +1,104 @@
+"""What a search found."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from flatnet.core.network import Network
+from flatnet.core.sizes import spell
+from flatnet.core.wording import aligned, printable
+
+_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One reading of the vector, and how far its outputs are from the expected ones."""
+
+    network: Network = field(repr=False)
+    layout: str
+    bias: bool
+    error: float
+    fits: bool
+    key: str | None = None
+    """The array of the file that holds the vector, where there was a choice."""
+    same_layouts: tuple[str, ...] = ()
+    """Other names for this very ordering."""
+
+    @property
+    def activation(self) -> str | None:
+        hidden = self.network.activations[:-1]
+        return ",".join(hidden[:1] if len(set(hidden)) == 1 else hidden) or None
+
+    @property
+    def options(self) -> str:
+        """The command-line options that read the vector in this way."""
+        words = [f"--sizes {spell(self.network.sizes)}", f"--layout {self.layout}"]
+        words += ["--no-bias"] * (not self.bias) + [f"--key {self.key}"] * bool(self.key)
+        words += [f"--activation {self.activation}"] * bool(self.activation)
+        return " ".join([*words, f"--output-activation {self.network.activations[-1]}"])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "sizes": list(self.network.sizes),
+            "layout": self.layout,
+            "same_layouts": list(self.same_layouts),
+            "bias": self.bias,
+            "activation": self.activation,
+            "output_activation": self.network.activations[-1],
+            "key": self.key,
+            "error": self.error if math.isfinite(self.error) else None,
+            "fits": self.fits,
+            "options": self.options,
+        }
+
+
+@dataclass(frozen=True)
+class Detection:
+    candidates: tuple[Candidate, ...]
+    """Best first: the readings that fit, then the closest of the others."""
+    tried: int
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.candidates) and self.candidates[0].fits
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def network(self) -> Network | None:
+        """The best reading, if it fits."""
+        return self.candidates[0].network if self.ok else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "ok": self.ok,
+            "tried": self.tried,
+            "candidates": [each.to_json() for each in self.candidates],
+        }
+
+    def __str__(self) -> str:
+        if not self.candidates:
+            return (
+                "No network of up to three hidden layers has this many parameters. Check the vector, or give --sizes."
+            )
+        best, fitting = self.candidates[0], sum(each.fits for each in self.candidates)
+        shown = self.candidates[: max(2, min(fitting + 1, _SHOWN))]
+        rows = [("fits" if each.fits else "no", f"{each.error:.1e}", each.options) for each in shown]
+        lines = [aligned([("", "error", "reading"), *rows]), ""]
+        if not self.ok:
+            lines.append(
+                f"None of {self.tried:,} readings fits. Check that the rows belong to this vector and that the inputs "
+                "are scaled as in training. Past three hidden layers, give --sizes; for an inexact producer, --atol."
+            )
+        else:
+            lines.append(f"The best of {self.tried:,} readings: {best.options}")
+        if self.ok and best.same_layouts:
+            lines.append(f"For these sizes, {best.layout} is the same order as {', '.join(best.same_layouts)}.")
+        if fitting > 1:
+            lines.append(
+                "Several readings fit these rows, and the simplest is first. More varied rows may tell them apart."
+            )
+        return printable("\n".join(lines))

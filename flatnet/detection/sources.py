@@ -1,0 +1,52 @@
+"""The vectors in a file that a search should try, and what the file and the user already say about them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flatnet.core.activations import Activation
+from flatnet.core.arrays import Array, as_dtype, cast, require_finite
+from flatnet.core.errors import UsageError
+from flatnet.core.layouts import NATIVE, as_layout
+from flatnet.core.network import Network
+from flatnet.core.sizes import as_sizes
+from flatnet.detection.search import HIDDEN, LAST, Clues
+from flatnet.formats.choosing import candidates, joined, keyed
+from flatnet.formats.reading import ModelOptions
+from flatnet.formats.tensors import chain_layers, has_layer_names
+from flatnet.plugin.format import Arrays
+from flatnet.plugin.registry import registry
+
+
+def vectors_and_clues(contents: Network | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], Clues]:
+    if isinstance(contents, Network):
+        raise UsageError(
+            "It says how to read it, so there is nothing to detect. `flatnet verify` checks it against outputs."
+        )
+    named = options.activation.split(",") if isinstance(options.activation, str) else options.activation
+    sizes = options.sizes if options.sizes is not None else contents.sizes
+    clues = Clues(
+        layouts=[as_layout(options.layout)] if options.layout else list(registry().layouts),
+        sizes=None if sizes is None else as_sizes(sizes),
+        biases=(True, False) if options.bias else (False,),
+        hidden=list(dict.fromkeys(map(Activation, named))) if named else HIDDEN,
+        last=[Activation(options.output_activation)] if options.output_activation else LAST,
+    )
+    groups = keyed(contents, options.key)
+    vectors: dict[str | None, Array]
+    if all(map(has_layer_names, groups)):
+        network = Network.from_layers(
+            (each.weights, each.biases, "identity") for each in chain_layers(groups, contents.ordered)
+        )
+        vectors, clues = {None: network.params}, replace(clues, layouts=[NATIVE], sizes=network.sizes, biases=(True,))
+    else:
+        ways = candidates(contents, groups)
+        vectors = {
+            next(iter(parts)) if len(parts) == 1 and len(ways) > 1 else None: joined(contents, parts) for parts in ways
+        }
+    finite = {key: vector for key, vector in vectors.items() if np.isfinite(vector).all()}
+    if not finite:
+        require_finite(next(iter(vectors.values())), "The parameter list")
+    if options.dtype is not None:
+        finite = {key: cast(vector, as_dtype(options.dtype), "The parameter list") for key, vector in finite.items()}
+    return finite, clues

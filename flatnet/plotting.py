@@ -1,0 +1,100 @@
+"""Pictures of networks with one or two inputs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flatnet.core.arrays import Array
+from flatnet.core.errors import UnsupportedError, UsageError
+from flatnet.core.network import Network
+from flatnet.core.steps import Scale, Shift
+from flatnet.plugin.running import Prepared
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_GRID = 300
+
+
+def check_plottable(network: Network, path: Path) -> None:
+    if network.sizes[0] > 2:
+        raise UsageError(f"A plot needs a network with one or two inputs, but this one has {network.sizes[0]}.")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"The name {path} does not say which kind of picture. End it in {', '.join(_SUFFIXES)}.")
+
+
+def plot(network: Network, points: Array, path: Path) -> None:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise UnsupportedError("Plotting needs matplotlib: pip install matplotlib") from None
+
+    run, points = Prepared(network.astype("float64"), "numpy", None), points[np.isfinite(points).all(axis=1)]
+    figure = Figure(figsize=(5.6, 4.4), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(str(network), fontsize="medium", wrap=True)
+    (_curves if network.sizes[0] == 1 else _regions)(axes, run, _grid(network, points), points)
+    figure.savefig(path)
+
+
+def _grid(network: Network, points: Array) -> Array:
+    """Frame the points or, without any, the inputs that the steps bring into the usual range."""
+    corners = np.array([[-3.0], [3.0]]).repeat(network.sizes[0], axis=1)
+    for step in reversed(network.input_steps):
+        if isinstance(step, Shift):
+            corners -= step.values
+        elif isinstance(step, Scale):
+            corners /= np.where(step.values, step.values, 1)
+        else:
+            corners = np.sort(corners, axis=0).clip(step.low, step.high)
+    low, high = np.sort(points if len(points) else corners, axis=0)[[0, -1]]
+    margin = np.where(high > low, (high - low) * (0.25 if len(points) else 0), 1)
+    return np.asarray(np.linspace(low - margin, high + margin, _GRID))
+
+
+def _curves(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
+    for number, (curve, marks) in enumerate(zip(run(grid).T, run(points).T, strict=True), 1):
+        (line,) = axes.plot(grid[:, 0], curve, label=f"output {number}")
+        axes.scatter(points[:, 0], marks, color=line.get_color(), edgecolors="black", zorder=3)
+    axes.set(xlabel="input", ylabel="output")
+    axes.grid(alpha=0.3)
+    if 1 < run.network.sizes[-1] <= 10:
+        axes.legend()
+
+
+def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import CenteredNorm, Normalize
+
+    across, up = np.meshgrid(*grid.T)
+    outputs, marks = run(np.stack([across.ravel(), up.ravel()], axis=1)), run(points)
+    classes = outputs.shape[1]
+    if classes == 1:
+        boundary = _boundary(run.network, marks)
+        field, marks, colours = outputs.reshape(across.shape), marks[:, 0], colormaps["RdBu_r"]
+        norm: Normalize = CenteredNorm(
+            boundary, 2 * np.abs(marks - boundary).max(initial=0) or np.abs(field - boundary).max()
+        )
+        if field.min() < boundary < field.max():
+            axes.contour(across, up, field, [boundary], colors="black", linewidths=1)
+    else:
+        field, marks = outputs.argmax(axis=1).reshape(across.shape) + 1, marks.argmax(axis=1) + 1
+        colours = colormaps["Set2" if classes <= 8 else "turbo"].resampled(classes)
+        norm = Normalize(0.5, classes + 0.5)
+    extent = (grid[0, 0], grid[-1, 0], grid[0, 1], grid[-1, 1])
+    image = axes.imshow(field, colours, norm, origin="lower", extent=extent, aspect="auto", interpolation="nearest")
+    axes.scatter(
+        points[:, 0], points[:, 1], 60 if len(points) < 50 else 16, marks, cmap=colours, norm=norm, edgecolors="black"
+    )
+    label = f"output (the line is at {boundary:g})" if classes == 1 else "largest output"
+    axes.figure.colorbar(image, label=label, ticks=range(1, classes + 1) if 1 < classes <= 20 else None)
+    axes.set(xlabel="input 1", ylabel="input 2")
+
+
+def _boundary(network: Network, marks: Array) -> float:
+    """One half for outputs that run from 0 to 1, and zero for those that take either sign."""
+    last = network.activations[-1]
+    from_zero_to_one = last != "tanh" and len(marks) and ((marks > -0.25) & (marks < 1.25)).all()
+    return 0.5 if last == "sigmoid" or from_zero_to_one else 0.0
