@@ -22,7 +22,9 @@ def convert(
     to: Annotated[str | None, Option(metavar="FORMAT", help="The format to write; see `flatnet plugins`.")] = None,
     to_layout: Annotated[str | None, Option(metavar="NAME", help="Write a bare vector in this layout.")] = None,
 ) -> None:
-    """Write a model in another format or layout, and check what was written.
+    """Write a model in another format or layout.
+
+    What was written is read back or run, and takes the place of OUT only if it agrees with the source.
 
     \b
     Examples:

@@ -32,9 +32,9 @@ def detect(
     atol: Annotated[float | None, Option(metavar="X", help="How far an inexact producer's outputs may be off.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find a bare vector's widths, layout and activations from a few inputs and outputs.
+    """Find how to read a bare vector from sample outputs.
 
-    Any model option that you give narrows the search.
+    It searches widths, layouts, biases and activations. Any model option that you give narrows the search.
 
     \b
     Examples:

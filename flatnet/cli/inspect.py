@@ -17,7 +17,7 @@ from flatnet.plugin.format import Arrays
 
 
 def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> None:
-    """Show a model's layers, where each lies in the flat list, and what its weights are like.
+    """Show a model's layers, index ranges and weights.
 
     \b
     Examples:

@@ -22,7 +22,9 @@ def plot(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf.", readable=False)],
     inputs: Inputs = None,
 ) -> None:
-    """Draw the curve of a one-input network, or the decision regions of a two-input one.
+    """Draw a network with one or two inputs.
+
+    One input gives curves, and two give decision regions. --inputs puts points on top.
 
     \b
     Example:

@@ -10,7 +10,7 @@ from flatnet.plugin.registry import Entry, registry
 
 
 def plugins(as_json: AsJson = False) -> None:
-    """List the installed backends, formats and layouts, and any plugin that failed to load.
+    """List the installed backends, formats and layouts.
 
     \b
     Examples:

@@ -43,7 +43,9 @@ def run(
     ] = None,
     threads: Annotated[int | None, Option(metavar="N", min=1, help="Use at most N threads.")] = None,
 ) -> None:
-    """Run a batch, one row for each example, and print the outputs as CSV.
+    """Run a batch and print its outputs as CSV.
+
+    The batch has one row for each example. Tables of any length stream through in constant memory.
 
     \b
     Examples:

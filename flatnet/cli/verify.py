@@ -40,7 +40,9 @@ def verify(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check that every backend, another file or the producer's own outputs agree with the reference.
+    """Check that backends, files and outputs all agree.
+
+    Each is compared with the reference, within a tolerance derived from the network and its inputs.
 
     \b
     Examples:

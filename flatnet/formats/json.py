@@ -20,7 +20,7 @@ from flatnet.plugin.format import Arrays, Format
 
 VERSION = 1
 _FIELDS = ("format", "version", "dtype", "sizes", "activations", "input_steps", "output_steps", "params")
-_REMARKS = ("name", "description", "comment", "notes", "source", "author", "license", "metadata")
+_REMARKS = ("name", "description", "comment", "note", "notes", "remarks", "source", "author", "license", "metadata")
 
 
 class JsonFormat(Format):
@@ -99,7 +99,7 @@ def _describe_step(step: Step) -> dict[str, Any]:
 
 
 def _described(fields: dict[str, Any]) -> Network | Arrays:
-    version = fields.get("version", VERSION)
+    version = _whole(fields.get("version", VERSION))
     if type(version) is not int or version < 1:
         raise ModelError(f"The format version is {excerpt(version)}, but a positive integer was expected.")
     if version > VERSION:
@@ -109,7 +109,7 @@ def _described(fields: dict[str, Any]) -> Network | Arrays:
             f"flatnet does not know the field {listing(unknown)}, and will not ignore what may change the results. "
             f"The fields are {', '.join(_FIELDS)}; anything else can go under metadata."
         )
-    sizes, parts = as_sizes(fields.get("sizes", ())), _numbers(fields.get("params"), "params", 1)
+    sizes, parts = as_sizes(list(map(_whole, _list(fields, "sizes")))), _numbers(fields.get("params"), "params", 1)
     dtype = as_dtype(str(fields.get("dtype", "float64")))
     parts = {name: cast(part, dtype, "params") for name, part in parts.items()}
     if not fields.keys() & {"activations", "input_steps", "output_steps"}:
@@ -119,6 +119,11 @@ def _described(fields: dict[str, Any]) -> Network | Arrays:
     activations = _list(fields, "activations") if "activations" in fields else None
     steps = ([_step(entry) for entry in _list(fields, key)] for key in ("input_steps", "output_steps"))
     return Network(sizes, parts["params"], activations, *steps, _adopt=True)
+
+
+def _whole(number: Any) -> Any:
+    """JSON has one kind of number, and some writers give every one a decimal point."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def _list(fields: dict[str, Any], key: str) -> list[Any]:

@@ -20,21 +20,26 @@ _DECORATION = re.compile(
     | ^[ \t]*(?:%|//).*
     | ^[ \t]*\[\d+,?\](?=[ \t]+[-\d])                              # R's [1]
     | (?:,[ \t]*)?\b(?:dtype|device|grad_fn|requires_grad|shape|weak_type)=(?:<\w+>|\([\d, ]*\)|[\w.:'"<>]+)
-    | \b(?:(?:np|numpy|torch|tf|jnp)\.)?(?:[aA]rray|[tT]ensor|float(?:16|32|64)|int(?:32|64)|c)(?=\()
-    | ^[ \t]*[A-Za-z_][\w.$]*[ \t]*(?:=|<-)                        # weights =
+    | \b(?:(?:np|numpy|torch|tf|jnp)\.)?(?:[aA]rray|[tT]ensor|float(?:16|32|64)|int(?:32|64)|c)\(
+    | ^[A-Za-z_][\w.$]*[ \t]*(?:=|<-)                              # weights =
     | Parameter\ containing:
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_TO_SPACES = str.maketrans(dict.fromkeys("[](){}\"'\N{NO-BREAK SPACE}\x0c", " "))
+_TO_SPACES = str.maketrans(dict.fromkeys("[]{}\"'\N{NO-BREAK SPACE}\x0c", " "))
+# Accountants write a negative number as (0.5), so those brackets stay, to be refused.
+_BRACKET = re.compile(r"(\(\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?\))|[()]")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _GAP = re.compile(r"(?:^|[,;])[ \t]*[,;][ \t]*[-+.\d]", re.MULTILINE)
 
 
+def with_line_feeds(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
 def undecorated(text: str) -> str:
     """Leave numbers, separators and anything that is not understood, each on the line where it was."""
-    text = _DECORATION.sub(" ", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return plain_notation(text.translate(_TO_SPACES))
+    return plain_notation(_BRACKET.sub(lambda mark: mark[1] or " ", _DECORATION.sub(" ", text)).translate(_TO_SPACES))
 
 
 def tokens(line: str) -> list[str]:
@@ -43,6 +48,7 @@ def tokens(line: str) -> list[str]:
 
 def parse_numbers(data: bytes, first_line: int = 1, *, decimal_comma: bool = False) -> Array:
     """Read every number in a piece of text that begins on ``first_line`` of its file."""
+    data = with_line_feeds(data)
     if decimal_comma or data.translate(None, _PLAIN):
         text = undecorated(decode(data, "The file", ModelError, first_line))
         if decimal_comma:

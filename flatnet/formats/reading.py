@@ -133,17 +133,14 @@ def _identify(path: Path, head: bytes) -> Format:
         suffix = ".pkl"
     if suffix in _ADVICE:
         raise UnsupportedError(f"{label(path)}: {_ADVICE[suffix]}")
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and not any(head[2:40].replace(b"\0", b"").translate(None, _ASCII)):
+    if re.match(rb"\xff\xfe([\t-~]\0){3}|\xfe\xff(\0[\t-~]){3}", head):
         raise ModelError(f"{label(path)} is UTF-16 text. Save it again with the encoding UTF-8.")
-    # Short binary files can be free of control codes by chance, but are then very rarely ASCII.
-    if is_text(head) and (head.isascii() or len(head) > 256 or suffix not in catalogue.get("raw").suffixes):
+    # A few floats can be free of control codes by chance, but are then very rarely UTF-8.
+    if is_text(head) and (len(head) > 256 or "\ufffd" not in head.decode(errors="replace")):
         return catalogue.get("text")
     if by_suffix and by_suffix.name == "text":
         raise ModelError(f"{label(path)} is not UTF-8 text. If it holds headerless floats, give --format raw.")
     return by_suffix or catalogue.get("onnx" if re.match(rb"\x08[\x01-\x1f][\x12\x1a\x3a]", head) else "raw")
-
-
-_ASCII = bytes(range(128))
 
 
 def _from_arrays(arrays: Arrays, options: ModelOptions) -> Network:

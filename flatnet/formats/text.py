@@ -14,7 +14,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError
 from flatnet.files.text import BOM, NUMBER, count_lines, decode
 from flatnet.formats.json import spelled
-from flatnet.formats.numbers import parse_numbers, tokens, undecorated
+from flatnet.formats.numbers import parse_numbers, tokens, undecorated, with_line_feeds
 from flatnet.plugin.format import Arrays, Format
 
 _HEAD, _PIECE = 2**16, 2**22
@@ -31,13 +31,13 @@ class TextFormat(Format):
 
     def read(self, path: Path, output: str | None = None) -> Arrays:
         with path.open("rb") as file:
-            pieces = _pieces(file)
+            pieces = map(with_line_feeds, _pieces(file))
             head = next(pieces, b"").removeprefix(BOM)
             dialect = _sniff(head)
             body = b"".join(head.splitlines(keepends=True)[dialect.skipped_lines :])
             values, line = [], dialect.skipped_lines + 1
             for piece in chain([body], pieces):
-                cells = dialect.index.sub(b"", piece) if dialect.index else piece
+                cells = _without_labels(piece, line, dialect.index) if dialect.index else piece
                 values.append(parse_numbers(cells, line, decimal_comma=dialect.decimal_comma))
                 line += count_lines(piece)
         return Arrays({"": np.concatenate(values)}, note=dialect.note)
@@ -46,6 +46,13 @@ class TextFormat(Format):
         with path.open("wb") as file:
             file.writelines(spelled(params, b"\n"))
             file.write(b"\n")
+
+
+def _without_labels(piece: bytes, first_line: int, index: re.Pattern[bytes]) -> bytes:
+    if gap := re.search(rb'(?m)^"?\w+"?[,;\t][ "]*$', piece):
+        line = first_line + piece.count(b"\n", 0, gap.start())
+        raise ModelError(f"Line {line} has a row label, but its value is empty.")
+    return index.sub(b"", piece)
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
@@ -78,7 +85,7 @@ class _Dialect:
 
 
 def _sniff(head: bytes) -> _Dialect:
-    raw = re.split(r"\r\n|\r|\n", decode(head, "The file", ModelError))
+    raw = decode(head, "The file", ModelError).split("\n")
     lines = [(number, line) for number, line in enumerate(undecorated("\n".join(raw)).split("\n")) if tokens(line)]
     titles = next((place for place, (number, line) in enumerate(lines) if not _is_title(raw[number], line)), len(lines))
     if titles == len(lines):

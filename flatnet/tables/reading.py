@@ -82,7 +82,8 @@ def _reader(head: bytes, path: Path) -> _Reader:
         kind = "a spreadsheet or an archive" if head.startswith(b"PK") else "not UTF-8 text, .npy or Parquet"
         raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
     text, suffix = head.removeprefix(BOM).lstrip(), path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson") or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})\s*\n\s*[\[{]", text):
+    is_named_so = suffix in (".jsonl", ".ndjson") and not re.match(rb"\[\s*[\[{]", text)
+    if is_named_so or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})\s*\n\s*[\[{]", text):
         return read_json_lines
     return read_json if text and (suffix == ".json" or re.match(rb'\{\s*"|\[\s*[-\d\[\]{]', text)) else read_delimited
 

@@ -13,7 +13,7 @@ from flatnet.core.sizes import spell
 from flatnet.core.tolerance import estimate
 from flatnet.formats.reading import ModelFile
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
-from flatnet.verification.comparison import FixedTolerance, Tally
+from flatnet.verification.comparison import FixedTolerance, Tally, Worst
 from flatnet.verification.report import Kind, Status
 
 REFERENCE = "pure"
@@ -38,11 +38,21 @@ class Party:
     """What another file holds, where flatnet can read it."""
     fixed: FixedTolerance | None = None
     tally: Tally = field(default_factory=Tally)
+    probe_faults: list[Worst] = field(default_factory=list)
+    failing_layers: list[int] = field(default_factory=list)
+    """Those that differ when run alone, from 1."""
     out: tuple[Status, str] | None = None
     """Why it takes no further part."""
 
     def withdraw(self, status: Status, reason: str) -> None:
         self.forward, self.out = None, (status, reason)
+
+    @np.errstate(all="ignore")
+    def run(self, batch: Array, width: int) -> Array:
+        got = self.forward(batch) if self.forward else np.empty(0)
+        if got.shape != (len(batch), width) or got.dtype.kind not in "fiu":
+            raise PluginError(f"It gave {got.dtype} in shape {got.shape}, not numbers in shape {len(batch), width}.")
+        return got.copy()  # A backend that reuses its buffer is for the conformance kit to find.
 
     def allowed(self, reference: Array, derived: Array) -> Array:
         tolerance = derived if self.fixed is None else self.fixed.around(reference)

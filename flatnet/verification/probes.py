@@ -1,9 +1,10 @@
 """Seeded inputs that exercise a network, whole and one layer at a time."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from flatnet.core.activations import IDENTITY
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.network import Layer, Network
 from flatnet.core.steps import Scale, Shift
@@ -11,6 +12,7 @@ from flatnet.core.steps import Scale, Shift
 ROWS = 257
 _SEED = 2718
 _MOST_ISOLATING_ROWS = 128
+_HIDDEN_NEURONS = 16
 _BOUNDED = ("sigmoid", "tanh", "softmax", "log_softmax")
 
 
@@ -43,11 +45,15 @@ def layer_probes(layer: Layer, dtype: DType) -> Array:
     return _held(np.concatenate([np.zeros((1, inputs)), ordinary, isolating, -isolating]), dtype)
 
 
-def layer_networks(layer: Layer) -> Iterator[Network]:
-    """The layer as a network of its own, then without its activation, which may saturate and hide a weight."""
-    yield Network.from_layers([layer])
-    if layer.activation != "identity":
-        yield Network.from_layers([(layer.weights, layer.biases, "identity")])
+def bare(layer: Layer) -> Layer:
+    return replace(layer, activation=IDENTITY)
+
+
+def as_hidden(layer: Layer) -> Network:
+    """A few of the layer's neurons, feeding a layer that passes them on. Without biases, small changes show."""
+    weights = layer.weights[:_HIDDEN_NEURONS]
+    zeros, identity = np.zeros(len(weights), weights.dtype), np.eye(len(weights), dtype=weights.dtype)
+    return Network.from_layers([(weights, zeros, layer.activation), (identity, zeros, IDENTITY)])
 
 
 def hides_weights(layer: Layer) -> bool:

@@ -119,7 +119,7 @@ def _failure(result: Result) -> Iterator[str]:
     if worst.layer_alone is None:
         yield f"  To reproduce it, give this row as --inputs: {row}"
     else:
-        yield f"  The whole network hides it on these rows. That layer's input was: {row}"
+        yield f"  The whole network hides it on these rows. The probe was: {row}"
     yield ""
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, repeat
 
 import numpy as np
 
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.core.errors import DataError, PluginError
+from flatnet.core.errors import DataError
 from flatnet.core.network import Network
 from flatnet.core.precision import printed_error
 from flatnet.core.tolerance import Estimate, estimate
@@ -16,15 +15,15 @@ from flatnet.core.wording import counted, listing
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
-from flatnet.verification.comparison import FixedTolerance, Tally, same_class, weak_rows
+from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows
 from flatnet.verification.locating import LayerProbe, first_differing_layer
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
-from flatnet.verification.probes import network_probes
+from flatnet.verification.probes import ROWS, network_probes
 from flatnet.verification.report import Report, Result
 
 Progress = Callable[[int, int], None]
 
-_FIRST_BATCHES = (1, 3, 7, 33)
+_FIRST_CUTS = (1, 4, 11, 44)
 _BLOCK_VALUES = 2**18
 
 
@@ -76,14 +75,9 @@ def _check(trial: Trial) -> None:
         )
 
 
-def _blocks(rows: int, widest: int) -> Iterator[Array]:
-    """Odd sizes throughout, which is where a backend's handling of the last rows goes wrong."""
-    start = 0
-    for size in chain(_FIRST_BATCHES, repeat(max(255, _BLOCK_VALUES // widest) | 1)):
-        if start >= rows:
-            return
-        yield np.arange(start, min(start + size, rows))
-        start += size
+def _blocks(rows: int, widest: int) -> list[Array]:
+    size = max(ROWS, _BLOCK_VALUES // widest) | 1
+    return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
 class _Session:
@@ -94,7 +88,6 @@ class _Session:
         self.in_share[share(len(rows), network.params.size)] = True
         self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
         self.same_class: int | None = None
-        self.layer_faults: dict[int, list[Tally]] = {id(party): [] for party in parties}
         self.is_probability = network.activations[-1] in ("sigmoid", "softmax") and not network.output_steps
 
     def run_block(self, numbers: Array) -> None:
@@ -126,17 +119,15 @@ class _Session:
             if (agreeing := same_class(self.expected[numbers], reference, self.is_probability)) is not None:
                 self.same_class = (self.same_class or 0) + agreeing
             return self.expected[numbers]
+        # Odd sizes, which is where a backend's handling of the last rows goes wrong.
+        batches = np.split(
+            self.rows[numbers], [cut for cut in _FIRST_CUTS if cut < len(numbers) and not party.tally.rows]
+        )
         try:
-            with np.errstate(all="ignore"):
-                got = party.forward(self.rows[numbers]) if party.forward else None
-            if got is not None and (got.shape != (len(numbers), reference.shape[1]) or got.dtype.kind not in "fiu"):
-                raise PluginError(
-                    f"gave {got.dtype} in shape {got.shape}, not numbers in {len(numbers), reference.shape[1]}"
-                )
+            return np.concatenate([party.run(batch, reference.shape[1]) for batch in batches])
         except Exception as error:
             party.withdraw("skipped" if party.kind == "original" else "errored", blame(error))
             return None
-        return got
 
     def takes_layer_probes(self, party: Party) -> bool:
         if party.counterpart:
@@ -147,29 +138,30 @@ class _Session:
         probe = LayerProbe(self.network, index)
         for party in filter(self.takes_layer_probes, self.parties):
             try:
-                if (tally := probe.run(party)).failed:
-                    self.layer_faults[id(party)].append(tally)
+                alone, hidden = probe.alone(party), probe.hidden(party)
+                party.failing_layers += [index + 1] * alone.failed
+                party.probe_faults += [tally.worst for tally in (alone, hidden) if tally.worst and tally.failed]
             except Exception as error:
                 party.withdraw("errored", f"on layer {index + 1} alone: {blame(error)}")
 
     def result(self, party: Party) -> Result:
-        tally, faults = party.tally, self.layer_faults[id(party)]
+        tally, failing = party.tally, party.failing_layers
         if party.out and not tally.failed:
             return Result(party.name, party.kind, party.out[0], reason=party.out[1])
-        failing = [fault.worst.layer_alone or 0 for fault in faults if fault.worst]
         worst, reason = tally.worst, ""
-        if not tally.failed and faults and party.fixed is None:
+        if not tally.failed and party.probe_faults and party.fixed is None:
             if self._may_compensate(party, failing):
                 reason = "other weights, same outputs"
             else:
-                worst = faults[0].worst
+                worst = party.probe_faults[0]
         if worst is None:
             return Result(party.name, party.kind, "skipped", reason=f"every row overflows {party.dtype}")
         agreeing = self.same_class if party.kind == "expected" else None
         if worst.error <= worst.allowed:
             return Result(party.name, party.kind, "passed", tally.rows, worst, None, agreeing, reason)
         try:
-            layer = worst.layer_alone or first_differing_layer(self.network, party, failing, np.array([worst.input]))
+            row = None if worst.layer_alone else np.array([worst.input])
+            layer = first_differing_layer(self.network, party, failing, row)
         except Exception:  # A party that cannot run parts of the network has failed all the same.
             layer = None
         return Result(party.name, party.kind, "failed", tally.rows, worst, layer, agreeing)

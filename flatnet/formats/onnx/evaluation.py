@@ -114,6 +114,13 @@ def _move(node: Node, operands: list[Any], is_flow: bool) -> list[Any]:
         parts = _call(plumbing.split, node, data, *rest, num_outputs=len(node.outputs))
     else:
         parts = [_call(plumbing.MOVES[node.operator], node, data, *rest)]
+    if is_flow and node.operator == "Slice":
+        endless = first.with_endless_batch()
+        kept = _call(plumbing.MOVES["Slice"], node, endless, *rest).shape
+        if any(
+            long != short and long != left for long, short, left in zip(endless.shape, data.shape, kept, strict=True)
+        ):
+            raise NotAChainError("keeps only some rows of a batch")
     if is_flow and node.operator == "Gather" and len(np.unique(parts[0])) < parts[0].size:
         raise NotAChainError("repeats features")
     return [first.moved(part) if is_flow else part for part in parts]

@@ -44,6 +44,12 @@ class Flow:
             raise NotAChainError("applies different constants to different rows")
         return self.moved(places), values
 
+    def with_endless_batch(self) -> Array:
+        """A stand-in that takes no memory, in which each axis that rows lie along is as long as any real batch."""
+        rows = self.places // self.chain.width
+        along = [np.diff(rows, axis=axis).any() for axis in range(rows.ndim)]
+        return np.broadcast_to(False, np.where(along, 2 ** (60 // max(2, sum(along))), rows.shape).tolist())
+
     def whole_rows(self, vectors: Array) -> tuple[Array, Array]:
         """Check that each vector along the last axis is all that is left of one row. Return rows and features."""
         rows, features = np.divmod(vectors, self.chain.width)

@@ -38,7 +38,9 @@ class Graph:
     def __init__(self, path: Path) -> None:
         self.folder = path.parent
         self.model = model = _load(path)
-        self.opset = max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=13)
+        self.opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+        if not self.opset:
+            raise ModelError("It is cut short, or does not say which opset it uses.")
         if self.opset < _FIRST_OPSET:
             raise ModelError(f"It uses opset {self.opset}, but flatnet reads opsets from {_FIRST_OPSET}.")
         self.initializers = {tensor.name: tensor for tensor in model.graph.initializer}

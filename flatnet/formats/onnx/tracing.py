@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto
 
 from flatnet.core import limits
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
 from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.network import Network
 from flatnet.core.wording import excerpt, listing
@@ -20,7 +20,7 @@ from flatnet.formats.onnx.plumbing import ReshapeError
 
 _DENSE = ("Gemm", "MatMul", "Conv")
 _TRIAL_ROWS = 3
-FLOATS = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
+_FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def declared_shape(port: ValueInfoProto) -> list[int | None]:
 
 def _trace_tensor(graph: Graph, nodes: list[Node], source: str, tensor: str) -> Trace:
     port = graph.inputs[source]
-    if (dtype := FLOATS.get(port.type.tensor_type.elem_type)) is None:
+    if (dtype := _FLOATS.get(port.type.tensor_type.elem_type)) is None:
         kind = TensorProto.DataType.Name(port.type.tensor_type.elem_type)
         raise Refusal(f"Its input {excerpt(source)} is {kind}, but flatnet computes in float32 or float64.")
     constants = [graph.constant(name) for node in nodes for name in node.inputs]
@@ -105,7 +105,7 @@ def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> It
     for row_axes in choices[1::-1] if len(axes) == 1 else choices:
         feature_axes = [axis for axis in axes if axis not in row_axes]
         unknown = [axis for axis in feature_axes if shape[axis] is None]
-        if unknown and len(feature_axes) > 1:
+        if unknown and (len(feature_axes) > 1 or (unknown == [0] and row_axes and shape[-1] is not None)):
             continue
         for width in widths if unknown else (1,):
             extents = [extent or (rows if axis in row_axes else width) for axis, extent in enumerate(shape)]
@@ -116,14 +116,15 @@ def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> It
 
 
 def _finish(graph: Graph, source: str, tensor: str, start: Flow, end: Flow, progress: int) -> Trace:
-    flat = end.places.ravel()
-    positions = np.argsort(flat // end.chain.width, kind="stable")
+    flat, rows = end.places.ravel(), end.places // end.chain.width
+    positions = np.argsort(rows, axis=None, kind="stable")
     try:
         if not flat.size or flat.size % end.rows or not end.chain.layers:
             raise NotAChainError("leaves out rows, or has no dense layer behind it")
         positions = positions.reshape(end.rows, -1)
-        if (np.diff(positions[:, 0]) < 0).any():
-            raise NotAChainError("reorders the rows of a batch")
+        by_column = rows.shape[-1:] == (end.rows,) and (rows == np.arange(end.rows)).all()
+        if not by_column and (np.diff(rows.ravel()) < 0).any():
+            raise NotAChainError("reorders or mixes the rows of a batch")
         chain = end.chain.select(end.whole_rows(flat[positions])[1])
     except NotAChainError as error:
         title = graph.producers[tensor].title
