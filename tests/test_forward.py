@@ -1,0 +1,174 @@
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import flatnet
+from tests.helpers import BACKENDS, DTYPES, FIXTURES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, forward, make, rows_for
+
+every_backend = pytest.mark.parametrize("backend", BACKENDS)
+
+
+@every_backend
+def test_xor(backend):
+    assert flatnet.network_forward(TRUTH_TABLE, *XOR, backend=backend) == [[0], [1], [1], [0]]
+    assert flatnet.get_backend(backend).network_forward(TRUTH_TABLE, *XOR) == [[0], [1], [1], [0]]
+
+
+@every_backend
+def test_two_sigmoid_layers(backend):
+    network = flatnet.load(FIXTURES / "sigmoid.json")
+    hidden = flatnet.prepare(flatnet.Network.from_layers(network.layers[:1]), backend)([[2, 3]])
+    assert hidden[0] == pytest.approx([0.2689414213699951, 0.8175744761936437], abs=1e-15)
+    assert flatnet.prepare(network, backend)([[2, 3]])[0, 0] == pytest.approx(0.4878441320948962, abs=1e-15)
+    options = {"activation": "sigmoid", "output_activation": "sigmoid", "backend": backend}
+    assert flatnet.network_forward([[2, 3]], network.sizes, network.params, **options) == [[0.4878]]
+
+
+@every_backend
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("activation", SPELLINGS)
+def test_every_activation_and_step(backend, dtype, activation):
+    network = make([4, 7, 3], activation, activation, dtype, steps=True)
+    rows = rows_for(network)
+    rows[2, 1] = np.nan
+    got = flatnet.prepare(network, backend)(rows)
+    assert got.dtype == dtype
+    np.testing.assert_allclose(got, forward(network, rows), atol=2e-5 if dtype == "float32" else 1e-13, rtol=0)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.integers(1, 9), min_size=2, max_size=5),
+    st.integers(0, 9999),
+    st.sampled_from(["relu", "leaky_relu:0.5"]),
+)
+def test_rounded_rows_are_identical_on_all_backends(sizes, seed, activation):
+    params, rows = make(sizes, seed=seed).params.round(1 + seed % 2), rows_for(make(sizes), 60, seed).round(2)
+    pure, *others = (
+        flatnet.network_forward(rows, sizes, params, activation=activation, backend=each) for each in BACKENDS
+    )
+    assert [repr(each) for each in others] == [repr(pure)] * 2
+
+
+def test_ties_are_what_makes_that_hard():
+    network = flatnet.Network([6, 8, 4], make([6, 8, 4]).params.round(2))
+    rows = rows_for(network, 500).round(1)
+    naive = [[round(value, 4) for value in row] for row in flatnet.prepare(network, "numpy")(rows).tolist()]
+    settled = {each: flatnet.network_forward(rows, network.sizes, network.params, backend=each) for each in BACKENDS}
+    assert naive != settled["pure"] == settled["numpy"] == settled["onnx"]
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 4, 7])
+def test_rounding_is_pythons(decimals):
+    ties = (np.arange(-3000, 3000) + 0.5) / 10**decimals
+    values = [*ties.tolist(), -1e-9, -0.0, 1e305, 2.0**52 + 1, 5e-324]
+    got = flatnet.network_forward([[value] for value in values], [1, 1], [1, 0], backend="numpy", decimals=decimals)
+    assert repr(got) == repr([[round(value, decimals) + 0.0] for value in values])
+
+
+def test_rounding_happens_only_at_the_end():
+    assert flatnet.network_forward([[1]], [1, 1, 1], [1e-5, 0, 1e5, 0]) == [[1.0]]
+    assert flatnet.network_forward([[1]], [1, 1], [1e-5, 0], decimals=None) == [[1e-5]]
+
+
+@every_backend
+def test_batches_of_any_kind(backend):
+    run, table = flatnet.prepare(flatnet.Network(*XOR), backend), np.array(TRUTH_TABLE, float)
+    unaligned = np.frombuffer(b"\0" + table.tobytes(), offset=1).reshape(4, 2)
+    batches = [tuple(map(tuple, TRUTH_TABLE)), [list(map(Decimal, row)) for row in TRUTH_TABLE], unaligned]
+    batches += [table.astype(each) for each in (">f8", "f4", "u1", bool)]
+    for batch in [*batches, np.asfortranarray(table), table.repeat(2, axis=1)[:, ::2], table[::-1]]:
+        assert run(batch).tolist() == [[0], [1], [1], [0]]
+    assert run([]).shape == (0, 1)
+    assert flatnet.network_forward([], *XOR, backend=backend) == []
+
+
+def test_many_blocks():
+    network = make([3, 70, 2], "tanh")
+    rows = rows_for(network, 5001)
+    np.testing.assert_allclose(flatnet.prepare(network, "numpy")(rows), forward(network, rows), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        ([[0, 0], [1]], "1 value in row 2, but 2"),
+        ([[0, 0, 0]], "3 values in each row, but 2"),
+        (np.zeros((2, 3)), "3 values in each row"),
+        ([0, 1], r"single row as \[row\]"),
+        ([[0, "1"]], "'1' in row 1, column 2"),
+        ([[0, None]], "None in row 1, column 2"),
+        (np.ma.array([[0, 1]], mask=[[0, 1]]), "masked"),
+        (np.array([[0, 1j]]), "number was expected"),
+        (None, "None"),
+        ([[1e300, 0]], "too large for float32"),
+    ],
+)
+def test_bad_batches(batch, message):
+    with pytest.raises(flatnet.DataError, match=message):
+        flatnet.prepare(flatnet.Network(*XOR).astype("float32"))(batch)
+
+
+@pytest.mark.parametrize("options", [{"backend": "cuda"}, {"decimals": -1}, {"decimals": 2.5}])
+def test_bad_options(options):
+    with pytest.raises(flatnet.UsageError):
+        flatnet.network_forward(TRUTH_TABLE, *XOR, **options)
+
+
+@every_backend
+def test_threads_and_pickles(backend):
+    network = make([5, 20, 3], "elu", steps=True)
+    run, batches = flatnet.prepare(network, backend), [rows_for(network, 1 + 7 * seed, seed) for seed in range(24)]
+    with ThreadPoolExecutor(6) as pool:
+        for batch, got in zip(batches, pool.map(run, batches), strict=True):
+            np.testing.assert_allclose(got, forward(network, batch), atol=1e-12)
+    assert np.array_equal(pickle.loads(pickle.dumps(run))(batches[1]), run(batches[1]))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@every_backend
+def test_after_fork_and_spawn(backend):
+    network = make([64, 64, 3])
+    run, rows = flatnet.prepare(network, backend), rows_for(network, 300)
+    wanted = run(rows)
+    child = multiprocessing.get_context("fork").Process(target=lambda: np.testing.assert_allclose(run(rows), wanted))
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        np.testing.assert_allclose(pool.apply(run, [rows]), wanted)
+
+
+@every_backend
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_populations(backend, layout):
+    members = [make([3, 5, 2], "tanh", "softmax", seed=seed) for seed in range(4)]
+    run = flatnet.prepare_population(
+        [3, 5, 2], "float64", backend, layout=layout, activation="tanh", output_activation="softmax"
+    )
+    params, own = [each.to_flat(layout) for each in members], [rows_for(members[0], 5, seed) for seed in range(4)]
+    np.testing.assert_allclose(run(own[0], params), [forward(each, own[0]) for each in members], atol=1e-13)
+    run = pickle.loads(pickle.dumps(run))
+    np.testing.assert_allclose(run(own, params), list(map(forward, members, own)), atol=1e-13)
+    assert (run(own[0], []).shape, run([], params).shape) == ((0, 5, 2), (4, 0, 2))
+
+
+@every_backend
+@pytest.mark.parametrize(
+    ("batch", "params", "message"),
+    [
+        (TRUTH_TABLE, XOR[1], "one row of 9"),
+        (TRUTH_TABLE, [[0] * 10], "one row of 9"),
+        ([TRUTH_TABLE] * 3, [XOR[1]] * 2, r"\(2, rows, 2\)"),
+        (TRUTH_TABLE, [XOR[1], [0, -np.inf] + [0] * 7], "-inf in row 2, column 2"),
+    ],
+)
+def test_bad_populations(backend, batch, params, message):
+    with pytest.raises(flatnet.FlatnetError, match=message):
+        flatnet.prepare_population(XOR[0], backend=backend)(batch, params)

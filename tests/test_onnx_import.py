@@ -1,0 +1,311 @@
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, numpy_helper
+from skl2onnx import to_onnx
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import flatnet
+from tests.graphs import Graph, assert_imports_right, runtime
+from tests.helpers import cli, forward, write
+
+
+def norm(g, x, width=4, **attributes):
+    return g.BatchNormalization(x, g.w(width), g.w(width), g.w(width), abs(g.w(width)) + 0.1, **attributes)
+
+
+def computed_flatten(g, x):
+    return g.Reshape(x, g.Concat(g.Unsqueeze(g.Gather(g.Shape(x), 0), [0]), [-1], axis=0))
+
+
+def constant(g, array):
+    return g.Constant(value=numpy_helper.from_array(array))
+
+
+def column(g, x):
+    return g.Transpose(x, perm=[1, 0])
+
+
+# name: (the graph's options, how to build it)
+PATTERNS = {
+    "Gemm": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w(1, 4), alpha=0.5, beta=-2.0)),
+    "Gemm without bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), transB=1)),
+    "Gemm with a scalar bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w())),
+    "Gemm transA": ({}, lambda g: g.Gemm(column(g, g.x), g.w(4, 4), g.w(4), transA=1)),
+    "Gemm with weights first": (
+        {},
+        lambda g: column(g, g.Gemm(g.w(4, 4), g.x, g.w(4, 1), transA=1, transB=1, alpha=2.0)),
+    ),
+    "MatMul": ({}, lambda g: g.Add(g.w(4), g.MatMul(g.Relu(g.MatMul(g.x, g.w(4, 4))), g.w(4, 4)))),
+    "MatMul on the left, rank 1": ({"shape": [4]}, lambda g: g.Add(g.MatMul(g.w(4, 4), g.x), g.w(4))),
+    "MatMul on a column": ({"shape": [4, 1]}, lambda g: g.Add(g.MatMul(g.w(4, 4), g.x), g.w(4, 1))),
+    "MatMul with a vector": ({}, lambda g: g.MatMul(g.Tanh(g.dense(g.x)), g.w(4))),
+    "MatMul on sequences": ({"shape": ["N", "T", 4]}, lambda g: g.Softmax(g.MatMul(g.x, g.w(4, 4)))),
+    "Conv": (
+        {"shape": ["N", 2, 2, 3]},
+        lambda g: g.Conv(g.Relu(g.Conv(g.x, g.w(4, 2, 2, 3), g.w(4))), g.w(4, 4, 1, 1)),
+    ),
+    "dense layers in a row": ({}, lambda g: g.Relu(g.dense(g.dense(g.x)))),
+    "slopes": ({}, lambda g: g.Elu(g.dense(g.LeakyRelu(g.dense(g.LeakyRelu(g.dense(g.x), alpha=0.3)))), alpha=0.6)),
+    "two activations": ({}, lambda g: g.Softmax(g.Relu(g.dense(g.Tanh(g.x))))),
+    "SiLU": ({}, lambda g: g.Mul(g.Sigmoid(z := g.dense(g.x)), z)),
+    "old Softmax flattens": ({"opset": 11}, lambda g: g.Softmax(g.Reshape(g.dense(g.x), [-1, 2, 2]))),
+    "Softmax along a middle axis": ({}, lambda g: g.LogSoftmax(g.Reshape(g.dense(g.x), [0, 4, 1]), axis=1)),
+    "steps at both ends": ({}, lambda g: g.Sub(g.w(4), g.Mul(g.w(), g.dense(g.Div(g.Sub(g.x, g.w(1, 4)), g.w(4)))))),
+    "steps in between": (
+        {},
+        lambda g: g.dense(g.Add(g.Mul(g.Relu(g.Div(g.Sub(g.dense(g.x), g.w(4)), 3.0)), g.w(4)), 1.0)),
+    ),
+    "Scaler": ({}, lambda g: g.dense(g.Scaler(g.x, offset=[1.0, 2, 3, 4], scale=[0.5, 1, 2, 3], domain="ai.onnx.ml"))),
+    "BatchNormalization": (
+        {"opset": 9},
+        lambda g: norm(g, g.dense(norm(g, g.Relu(norm(g, g.dense(norm(g, g.x)), epsilon=0.1))))),
+    ),
+    "BatchNormalization by channel": ({"shape": ["N", 2, 2]}, lambda g: g.dense(g.Flatten(norm(g, g.x, 2)))),
+    "Clip by attributes": ({"opset": 9}, lambda g: g.Clip(g.dense(g.Clip(g.x, min=-0.3)), min=-0.5, max=0.5)),
+    "Clip by inputs": ({}, lambda g: g.Clip(g.Tanh(g.dense(g.Clip(g.x, -0.3, 0.4))), "", 0.2)),
+    "Clip as ReLU": ({}, lambda g: g.dense(g.Clip(g.dense(g.x), 0.0))),
+    "computed Reshape": ({"shape": ["N", 2, 2]}, lambda g: g.dense(computed_flatten(g, g.x))),
+    "Reshape for one row": ({"shape": [1, 2, 2]}, lambda g: g.dense(g.Reshape(g.x, [1, 4]))),
+    "Squeeze by attribute": (
+        {"shape": ["N", 1, 4], "opset": 11},
+        lambda g: g.Unsqueeze(g.dense(g.Squeeze(g.x, axes=[1])), axes=[-1]),
+    ),
+    "plumbing": ({}, lambda g: g.Identity(g.Dropout(g.dense(g.Concat(g.Flatten(g.x), axis=1)), 0.5, np.array(False)))),
+    "Cast": ({"dtype": "float64"}, lambda g: g.MatMul(g.Cast(g.x, to=TensorProto.FLOAT), g.w(4, 4).astype("float32"))),
+    "folded constants": (
+        {},
+        lambda g: g.MatMul(g.Div(g.x, g.Sqrt(g.Add(abs(g.w(4)), 1.0))), g.Transpose(constant(g, g.w(4, 4)))),
+    ),
+    "float16 weights": ({}, lambda g: g.MatMul(g.x, g.Cast(g.w(4, 4).astype("float16"), to=TensorProto.FLOAT))),
+    "fixed batch": ({"shape": [4, 4]}, lambda g: g.Softmax(g.dense(g.x))),
+    "dynamic width": ({"shape": ["N", "F"]}, lambda g: g.dense(g.x, 4, 3)),
+    "unused input": ({}, lambda g: g.input("state", ["N", 1]) and g.dense(g.x)),
+    "Transpose of features": (
+        {"shape": ["N", 2, 2]},
+        lambda g: g.dense(g.Flatten(g.Mul(g.Transpose(g.x, perm=[0, 2, 1]), g.w(2, 2)))),
+    ),
+    "Transpose of outputs": (
+        {},
+        lambda g: g.Transpose(g.Reshape(g.Add(g.Softmax(g.dense(g.x)), g.w(4)), [-1, 2, 2]), perm=[0, 2, 1]),
+    ),
+    "Split": ({}, lambda g: g.Tanh(g.Split(g.dense(g.x), [1, 3], axis=-1, outputs=2)[1])),
+    "uneven Split": ({"opset": 18}, lambda g: g.Split(g.dense(g.x, 4, 5), axis=1, num_outputs=2, outputs=2)[0]),
+    "Slice": ({}, lambda g: g.Softmax(g.Slice(g.dense(g.x), [-1], [-99], [1], [-2]))),
+    "old Slice": ({"opset": 9}, lambda g: g.Slice(g.dense(g.x), starts=[1], ends=[3], axes=[1])),
+    "Slice of the input": ({}, lambda g: g.dense(g.Sub(g.Slice(g.x, [1], [3], [1]), g.w(2)), 2)),
+    "Slice after Softmax": ({}, lambda g: g.Slice(g.Softmax(g.dense(g.x)), [1], [2], [1])),
+}
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_each_pattern_against_the_runtime(pattern):
+    options, build = PATTERNS[pattern]
+    graph = Graph(**options)
+    assert_imports_right(graph, path := graph.save(build(graph)))
+    assert "original file  passed" in cli("verify", path, "--backend", "numpy").stdout
+
+
+@pytest.mark.parametrize("shape", [[4, "N"], [4, 4]])
+def test_a_batch_along_the_last_axis(shape):
+    graph = Graph(shape)
+    path, data = graph.save(graph.Softmax(graph.MatMul(graph.w(3, 4), graph.x), axis=0)), graph.w(4, 4)
+    np.testing.assert_allclose(
+        forward(flatnet.load(path), data.T), runtime(path).run(None, {"x": data})[0].T, atol=1e-6
+    )
+    cli("verify", path, "--backend", "pure")
+
+
+def test_a_dynamic_batch_that_is_reshaped_to_one_row():
+    graph = Graph()
+    cli("verify", graph.save(graph.dense(graph.Reshape(graph.x, [1, 4]))), "--backend", "pure")
+
+
+def test_steps_at_the_ends_stay_steps():
+    graph = Graph()
+    network = flatnet.load(graph.save(graph.Mul(graph.dense(graph.Sub(graph.x, 1e6)), 2.0)))
+    assert (network.input_steps, network.output_steps) == ((flatnet.Shift([-1e6] * 4),), (flatnet.Scale([2] * 4),))
+
+
+def test_opset_6_is_read_though_the_runtime_cannot_load_it():
+    graph = Graph(opset=6)
+    weights, biases, rows = graph.w(4, 4), graph.w(4), graph.w(3, 4)
+    model = graph.model(
+        graph.Dropout(graph.Add(graph.MatMul(graph.x, weights), biases, broadcast=1, axis=1), is_test=1)
+    )
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(each.name, each.data_type, each.dims) for each in graph.constants
+    )
+    path = write("old.onnx", model.SerializeToString())
+    np.testing.assert_allclose(forward(flatnet.load(path), rows), rows @ weights + biases, atol=1e-6)
+    assert json.loads(cli("verify", path, "--json").stdout)["results"][-1]["status"] == "skipped"
+    assert "Skipped original file" in cli("convert", path, "net.json").stderr
+
+
+@pytest.mark.parametrize(
+    ("classes", "zipmap", "outputs"),
+    [(2, True, 0), (3, True, 0), (2, False, 0), (4, False, 0), (0, None, 1), (0, None, 3)],
+)
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler])
+def test_scikit_learn_exports(classes, zipmap, outputs, scaler):
+    random = np.random.default_rng(0)
+    rows = random.normal(3, 2, (40, 4)).astype("float32")
+    targets = (
+        np.array(list("wxyz"))[np.arange(40) % classes] if classes else random.normal(size=(40, outputs)).squeeze()
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model = make_pipeline(
+            scaler(),
+            (MLPClassifier if classes else MLPRegressor)(hidden_layer_sizes=(4, 4), max_iter=20, random_state=0),
+        )
+        exported = to_onnx(model.fit(rows, targets), rows[:1], options={"zipmap": zipmap} if classes else None)
+    path = write("model.onnx", exported.SerializeToString())
+    wanted = model.predict_proba(rows) if classes else model.predict(rows).reshape(40, -1)
+    np.testing.assert_allclose(forward(flatnet.load(path), rows), wanted, atol=1e-5)
+    cli("verify", path, "--backend", "pure")
+
+
+def test_several_outputs():
+    graph = Graph()
+    trunk = graph.Relu(graph.dense(graph.x))
+    policy, value = graph.dense(trunk), graph.dense(trunk, 4, 1)
+    label, other = graph.ArgMax(policy, axis=1), graph.Erf(value)
+    assert_imports_right(graph, graph.save(label, other, graph.Softmax(policy), graph.Identity(graph.x)), 2)
+    path = graph.save(policy, value)
+    assert f"{policy}, {value}. Choose one with --graph-output" in cli("convert", path, "net.json", status=2).stderr
+    assert_imports_right(graph, path, 1, graph_output=value)
+    cli("convert", path, "value.json", "--graph-output", value)
+    cli("verify", "value.json", path, "--graph-output", value)
+
+
+REFUSALS = {
+    "Conv node 'n0' is a real convolution": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 2, 2))),
+    "Conv node 'n0' is a real": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3, 3), pads=[1] * 4)),
+    "Add node 'n1' joins two paths": ({}, lambda g: g.Add(g.dense(g.x), g.x)),
+    "Add node 'n1' joins": ({}, lambda g: g.Add(g.dense(g.x), g.input("y", ["N", 4]))),
+    "Mul node 'n3' joins": ({}, lambda g: g.Mul(g.dense(g.x), g.Sigmoid(g.dense(g.x)))),
+    "LayerNormalization node 'n1'": ({"opset": 17}, lambda g: g.LayerNormalization(g.dense(g.x), g.w(4))),
+    "RandomNormal node 'n1'": ({}, lambda g: g.Add(g.dense(g.x), g.RandomNormal(shape=[4]))),
+    "custom.Relu node 'n1'": ({}, lambda g: g.Relu(g.dense(g.x), domain="custom")),
+    "Relu node 'n1' has the attribute cap": ({}, lambda g: g.Relu(g.dense(g.x), cap=6.0)),
+    "Softmax node 'n1' mixes the rows": ({}, lambda g: g.Softmax(g.dense(g.x), axis=0)),
+    "Softmax node 'n1' mixes": ({"opset": 11}, lambda g: g.Softmax(g.dense(g.x), axis=0)),
+    "Softmax node 'n2' acts on parts": ({}, lambda g: g.Softmax(g.Reshape(g.dense(g.x), [-1, 2, 2]))),
+    "Cast node 'n1' casts to INT64": ({}, lambda g: g.Cast(g.dense(g.x), to=TensorProto.INT64)),
+    "Cast node 'n1' casts to FLOAT16": ({}, lambda g: g.Cast(g.dense(g.x), to=TensorProto.FLOAT16)),
+    "Dropout node 'n1' is in training": ({}, lambda g: g.Dropout(g.dense(g.x), 0.5, np.array(True))),
+    "BatchNormalization node 'n1' is in training": ({"opset": 15}, lambda g: norm(g, g.dense(g.x), training_mode=1)),
+    "Div node 'n1' divides by": ({}, lambda g: g.Div(1.0, g.dense(g.x))),
+    "Div node 'n1' cannot be applied": ({}, lambda g: g.Div(g.dense(g.x), 0.0)),
+    "Div node 'n4' computes with the shape": (
+        {},
+        lambda g: g.Div(g.dense(g.x), g.Cast(g.Gather(g.Shape(g.x), 0), to=1)),
+    ),
+    "Gemm node 'n2' follows a Clip": ({}, lambda g: g.dense(g.Clip(g.dense(g.x), 0.0, 6.0))),
+    "Add node 'n1' applies different constants": ({"shape": [2, 4]}, lambda g: g.Add(g.dense(g.x), g.w(2, 4))),
+    "Concat node 'n1' mixes": ({"shape": [1, 4]}, lambda g: g.Concat(g.dense(g.x), g.w(1, 4), axis=1)),
+    "Slice node 'n1'": ({}, lambda g: g.Slice(g.dense(g.x), [0], [1], [0])),
+    "Slice node 'n1' ": ({}, lambda g: g.Slice(g.dense(g.x), [0], [64], [0])),
+    "no dense layer": ({}, lambda g: g.Relu(g.x)),
+    "is FLOAT16": ({"dtype": "float16"}, lambda g: g.dense(g.x)),
+    "cycle": ({}, lambda g: g.Relu(g.dense("relu1_0"))),
+    "nothing defines": ({}, lambda g: g.dense("missing")),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals_name_the_operator_and_node(message):
+    options, build = REFUSALS[message]
+    graph = Graph(**options)
+    assert message in cli("convert", graph.save(build(graph)), "net.json", status=2).stderr
+    assert not Path("net.json").exists()
+
+
+def test_damaged_files():
+    graph = Graph()
+    whole = graph.model(graph.dense(graph.x)).SerializeToString()
+    assert "is empty" in cli("inspect", write("a.onnx", b""), status=2).stderr
+    for length in range(1, len(whole)):
+        try:
+            network = flatnet.load(write("a.onnx", whole[:length]))
+        except flatnet.ModelError:
+            continue
+        assert network == flatnet.load(write("a.onnx", whole))
+        assert length > len(whole) - 20
+
+
+def test_external_data():
+    graph = Graph()
+    Path("folder").mkdir()
+    onnx.save(
+        graph.model(graph.dense(graph.x)),
+        path := "folder/m.onnx",
+        save_as_external_data=True,
+        location="w",
+        size_threshold=0,
+    )
+    assert_imports_right(graph, path)
+    cli("verify", path, "--backend", "pure")
+    Path("folder/w").rename("w")
+    assert "'w' is missing" in cli("inspect", path, status=2).stderr
+    Path("folder/w").symlink_to("../w")
+    assert "outside the model's folder" in cli("inspect", path, status=2).stderr
+    model = onnx.load(path, load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = "../w"
+    assert "outside the model's folder" in cli("inspect", write(path, model.SerializeToString()), status=2).stderr
+
+
+# Each takes a [rows, 4] tensor, and the one before it, to another.
+CHAIN_MOVES = [
+    lambda g, x, _: g.dense(x),
+    lambda g, x, _: g.MatMul(x, g.w(4, 4)),
+    lambda g, x, _: column(g, g.Add(g.MatMul(g.w(4, 4), column(g, x)), g.w(4, 1))),
+    lambda g, x, _: g.Flatten(g.Conv(g.Reshape(x, [-1, 2, 2]), g.w(4, 2, 2))),
+    *(
+        lambda g, x, _, name=name: getattr(g, name)(x)
+        for name in ("Relu", "Tanh", "Sigmoid", "Elu", "LeakyRelu", "Softmax")
+    ),
+    lambda g, x, _: g.Mul(x, g.Sigmoid(x)),
+    lambda g, x, _: g.Sub(g.w(4), x),
+    lambda g, x, _: g.Mul(x, g.w(1, 4)),
+    lambda g, x, _: norm(g, x),
+    lambda g, x, _: computed_flatten(g, g.Transpose(g.Reshape(x, [0, 2, 2]), perm=[0, 2, 1])),
+    lambda g, x, _: g.Gather(x, g.random.permutation(4), axis=1),
+    lambda g, x, _: g.dense(g.Split(x, axis=1, outputs=2)[1], 2),
+]
+RISKY_MOVES = [
+    lambda g, x, before: g.Add(x, before),
+    lambda g, x, before: g.Mul(x, g.Sigmoid(before)),
+    lambda g, x, _: g.Clip(x, -0.5, 0.5),
+    lambda g, x, _: g.Softmax(x, axis=0),
+    lambda g, x, _: g.Reshape(column(g, x), [-1, 4]),
+    lambda g, x, _: g.Reshape(g.Softmax(g.Reshape(x, [-1, 2])), [-1, 4]),
+    lambda g, x, _: g.Reshape(g.MatMul(g.Reshape(x, [-1, 2, 2]), g.w(2, 2)), [-1, 4]),
+    lambda g, x, _: g.Gather(x, [0, 0, 1, 2], axis=1),
+    lambda g, x, _: g.Slice(x, [-1], [-999], [0], [-1]),
+    lambda g, x, _: g.Abs(x),
+]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from(CHAIN_MOVES * 2 + RISKY_MOVES), max_size=7), st.integers(0, 7), st.sampled_from(["N", 1])
+)
+def test_random_graphs_are_imported_right_or_refused(moves, place, rows):
+    graph = Graph([rows, 4])
+    before = x = graph.x
+    for move in [*moves[:place], CHAIN_MOVES[0], *moves[place:]]:
+        before, x = x, move(graph, x, before)
+    try:
+        assert_imports_right(graph, graph.save(x))
+    except flatnet.UnsupportedError as refusal:
+        assert " node 'n" in str(refusal)  # noqa: PT017
+        assert set(moves) & set(RISKY_MOVES)
