@@ -1,0 +1,171 @@
+"""The product of a block of rows with one layer's packed weights.
+
+No kernel has a path for remainders. Where a tile would reach past the last row or the last vector, it takes that
+row or vector again, and stores the same result twice.
+"""
+
+import math
+
+from llvmlite import ir
+
+from flatnet_jit.code import BIT, INT, Code, Pointer, Record, Value, Variable
+from flatnet_jit.machine import Machine
+from flatnet_jit.packing import PANEL, column
+
+GROUP = 8
+"""Vectors that one row works on at once: enough independent sums to hide the latency of a multiply-add."""
+WORD = 64
+"""Inputs that one mask covers."""
+_SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
+_WORDS_IN_CACHE = 1
+
+
+class Product(Record):
+    FIELDS = (
+        *("source", "source_stride", "target", "target_stride", "rows"),
+        *("weights", "inputs", "vectors", "relu"),
+        "masks",  # For each word of inputs and each row, which are not zero; or null, to use them all.
+        *("next", "share"),  # The next vector that no thread has taken, and how many each takes.
+    )
+
+
+def multiply(code: Code, m: Machine, address: Value, *, sparse: bool) -> None:
+    """Compute shares of a product's vectors until none is left."""
+    product, rows = Product(code, address), m.cpu.tile_rows
+
+    def compute(first: Value, stop: Value) -> None:
+        is_dense = product.masks.equals(0)
+        if sparse:
+            with code.when(product.masks.differs(0)):
+                code.call(m.routine(skipping), product, first, stop)
+        by_row = product.rows.equals(1) | ((product.rows <= rows // 2) & (stop - first >= GROUP))
+        with code.when(is_dense & by_row):
+            code.call(m.routine(tiles, height=1, width=GROUP), product, first, stop)
+        with code.when(is_dense & by_row.equals(0)):
+            whole = stop - stop % PANEL
+            with code.when(first < whole):
+                code.call(m.routine(tiles, height=rows, width=PANEL), product, first, whole)
+            with code.when(whole < stop):
+                code.call(m.routine(tiles, height=8, width=1), product, whole, stop)
+
+    first = Variable(code.integer(0))
+    is_shared = product.share < product.vectors
+
+    def take() -> None:
+        with code.when(is_shared):
+            first.value = product.at("next").atomically("add", product.share)
+
+    take()
+    with code.as_long_as(lambda: first.value < product.vectors):
+        compute(first.value, (first.value + product.share).at_most(product.vectors))
+        first.value = product.vectors
+        take()
+
+
+def _floor(m: Machine, has_relu: Value) -> Value:
+    return has_relu.choose(has_relu.code.constant(m.real, 0), -math.inf).spread(m.lanes)
+
+
+def _columns(m: Machine, product: Product, group: Value, stop: Value, width: int) -> tuple[list[Pointer], list[Value]]:
+    """For each vector of a group, where its weights are and where it lies in a row of the target."""
+    weights, inputs = m.reals(group.code, product.weights), product.inputs
+    if width <= PANEL:
+        start = column(m, weights, group, inputs)
+        return [start + place * m.lanes for place in range(width)], [
+            (group + place) * m.lanes for place in range(width)
+        ]
+    vectors = [(group + place).at_most(stop - 1) for place in range(width)]
+    return [column(m, weights, vector, inputs) for vector in vectors], [vector * m.lanes for vector in vectors]
+
+
+def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, height: int, width: int) -> None:
+    """Keep ``height`` rows by ``width`` vectors of sums in registers while the inputs go by."""
+    product = Product(code, address)
+    rows, inputs, source_stride, target_stride = (
+        product.rows,
+        product.inputs,
+        product.source_stride,
+        product.target_stride,
+    )
+    source, target, floor = (
+        m.reals(code, product.source),
+        m.reals(code, product.target),
+        _floor(m, product.relu.differs(0)),
+    )
+    offsets = [(rows - 1).at_most(row) if row else code.integer(0) for row in range(height)]
+    reads, writes = ([offset * stride for offset in offsets] for stride in (source_stride, target_stride))
+    with code.count(first, stop, width) as group:
+        columns, places = _columns(m, product, group, stop, width)
+        with code.count(0, rows, height) as nominal:
+            top = nominal.at_most((rows - height).at_least(0))
+            given, results = source + top * source_stride, target + top * target_stride
+            lines, biases = [given + offset for offset in reads], [each.vector(0, m.lanes) for each in columns]
+            sums = [[Variable(bias) for bias in biases] for _ in lines]
+            with code.count(0, inputs) as k:
+                offset = (k + 1) * (PANEL * m.lanes)
+                weights = [each.vector(offset, m.lanes) for each in columns]
+                for line, totals in zip(lines, sums, strict=True):
+                    x = line[k].spread(m.lanes)
+                    for weight, total in zip(weights, totals, strict=True):
+                        total.value = x.times_plus(weight, total.value)
+            for offset, totals in zip(writes, sums, strict=True):
+                for place, total in zip(places, totals, strict=True):
+                    results[offset + place] = total.value.at_least(floor)
+
+
+def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value) -> None:
+    """Visit only the inputs that are not zero. All rows use a few inputs' weights while those are in the L1 cache."""
+    product = Product(code, address)
+    rows, source_stride, target_stride = product.rows, product.source_stride, product.target_stride
+    source, target, masks = (
+        m.reals(code, product.source),
+        m.reals(code, product.target),
+        code.pointer(product.masks, INT),
+    )
+    words, line = (product.inputs + (WORD - 1)) // WORD, PANEL * m.lanes
+    span = rows.equals(1).choose(words, _WORDS_IN_CACHE)
+    with code.count(first, stop, GROUP) as group:
+        columns, places = _columns(m, product, group, stop, GROUP)
+        with code.count(0, rows) as row:
+            for weights, place in zip(columns, places, strict=True):
+                target[row * target_stride + place] = weights.vector(0, m.lanes)
+        with code.count(0, words, span) as first_word:
+            last_word = (first_word + span).at_most(words)
+            floor = _floor(m, last_word.equals(words) & product.relu.differs(0))
+            with code.count(0, rows) as row:
+                results, given = target + row * target_stride, source + row * source_stride
+                sums = [Variable(results.vector(place, m.lanes)) for place in places]
+                with code.count(first_word, last_word) as word:
+                    left = Variable(masks[word * rows + row])
+                    with code.as_long_as(lambda: left.value.differs(0)):
+                        k = word * WORD + code.intrinsic("cttz", left.value, code.constant(BIT, 1))
+                        left.value &= left.value - 1
+                        x, offset = given[k].spread(m.lanes), (k + 1) * line
+                        for weights, total in zip(columns, sums, strict=True):
+                            total.value = x.times_plus(weights.vector(offset, m.lanes), total.value)
+                for place, total in zip(places, sums, strict=True):
+                    results[place] = total.value.at_least(floor)
+
+
+def find_zeros(code: Code, m: Machine, address: Value, space: Value) -> None:
+    """Give a product masks, written to ``space``, if enough of its inputs are zero. Stop early if they are not."""
+    product, masks = Product(code, address), code.pointer(space, INT)
+    rows, inputs = product.rows, product.inputs
+    row, used = Variable(code.integer(0)), Variable(code.integer(0))
+
+    def pays() -> Value:
+        return used.value * 100 <= row.value * inputs * _SPARSE_PERCENT
+
+    with code.as_long_as(lambda: (row.value < rows) & (pays() | (row.value < 4))):
+        given = m.reals(code, product.source) + row.value * product.source_stride
+        with code.count(0, inputs, WORD) as nominal:
+            start = nominal.at_most(
+                inputs - WORD
+            )  # The last word overlaps the one before, so as not to read past the row.
+            bits = given.vector(start, WORD).differs(0).convert("bitcast", ir.IntType(WORD))
+            mask = bits >> (nominal - start)
+            masks[nominal // WORD * rows + row.value] = mask
+            used.value += code.intrinsic("ctpop", mask)
+        row.value += 1
+    with code.when(pays()):
+        product.set(masks=space)

@@ -1,0 +1,85 @@
+"""Rearrange a layer's parameters for the dense kernels.
+
+Neurons lie along the lanes of vectors. Two vectors make a *panel*, which holds a line of biases and then a line of
+weights for each input, so a kernel reads it straight through. Lanes past the last neuron repeat that neuron.
+"""
+
+from llvmlite import ir
+
+from flatnet_jit.code import INT, Code, Operand, Pointer, Record, Value, Variable
+from flatnet_jit.machine import Machine
+
+PANEL = 2
+
+
+def packed_size(m: Machine, inputs: int, outputs: int) -> int:
+    line = PANEL * m.lanes
+    return -(-outputs // line) * line * (inputs + 1)
+
+
+def column(m: Machine, packed: Pointer, vector: Value, inputs: Value) -> Pointer:
+    """Where a vector of neurons has its biases. Its weights for input ``k`` are ``k + 1`` lines further on."""
+    return packed + (vector // PANEL * (inputs + 1) * PANEL + vector % PANEL) * m.lanes
+
+
+class Source(Record):
+    """Where a layer lies in a flat list, in any layout. Offsets and strides count values."""
+
+    FIELDS = (
+        "inputs",
+        "outputs",
+        "weights",
+        "neuron_stride",
+        "input_stride",
+        "biases",
+        "bias_stride",
+        "bias_sign",
+        "packed",
+    )
+
+
+def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, layers: Value) -> Value:
+    """Pack every layer of one network. The result is zero if all its parameters are finite."""
+    lanes, line, bits = m.lanes, PANEL * m.lanes, ir.IntType(8 * m.cpu.vector_bytes)
+    flags = ir.VectorType(INT, m.cpu.vector_bytes // 8)
+    suspect = Variable(code.constant(flags, 0))
+
+    def put(where: Pointer, offset: Operand, vector: Value) -> None:
+        where[offset] = vector
+        suspect.value |= (vector - vector).convert("bitcast", flags)
+
+    with code.count(0, layers) as layer:
+        source = Source(code, sources + layer * (8 * len(Source.FIELDS)))
+        inputs, outputs, across, along = source.inputs, source.outputs, source.neuron_stride, source.input_stride
+        weights, biases = m.reals(code, params) + source.weights, m.reals(code, params) + source.biases
+        with code.count(0, outputs, lanes) as first:
+            packed = column(m, m.reals(code, target) + source.packed, first // lanes, inputs)
+            neurons = [(first + lane).at_most(outputs - 1) for lane in range(lanes)]
+            sign, step = source.bias_sign.convert("sitofp", m.real).spread(lanes), source.bias_stride
+            put(packed, 0, code.vector([biases[neuron * step] for neuron in neurons], lanes) * sign)
+            rows = [weights + neuron * across for neuron in neurons]
+            by_input, by_neuron = across.equals(1) & (first + lanes <= outputs), along.equals(1) & (inputs >= lanes)
+            with code.when(by_input), code.count(0, inputs) as k:
+                put(packed, (k + 1) * line, rows[0].vector(k * along, lanes))
+            with code.when(by_neuron), code.count(0, inputs, lanes) as nominal:
+                k = nominal.at_most(inputs - lanes)
+                lines = packed + k * line
+                for number, vector in enumerate(_transposed([row.vector(k, lanes) for row in rows]), 1):
+                    put(lines, number * line, vector)
+            with code.when((by_input | by_neuron).equals(0)), code.count(0, inputs) as k:
+                offset = k * along
+                put(packed, (k + 1) * line, code.vector([row[offset] for row in rows], lanes))
+    return suspect.value.convert("bitcast", bits).differs(0).convert("zext", INT)
+
+
+def _transposed(vectors: list[Value]) -> list[Value]:
+    """Swap the off-diagonal halves, then the quarters within them, and so on."""
+    lanes = len(vectors)
+    for size in (lanes >> shift for shift in range(1, lanes.bit_length())):
+        for upper in (place for place in range(lanes) if not place & size):
+            a, b = vectors[upper], vectors[upper + size]
+            vectors[upper] = a.shuffle(b, [lanes + lane - size if lane & size else lane for lane in range(lanes)])
+            vectors[upper + size] = a.shuffle(
+                b, [lanes + lane if lane & size else lane + size for lane in range(lanes)]
+            )
+    return vectors

@@ -1,0 +1,152 @@
+"""Give the compiled code its data: packed weights, operands and a plan for each number of rows."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_jit import machine, packing
+from flatnet_jit.architecture import Architecture, forward
+from flatnet_jit.driver import NO_MEMORY, Plan, entry_point
+from flatnet_jit.functions import ELEMENTWISE
+from flatnet_jit.machine import Compiled, Machine, find_cpu
+from flatnet_jit.planning import schedule
+
+Array: TypeAlias = NDArray[Any]
+
+CACHED_ARCHITECTURES = 64
+_CACHED_PLANS = 256
+_Pack = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit a compiler that another thread was half-way through.
+    _lock = machine.compiling
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@lru_cache(CACHED_ARCHITECTURES)
+def _compiled(shape: Architecture) -> Compiled:
+    return shape.machine.compile(forward, shape=shape)
+
+
+class _Program:
+    """Compiled code, and everything that its plans point to."""
+
+    def __init__(self, subject: flatnet.Network | flatnet.Population, cpu: str | None) -> None:
+        steps = (subject.input_steps, subject.output_steps) if isinstance(subject, flatnet.Network) else ((), ())
+        self.machine = Machine(find_cpu(cpu), subject.dtype)
+        kinds = (tuple(step.kind for step in side) for side in steps)
+        self.shape = Architecture(self.machine, subject.sizes, tuple(each.name for each in subject.activations), *kinds)
+        self.compiled, self.enter = _compiled(self.shape), entry_point(self.machine)
+        self.pack = self.machine.routine(packing.pack)
+        operands = self._operands(steps[0], subject.activations, steps[1])
+        self.operands = np.concatenate([np.empty(0), *operands], dtype=subject.dtype)
+
+    def _operands(
+        self,
+        before: tuple[flatnet.Step, ...],
+        activations: tuple[flatnet.Activation, ...],
+        after: tuple[flatnet.Step, ...],
+    ) -> Iterator[Array]:
+        def repeated(step: flatnet.Step, stride: int) -> Iterator[Array]:
+            for values in (step.low, step.high) if isinstance(step, flatnet.Clip) else (step.values,) * 2:
+                yield np.resize(np.resize(values, stride), self.shape.period(stride))
+
+        for step in before:
+            yield from repeated(step, self.shape.sizes[0])
+        yield from (np.full(2 * self.shape.period(1), each.slope) for each in activations if each.name in ELEMENTWISE)
+        for step in after:
+            yield from repeated(step, self.shape.stride(self.shape.sizes[-1]))
+
+    def sources(self, places: list[tuple[int, ...]]) -> Array:
+        """Complete each layer's `packing.Source` from where its weights and biases lie."""
+        sizes = self.shape.sizes
+        return np.array(
+            [
+                (*each[:2], *each[2], each[3])
+                for each in zip(sizes, sizes[1:], places, self.shape.layer_offsets, strict=False)
+            ],
+            np.int64,
+        )
+
+    def plan(self, **fields: int) -> Array:
+        itemsize, sizes = self.machine.dtype.itemsize, self.shape.sizes
+        fields |= {"forward": self.compiled.address, "operands": self.operands.ctypes.data}
+        fields |= {"input_row": sizes[0] * itemsize, "output_row": sizes[-1] * itemsize}
+        return np.array([fields.get(name, 0) for name in Plan.FIELDS], np.int64)
+
+
+def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> Callable[[Array], Array]:
+    program, dtype, width = _Program(network, cpu), network.dtype, network.sizes[-1]
+    sources = program.sources(_native_places(network.sizes))
+    space = np.empty(program.shape.layer_offsets[-1] + 64, dtype)
+    packed = space[-space.ctypes.data % 64 // dtype.itemsize :]
+    _Pack(program.pack)(network.params.ctypes.data, packed.ctypes.data, sources.ctypes.data, len(sources))
+    enter, empty = program.enter, np.empty
+
+    @lru_cache(_CACHED_PLANS)
+    def plan(rows: int) -> Array:
+        return program.plan(**schedule(program.shape, rows, 1, False, threads))
+
+    def run(batch: Array) -> Array:
+        rows = len(batch)
+        outputs = empty((rows, width), dtype)
+        if enter(plan(rows), packed, batch, outputs):
+            raise MemoryError
+        return outputs
+
+    return run
+
+
+def prepare_population(
+    population: flatnet.Population, threads: int | None, cpu: str | None
+) -> Callable[[Array, Array], Array]:
+    program, dtype, sizes = _Program(population, cpu), population.dtype, population.sizes
+    # Splitting the numbers 1, 2, 3 and so on shows where the layout keeps each part, and with which sign.
+    numbered = np.arange(1, population.param_count + 1)
+    sources = program.sources([_numbered_place(weights, biases) for weights, biases in population.split(numbered)])
+    del numbered
+
+    @lru_cache(_CACHED_PLANS)
+    def plan(members: int, rows: int, own_batches: bool) -> Array:
+        return program.plan(
+            **schedule(program.shape, rows, members, True, threads),
+            pack=program.pack,
+            sources=sources.ctypes.data,
+            layers=len(sources),
+            packed=-(-program.shape.layer_offsets[-1] * dtype.itemsize // 64) * 64,
+            member_params=population.param_count * dtype.itemsize,
+            member_batch=own_batches * rows * sizes[0] * dtype.itemsize,
+        )
+
+    def run(batch: Array, params: Array) -> Array:
+        members, rows = len(params), batch.shape[-2]
+        outputs = np.empty((members, rows, sizes[-1]), dtype)
+        if status := program.enter(plan(members, rows, batch.ndim == 3), params, batch, outputs):
+            if status & NO_MEMORY:
+                raise MemoryError
+            population.require_finite(params)
+        return outputs
+
+    return run
+
+
+def _native_places(sizes: tuple[int, ...]) -> list[tuple[int, ...]]:
+    places: list[tuple[int, ...]] = []
+    start = 0
+    for inputs, outputs in pairwise(sizes):
+        places.append((start, inputs, 1, start + inputs * outputs, 1, 1))
+        start += (inputs + 1) * outputs
+    return places
+
+
+def _numbered_place(weights: Array, biases: Array) -> tuple[int, ...]:
+    first, bias = int(weights[0, 0]), abs(int(biases[0]))
+    across, along = (int(line[1]) - first if len(line) > 1 else 1 for line in (weights[:, 0], weights[0]))
+    bias_stride = abs(int(biases[1])) - bias if len(biases) > 1 else 0
+    return first - 1, across, along, max(bias - 1, 0), bias_stride, int(np.sign(biases[0]))

@@ -1,0 +1,103 @@
+"""Helper threads that never touch Python. They spin for a moment after each job, then sleep until woken.
+
+Handing work to a Python thread takes longer than a whole batch of 256 rows does. A caller here posts its job on the
+board and starts on it at once; any helper that arrives in time takes a share.
+"""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+
+from flatnet_jit.code import INT32, VOID, Code, Record, Value, Variable, address_of
+from flatnet_jit.machine import Machine
+
+MOST_HELPERS = 255
+_SPINS, _SPINS_PER_YIELD = 8192, 128  # About 200 microseconds in all.
+
+
+class Board(Record):
+    # Helpers watch the first cache line, and the caller the second.
+    FIELDS = ("seats", "function", "argument", *"     ", "finished", *"       ", "taken", "started", *"      ")
+
+
+class _Helper(Record):
+    FIELDS = ("asleep", "lock", *"      ")
+
+
+_BOARD_BYTES, _HELPER_BYTES = 8 * len(Board.FIELDS), 8 * len(_Helper.FIELDS)
+_BYTES = _BOARD_BYTES + MOST_HELPERS * _HELPER_BYTES
+
+# Never freed, since helpers may still be reading it while the interpreter shuts down.
+_allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawCalloc", ctypes.pythonapi))
+_BOARD = -(-_allocate(1, _BYTES + 64) // 64) * 64
+
+if sys.platform == "win32":
+    _YIELD = address_of(ctypes.windll.kernel32.SwitchToThread)
+else:
+    _YIELD = address_of(ctypes.CDLL(None).sched_yield)
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_BOARD, 0, _BYTES))  # The child has no helpers yet.
+
+
+def available() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _helper(code: Code, number: Value) -> _Helper:
+    return _Helper(code, number * _HELPER_BYTES + (_BOARD + _BOARD_BYTES))
+
+
+def _spin(code: Code, m: Machine, waiting: Callable[[Value], Value]) -> None:
+    """Spin while ``waiting(spins)``, now and then letting another thread have the core."""
+    spins = Variable(code.integer(0))
+    with code.as_long_as(lambda: waiting(spins.value)):
+        if m.cpu.is_arm:
+            code.declared("llvm.aarch64.hint", VOID, code.constant(INT32, 1))
+        elif m.cpu.triple.startswith("x86"):
+            code.declared("llvm.x86.sse2.pause", VOID)
+        spins.value += 1
+        with code.when((spins.value % _SPINS_PER_YIELD).equals(0)):
+            code.call(_YIELD)
+
+
+def recruit(code: Code, m: Machine, wanted: Value) -> None:
+    """Emit code that starts helpers until there are enough. It must run with the GIL held."""
+    board = Board(code, _BOARD)
+    with code.count(board.started, wanted) as number:
+        helper, lock = _helper(code, number), code.call_python("PyThread_allocate_lock")
+        helper.set(lock=lock)
+        with code.when(lock.differs(0)):
+            code.call_python("PyThread_acquire_lock", lock, 0)
+            code.call_python("PyThread_start_new_thread", m.routine(_serve), helper.start)
+        board.set(started=number + 1)
+
+
+def _serve(code: Code, m: Machine, address: Value) -> None:
+    board, helper = Board(code, _BOARD), _Helper(code, address)
+    seats = board.at("seats")
+    with code.as_long_as(lambda: address.differs(0)):
+        _spin(code, m, lambda spins: (seats.latest() <= 0) & (spins < _SPINS))
+        with code.when(seats.latest() <= 0):
+            helper.at("asleep").atomically("xchg", 1)
+            code.call_python("PyThread_acquire_lock", helper.lock, 1)
+        with code.when(seats.latest() > 0), code.when(seats.atomically("sub", 1) > 0):
+            code.call(board.function, board.argument)
+            board.at("finished").atomically("add", 1)
+
+
+def share(code: Code, m: Machine, function: Value, argument: Value, helpers: Value) -> None:
+    """Call ``function(argument)`` here and on up to ``helpers`` other threads, and wait for all that joined."""
+    board, owns = Board(code, _BOARD), Variable(code.integer(0))
+    with code.when(helpers > 0), code.when(board.at("taken").atomically("xchg", 1).equals(0)):
+        owns.value = code.integer(1)
+        board.set(function=function, argument=argument, finished=0)
+        board.at("seats").atomically("xchg", helpers)
+        with code.count(0, helpers) as number:
+            asleep = (helper := _helper(code, number)).at("asleep")
+            with code.when(asleep.latest().differs(0)), code.when(asleep.atomically("xchg", 0).differs(0)):
+                code.call_python("PyThread_release_lock", helper.lock)
+    code.call(function, argument)
+    with code.when(owns.value.differs(0)):
+        joined = helpers - board.at("seats").atomically("xchg", 0).at_least(0)
+        _spin(code, m, lambda _: board.at("finished").latest() < joined)
+        board.at("taken").atomically("xchg", 0)
