@@ -123,8 +123,8 @@ def wrong_shape(backend: Backend, found: object, expected: tuple[int, ...]) -> P
     return PluginError(f"The backend {backend.name} returned {what}, but an array of shape {expected} was expected.")
 
 
-def bind(backend: Backend, network: Network) -> Forward:
-    """Prepare a network, adding what the backend leaves to flatnet: steps, empty batches and a check on the result."""
+def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
+    """Prepare a network, adding what the backend leaves to flatnet: steps, and checks on what goes in and out."""
     require_support(backend, network)
     try:
         if network.has_steps and not backend.takes_steps:
@@ -133,18 +133,25 @@ def bind(backend: Backend, network: Network) -> Forward:
             forward = backend.prepare(network)
     except Exception as error:
         raise failure(backend, error)  # noqa: B904
-    width, dtype = network.sizes[-1], network.dtype
+    one_row, one_result, dtype, ndarray = (1, network.sizes[0]), (1, network.sizes[-1]), network.dtype, np.ndarray
 
-    def checked(batch: Array) -> Array:
-        rows = len(batch)
-        if not rows:
-            return np.empty((0, width), dtype)
+    def checked(batch: Any) -> Array:
+        # Control loops call this with one row at a time, so an array that is already right goes straight through.
+        is_right = type(batch) is ndarray and batch.dtype is dtype and batch.flags.carray
+        if is_right and batch.shape == one_row:
+            wanted = one_result
+        else:
+            if not (is_right and batch.shape[1:] == one_row[1:]):
+                batch = as_batch(batch, one_row[1], dtype)
+            wanted = len(batch), one_result[1]
+            if not len(batch):
+                return np.empty(wanted, dtype)
         try:
             outputs = forward(batch)
         except Exception as error:
             raise failure(backend, error)  # noqa: B904
-        if type(outputs) is not np.ndarray or outputs.shape != (rows, width):
-            raise wrong_shape(backend, outputs, (rows, width))
+        if type(outputs) is not ndarray or outputs.shape != wanted:
+            raise wrong_shape(backend, outputs, wanted)
         return outputs
 
     return checked

@@ -3,7 +3,7 @@
 import copy
 import math
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,23 +64,18 @@ def _fastest(subject: Network | Population, rows: int | None) -> Backend:
 class Prepared:
     """A network ready to run: call it with a batch. It is thread-safe, and pickles as the network alone."""
 
-    __slots__ = ("_arguments", "_dtype", "_forward", "_width", "backend", "network")
+    # As a slot, __call__ hands over to the function with no frame of its own, which is a tenth of a small call.
+    __slots__ = ("__call__", "_arguments", "backend", "network")
+    if TYPE_CHECKING:
+
+        def __call__(self, batch: ArrayLike) -> Array: ...
 
     def __init__(self, network: Network, backend: str | Backend, threads: int | None) -> None:
         self._arguments = network, backend, threads
         self.network = network
         self.backend = choose_backend(backend, network, threads=threads)
         require_unrounded(self.backend)
-        self._forward = bind(self.backend, network)
-        self._dtype, self._width = network.dtype, network.sizes[0]
-
-    def __call__(self, batch: ArrayLike) -> Array:
-        # Control loops call this with one row at a time, so an array that is already right goes straight through.
-        if type(batch) is np.ndarray and batch.dtype is self._dtype and batch.ndim == 2:
-            flags = batch.flags
-            if batch.shape[1] == self._width and flags.c_contiguous and flags.aligned:
-                return self._forward(batch)
-        return self._forward(as_batch(batch, self._width, self._dtype))
+        self.__call__ = bind(self.backend, network)  # type: ignore[method-assign,assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

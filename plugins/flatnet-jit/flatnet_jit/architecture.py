@@ -9,7 +9,7 @@ from flatnet_jit import dense, functions, threads
 from flatnet_jit.code import Code, Operand, Value
 from flatnet_jit.dense import GROUP, WORD, Product
 from flatnet_jit.machine import Machine
-from flatnet_jit.packing import packed_size
+from flatnet_jit.packing import packed_size, vectors_for
 
 _SHARED_BYTES = 2**17  # A layer smaller than this is done before a second thread could help with it.
 
@@ -29,7 +29,7 @@ class Architecture:
         lanes, itemsize = self.machine.lanes, self.machine.dtype.itemsize
         if width < lanes:  # Close-packed, so that activations waste no lanes. Each row's store spills into the next.
             return width
-        padded = -(-width // lanes) * lanes
+        padded = vectors_for(self.machine, width) * lanes
         return padded + 64 // itemsize * (padded * itemsize % 1024 == 0)  # Or all rows would share a few cache sets.
 
     @cached_property
@@ -43,15 +43,15 @@ class Architecture:
 
     def period(self, stride: int) -> int:
         """After how many values an operand of an elementwise pass repeats."""
-        return math.lcm(stride, functions.UNROLL * self.machine.lanes)
+        return math.lcm(stride, self.machine.lanes)
 
     def buffer_bytes(self, rows: int) -> int:
-        values = rows * self.widest + functions.UNROLL * self.machine.lanes
+        values = rows * self.widest + self.machine.lanes
         return -(-values * self.machine.dtype.itemsize // 64) * 64
 
     def scratch_bytes(self, rows: int) -> int:
         """Two buffers, which layers read and write in turn, and then the masks."""
-        return 2 * self.buffer_bytes(rows) + rows * -(-max(self.sizes) // WORD) * 8
+        return 2 * self.buffer_bytes(rows) + rows * -(-max(self.sizes) // WORD) * (WORD // 8)
 
     def is_worth_sharing(self, inputs: int, outputs: int) -> bool:
         return inputs * outputs * self.machine.dtype.itemsize >= _SHARED_BYTES and outputs > GROUP * self.machine.lanes
@@ -119,15 +119,14 @@ class _Block:
 
     def dense(self, weights: Value, width: int, relu: bool, may_be_zero: bool, helpers: Value) -> None:
         code, m, stride = self.code, self.machine, self.shape.stride(width)
-        vectors, is_shared = -(-width // m.lanes), self.shape.is_worth_sharing(self.width, width)
+        vectors, is_shared = vectors_for(m, width), self.shape.is_worth_sharing(self.width, width)
         share: Operand = vectors
         if is_shared:
             share = (helpers + (vectors - 1) // GROUP + 1) // (helpers + 1) * GROUP
         source, target = self.advance()
         self.product.set(source=source, source_stride=self.stride, target=target, target_stride=stride, weights=weights)
         self.product.set(inputs=self.width, vectors=vectors, relu=int(relu), masks=0, next=0, share=share)
-        # Skipping zeros works on whole words of inputs and whole groups of vectors, so both must be mostly full.
-        sparse = may_be_zero and self.width >= 1.5 * WORD and vectors >= 0.8 * (vectors + -vectors % GROUP)
+        sparse = dense.skipping_width(self.width, vectors) if may_be_zero else 0
         if sparse:
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
         if is_shared:

@@ -270,6 +270,11 @@ class Code:
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return self.builder.call(function, [operand.ir for operand in operands])
 
+    def prefetch(self, where: Pointer) -> None:
+        """Start loading a cache line. Any address will do, since this never faults."""
+        reading, keep, data = (self.constant(INT32, flag) for flag in (0, 3, 1))
+        self.declared("llvm.prefetch.p0", VOID, Value(self, where.ir), reading, keep, data)
+
     def copy(self, target: Value, source: Value, size: Operand) -> None:
         self.call(address_of(ctypes.memmove), target, source, size)
 

@@ -6,8 +6,6 @@ row or vector again, and stores the same result twice.
 
 import math
 
-from llvmlite import ir
-
 from flatnet_jit.code import BIT, INT, Code, Pointer, Record, Value, Variable
 from flatnet_jit.machine import Machine
 from flatnet_jit.packing import PANEL, column
@@ -16,8 +14,8 @@ GROUP = 8
 """Vectors that one row works on at once: enough independent sums to hide the latency of a multiply-add."""
 WORD = 64
 """Inputs that one mask covers."""
+_WIDE_GROUPS = (12, 14)
 _SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
-_WORDS_IN_CACHE = 1
 
 
 class Product(Record):
@@ -29,15 +27,15 @@ class Product(Record):
     )
 
 
-def multiply(code: Code, m: Machine, address: Value, *, sparse: bool) -> None:
-    """Compute shares of a product's vectors until none is left."""
+def multiply(code: Code, m: Machine, address: Value, *, sparse: int) -> None:
+    """Compute shares of a product's vectors until none is left. ``sparse`` is the `skipping_width`."""
     product, rows = Product(code, address), m.cpu.tile_rows
 
     def compute(first: Value, stop: Value) -> None:
         is_dense = product.masks.equals(0)
         if sparse:
             with code.when(product.masks.differs(0)):
-                code.call(m.routine(skipping), product, first, stop)
+                code.call(m.routine(skipping, width=sparse), product, first, stop)
         by_row = product.rows.equals(1) | ((product.rows <= rows // 2) & (stop - first >= GROUP))
         with code.when(is_dense & by_row):
             code.call(m.routine(tiles, height=1, width=GROUP), product, first, stop)
@@ -69,13 +67,12 @@ def _floor(m: Machine, has_relu: Value) -> Value:
 def _columns(m: Machine, product: Product, group: Value, stop: Value, width: int) -> tuple[list[Pointer], list[Value]]:
     """For each vector of a group, where its weights are and where it lies in a row of the target."""
     weights, inputs = m.reals(group.code, product.weights), product.inputs
-    if width <= PANEL:
-        start = column(m, weights, group, inputs)
-        return [start + place * m.lanes for place in range(width)], [
-            (group + place) * m.lanes for place in range(width)
-        ]
-    vectors = [(group + place).at_most(stop - 1) for place in range(width)]
-    return [column(m, weights, vector, inputs) for vector in vectors], [vector * m.lanes for vector in vectors]
+    # Wide groups go by whole panels, whose vectors share a register for their address.
+    step = 1 if width in (1, GROUP) else PANEL
+    starts = [(group + place).at_most(stop - step) if place else group for place in range(0, width, step)]
+    panels = [(column(m, weights, start, inputs), start * m.lanes) for start in starts]
+    halves = range(0, step * m.lanes, m.lanes)
+    return [at + half for at, _ in panels for half in halves], [at + half for _, at in panels for half in halves]
 
 
 def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, height: int, width: int) -> None:
@@ -113,7 +110,16 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
                     results[offset + place] = total.value.at_least(floor)
 
 
-def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value) -> None:
+def skipping_width(inputs: int, vectors: int) -> int:
+    """How many vectors `skipping` should take at once, or 0 where too much of a word or of a group would be wasted.
+
+    Each visit to a row ends in a branch that cannot be predicted, and costs about as much as five more vectors.
+    """
+    width = min((GROUP, *_WIDE_GROUPS * (vectors > 16)), key=lambda width: -(-vectors // width) * (width + 5))
+    return width if inputs >= 1.5 * WORD and vectors >= 0.7 * (vectors + -vectors % width) else 0
+
+
+def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, width: int) -> None:
     """Visit only the inputs that are not zero. All rows use a few inputs' weights while those are in the L1 cache."""
     product = Product(code, address)
     rows, source_stride, target_stride = product.rows, product.source_stride, product.target_stride
@@ -123,9 +129,9 @@ def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value) 
         code.pointer(product.masks, INT),
     )
     words, line = (product.inputs + (WORD - 1)) // WORD, PANEL * m.lanes
-    span = rows.equals(1).choose(words, _WORDS_IN_CACHE)
-    with code.count(first, stop, GROUP) as group:
-        columns, places = _columns(m, product, group, stop, GROUP)
+    span = rows.equals(1).choose(words, 1)
+    with code.count(first, stop, width) as group:
+        columns, places = _columns(m, product, group, stop, width)
         with code.count(0, rows) as row:
             for weights, place in zip(columns, places, strict=True):
                 target[row * target_stride + place] = weights.vector(0, m.lanes)
@@ -162,7 +168,7 @@ def find_zeros(code: Code, m: Machine, address: Value, space: Value) -> None:
             start = nominal.at_most(
                 inputs - WORD
             )  # The last word overlaps the one before, so as not to read past the row.
-            bits = given.vector(start, WORD).differs(0).convert("bitcast", ir.IntType(WORD))
+            bits = given.vector(start, WORD).differs(0).convert("bitcast", INT)
             mask = bits >> (nominal - start)
             masks[nominal // WORD * rows + row.value] = mask
             used.value += code.intrinsic("ctpop", mask)

@@ -9,54 +9,46 @@ from llvmlite import ir
 from flatnet_jit.code import INT32, Code, Value, Variable
 from flatnet_jit.machine import Machine
 
-UNROLL = 4
-"""Vectors at a time. A pass may run this far past its last value, so buffers end in as much slack."""
 
-
-def _reduced(m: Machine, x: Value) -> tuple[Value, Value]:
-    """Return ``2**n`` and ``exp(r) - 1``, where ``x = n log 2 + r``. The power is 0 and infinity at the very ends."""
-    info = np.finfo(m.dtype)
+def _reduced(m: Machine, x: Value, factor: float, lowest: float, highest: float) -> tuple[Value, Value]:
+    """Return ``2**n`` and ``2**r - 1``, where ``exp(factor * x)`` is ``2**(n + r)`` held between two powers of two."""
+    info, scale = np.finfo(m.dtype), factor / math.log(2)
+    low, high = sorted((lowest / scale, highest / scale))
+    x = x.at_least(low).at_most(high)
     # Adding this rounds to an integer, and leaves the exponent's bit pattern in the last places.
     magic = 1.5 * 2.0**info.nmant + info.maxexp - 1
-    shifted = x.times_plus(1 / math.log(2), magic)
-    n = shifted - magic
-    power = (shifted.convert("bitcast", ir.VectorType(ir.IntType(info.bits), x.type.count)) << info.nmant).convert(
-        "bitcast", x.type
-    )
-    # log 2 in two parts, the first so short that its product with n is exact.
-    head, tail = (
-        (0.693359375, -2.1219444005469058e-4) if info.bits == 32 else (0.6931471803691238, 1.9082149292705877e-10)
-    )
-    r = n.times_plus(-tail, n.times_plus(-head, x))
-    degree = 6 if info.bits == 32 else 12
-    series = r.like(1 / math.factorial(degree))
-    for term in range(degree - 1, 1, -1):
-        series = series.times_plus(r, 1 / math.factorial(term))
-    return power, series.times_plus(r * r, r)
+    shifted = x.times_plus(scale, magic)
+    exponent = shifted.convert("bitcast", ir.VectorType(ir.IntType(info.bits), x.type.count)) << info.nmant
+    r = x.times_plus(scale, shifted.like(magic) - shifted)
+    *terms, last = (math.log(2) ** term / math.factorial(term) for term in range(1, 7 if info.bits == 32 else 13))
+    series = r.like(last)
+    for term in reversed(terms):
+        series = series.times_plus(r, term)
+    return exponent.convert("bitcast", x.type), series * r
 
 
-def _exp(m: Machine, x: Value) -> Value:
+def _exp(m: Machine, x: Value, factor: float = 1) -> Value:
     top = np.finfo(m.dtype).maxexp
-    power, rest = _reduced(m, x.at_least((1 - top) * math.log(2)).at_most(top * math.log(2)))
+    power, rest = _reduced(m, x, factor, 1 - top, top)  # At these ends the power is exactly zero and infinity.
     return power * (rest + 1)
 
 
-def _expm1(m: Machine, x: Value, highest: float) -> Value:
-    power, rest = _reduced(m, x.at_least(-40).at_most(highest))
+def _expm1(m: Machine, x: Value, factor: float, highest: float) -> Value:
+    power, rest = _reduced(m, x, factor, -60, highest)
     return power.times_plus(rest, power - 1)
 
 
 def _tanh(m: Machine, z: Value) -> Value:
-    grown = _expm1(m, z + z, 40)
+    grown = _expm1(m, z, 2, 60)
     return grown / (grown + 2)
 
 
 # Each takes the values and the pass's two operands: a slope, or a step's constants. ReLU is part of the dense kernels.
 ELEMENTWISE: dict[str, Callable[[Machine, Value, Value, Value], Value]] = {
     "leaky_relu": lambda m, z, slope, _: (z < 0).choose(z * slope, z),
-    "elu": lambda m, z, slope, _: _expm1(m, z, 0).times_plus(slope, z.at_least(0)),
-    "silu": lambda m, z, *_: z / (_exp(m, z * -1) + 1),
-    "sigmoid": lambda m, z, *_: z.like(1) / (_exp(m, z * -1) + 1),
+    "elu": lambda m, z, slope, _: _expm1(m, z, 1, 0).times_plus(slope, z.at_least(0)),
+    "silu": lambda m, z, *_: z / (_exp(m, z, -1) + 1),
+    "sigmoid": lambda m, z, *_: z.like(1) / (_exp(m, z, -1) + 1),
     "tanh": lambda m, z, *_: _tanh(m, z),
     "shift": lambda m, x, values, _: x + values,
     "scale": lambda m, x, values, _: x * values,
@@ -67,8 +59,8 @@ ELEMENTWISE: dict[str, Callable[[Machine, Value, Value, Value], Value]] = {
 def elementwise(
     code: Code, m: Machine, values: Value, count: Value, operands: Value, period: Value, *, name: str
 ) -> None:
-    """Work in place. The two operands lie one after the other, and each repeats after ``period`` values."""
-    data, constants, lanes = m.reals(code, values), m.reals(code, operands), UNROLL * m.lanes
+    """Work in place, up to a vector past the end. Two operands of ``period`` values each repeat along the data."""
+    data, constants, lanes = m.reals(code, values), m.reals(code, operands), m.lanes
     phase = Variable(code.integer(0))
     with code.count(0, count, lanes) as start:
         first, second = (constants.vector(phase.value + offset, lanes) for offset in (0, period))

@@ -15,7 +15,7 @@ import flatnet
 from flatnet_jit.code import Code, Operand, Pointer, Value
 
 Generator = Callable[..., Value | None]
-"""Writes one function. It takes the `Code`, a `Machine`, a value for each argument, then keywords that specialise it."""
+"""Writes one function, given the `Code`, a `Machine`, a value for each argument, and keywords that specialise it."""
 
 # What each level of x86-64 adds to the one before, as far as it matters here.
 _LEVELS = {"x86-64": "sse2", "x86-64-v2": "sse4.2", "x86-64-v3": "avx avx2 fma", "x86-64-v4": "avx512f"}

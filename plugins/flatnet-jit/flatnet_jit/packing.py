@@ -10,6 +10,13 @@ from flatnet_jit.code import INT, Code, Operand, Pointer, Record, Value, Variabl
 from flatnet_jit.machine import Machine
 
 PANEL = 2
+_LOOKAHEAD = 8192
+
+
+def vectors_for(m: Machine, outputs: int) -> int:
+    """The vectors that hold a layer's outputs: whole panels, unless the layer is so narrow that half of one matters."""
+    vectors = -(-outputs // m.lanes)
+    return vectors + vectors % PANEL * (vectors > 16)
 
 
 def packed_size(m: Machine, inputs: int, outputs: int) -> int:
@@ -28,6 +35,7 @@ class Source(Record):
     FIELDS = (
         "inputs",
         "outputs",
+        "vectors",
         "weights",
         "neuron_stride",
         "input_stride",
@@ -52,7 +60,7 @@ def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, l
         source = Source(code, sources + layer * (8 * len(Source.FIELDS)))
         inputs, outputs, across, along = source.inputs, source.outputs, source.neuron_stride, source.input_stride
         weights, biases = m.reals(code, params) + source.weights, m.reals(code, params) + source.biases
-        with code.count(0, outputs, lanes) as first:
+        with code.count(0, source.vectors * lanes, lanes) as first:
             packed = column(m, m.reals(code, target) + source.packed, first // lanes, inputs)
             neurons = [(first + lane).at_most(outputs - 1) for lane in range(lanes)]
             sign, step = source.bias_sign.convert("sitofp", m.real).spread(lanes), source.bias_stride
@@ -63,7 +71,10 @@ def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, l
                 put(packed, (k + 1) * line, rows[0].vector(k * along, lanes))
             with code.when(by_neuron), code.count(0, inputs, lanes) as nominal:
                 k = nominal.at_most(inputs - lanes)
-                lines = packed + k * line
+                lines, ahead = packed + k * line, rows[0] + nominal * lanes
+                # Reading several rows at once defeats the CPU's own prefetcher, so ask for what follows in order.
+                for byte in range(0, lanes * m.cpu.vector_bytes, 64):
+                    code.prefetch(ahead + (_LOOKAHEAD + byte) // m.dtype.itemsize)
                 for number, vector in enumerate(_transposed([row.vector(k, lanes) for row in rows]), 1):
                     put(lines, number * line, vector)
             with code.when((by_input | by_neuron).equals(0)), code.count(0, inputs) as k:

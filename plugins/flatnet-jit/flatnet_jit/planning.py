@@ -6,7 +6,7 @@ from flatnet_jit import threads
 from flatnet_jit.architecture import Architecture
 
 _BLOCK_BYTES = 2**14  # Narrow layers hand their outputs on within the L1 cache.
-_FEWEST_ROWS = 96  # Wide ones must use each weight this often while they have it.
+_FEWEST_ROWS = 48  # Wide ones must use each weight this often while they have it.
 _MOST_BLOCK_BYTES = 2**24
 _ROW_MULTIPLE = 24  # Whole tiles, of every height.
 _CYCLES_PER_THREAD = 6_000

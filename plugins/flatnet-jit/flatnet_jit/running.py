@@ -65,14 +65,9 @@ class _Program:
 
     def sources(self, places: list[tuple[int, ...]]) -> Array:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
-        sizes = self.shape.sizes
-        return np.array(
-            [
-                (*each[:2], *each[2], each[3])
-                for each in zip(sizes, sizes[1:], places, self.shape.layer_offsets, strict=False)
-            ],
-            np.int64,
-        )
+        layers = zip(pairwise(self.shape.sizes), places, self.shape.layer_offsets, strict=False)
+        records = [(n, out, packing.vectors_for(self.machine, out), *place, at) for (n, out), place, at in layers]
+        return np.array(records, np.int64)
 
     def plan(self, **fields: int) -> Array:
         itemsize, sizes = self.machine.dtype.itemsize, self.shape.sizes
@@ -87,16 +82,21 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
     space = np.empty(program.shape.layer_offsets[-1] + 64, dtype)
     packed = space[-space.ctypes.data % 64 // dtype.itemsize :]
     _Pack(program.pack)(network.params.ctypes.data, packed.ctypes.data, sources.ctypes.data, len(sources))
-    enter, empty = program.enter, np.empty
+    enter = program.enter
 
     @lru_cache(_CACHED_PLANS)
     def plan(rows: int) -> Array:
         return program.plan(**schedule(program.shape, rows, 1, False, threads))
 
+    plan_for_one, new_row = plan(1), np.zeros((1, width), dtype).copy
+
     def run(batch: Array) -> Array:
         rows = len(batch)
-        outputs = empty((rows, width), dtype)
-        if enter(plan(rows), packed, batch, outputs):
+        if rows == 1:  # The case where a tenth of a microsecond counts.
+            status = enter(plan_for_one, packed, batch, outputs := new_row())
+        else:
+            status = enter(plan(rows), packed, batch, outputs := np.empty((rows, width), dtype))
+        if status:
             raise MemoryError
         return outputs
 

@@ -1,0 +1,199 @@
+import ctypes
+import mmap
+import multiprocessing
+import pickle
+import platform
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import flatnet
+import flatnet.testing
+from flatnet_jit import JitBackend, driver, machine, packing
+from flatnet_jit.architecture import Architecture, forward
+from tests import helpers
+from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, rows_for
+
+CPUS = [None, "x86-64", "x86-64-v2"] if platform.machine() == "x86_64" else [None]
+WIDTHS = st.one_of(st.integers(1, 20), st.integers(21, 140), st.sampled_from([64, 96, 128, 191, 256, 333, 517]))
+ROWS = st.one_of(st.integers(1, 14), st.integers(15, 300))
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=250)
+
+
+def assert_close(got, network, rows):
+    assert got.dtype == network.dtype
+    tolerance = 1e-4 if network.dtype == "float32" else 1e-12
+    np.testing.assert_allclose(got, helpers.forward(network, rows), atol=tolerance, rtol=tolerance)
+
+
+def fenced(array, at_end):
+    """Copy an array to where reading one byte too far, on that side, ends the process."""
+    pages = -(-array.nbytes // mmap.PAGESIZE)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages + 1):
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE), mmap.PAGESIZE, 0)
+            == 0
+        )
+    start = (pages + 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[:] = array
+    return copy
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_conforms(cpu):
+    flatnet.testing.assert_conforms(JitBackend(cpu))
+
+
+def test_auto_takes_it_for_long_work():
+    assert flatnet.prepare(flatnet.Network(*XOR)).backend.name == "jit"
+    assert flatnet.prepare_population(XOR[0]).backend.name == "jit"
+    assert flatnet.network_forward(TRUTH_TABLE, *XOR, backend="jit") == [[0], [1], [1], [0]]
+
+
+@seeded
+@given(st.data(), st.lists(WIDTHS, min_size=2, max_size=4), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2, 5]))
+def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
+    hidden, last = (data.draw(st.sampled_from(["relu"] * 8 + SPELLINGS)) for _ in range(2))
+    network = make(sizes, hidden, last, data.draw(st.sampled_from(DTYPES)), steps=data.draw(st.booleans()))
+    rows = rows_for(network, count)
+    rows[np.abs(rows) < data.draw(st.sampled_from([0, 1.5, 9]))] = 0
+    rows[data.draw(st.integers(0, count)) :][:1, -1] = np.nan
+    arrangements = [np.asfortranarray(rows), rows.repeat(2, axis=0)[::2], fenced(rows, True), fenced(rows, False)]
+    run = flatnet.prepare(network, JitBackend(cpu), threads)
+    for batch in arrangements:
+        assert_close(run(batch), network, rows)
+
+
+@settings(seeded, max_examples=120)
+@given(
+    st.data(),
+    st.lists(WIDTHS, min_size=2, max_size=3),
+    ROWS,
+    st.integers(1, 9),
+    st.sampled_from(LAYOUTS),
+    st.booleans(),
+)
+def test_random_populations(data, sizes, count, members, layout, bias):
+    dtype, activation = data.draw(st.sampled_from(DTYPES)), data.draw(st.sampled_from(["relu", "tanh"]))
+    recipe = {"layout": layout, "bias": bias, "activation": activation, "output_activation": "softmax"}
+    run = flatnet.prepare_population(sizes, dtype, JitBackend(data.draw(st.sampled_from(CPUS))), **recipe)
+    random = np.random.default_rng(0)
+    params = fenced(random.normal(0, 0.1, (members, run.param_count)).astype(dtype), data.draw(st.booleans()))
+    own = fenced(random.normal(size=(members, count, sizes[0])).astype(dtype), True)
+    for flat, rows, got, shared in zip(params, own, run(own, params), run(own[0], params), strict=True):
+        assert_close(got, network := flatnet.Network.from_flat(sizes, flat, **recipe), rows)
+        assert_close(shared, network, own[0])
+    params.flat[data.draw(st.integers(0, params.size - 1))] = data.draw(st.sampled_from([np.nan, -np.inf]))
+    with pytest.raises(flatnet.ModelError, match="finite"):
+        run(own, params)
+
+
+def test_nothing_is_written_outside_its_memory():
+    """Python's debug allocator fences each block that the kernels get, and checks the fences when it is freed."""
+    program = """
+import itertools, flatnet
+from tests.helpers import make, rows_for
+for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5, 7, 49], ["tanh", "softmax"]):
+    network = make([width, 130, width], "relu", last, "float32", steps=rows % 2)
+    flatnet.prepare(network, "jit")(rows_for(network, rows))
+    flatnet.prepare_population(network.sizes, backend="jit")(rows_for(network, rows), [network.params] * 2)
+"""
+    subprocess.run([sys.executable, "-X", "dev", "-c", program], check=True, cwd=helpers.ROOT)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "elu", "silu"])
+def test_activations_over_their_whole_range(dtype, activation):
+    magnitudes = np.r_[np.geomspace(1e-30, np.finfo(dtype).max / 4, 3000), np.linspace(0, 40, 40_000)]
+    rows = np.r_[magnitudes, -magnitudes].astype(dtype)[:, None]
+    network = flatnet.Network([1, 1], np.array([1, 0], dtype), [activation])
+    unit, got = np.finfo(dtype).eps, flatnet.prepare(network, "jit")(rows)
+    np.testing.assert_allclose(got, helpers.forward(network, rows), atol=2 * unit, rtol=2 * unit)
+
+
+def test_rounded_rows_equal_the_references():
+    params, rows = make([6, 9, 4]).params.round(2), np.random.default_rng(0).normal(size=(2000, 6)).round(1)
+    pure, jit = (flatnet.network_forward(rows, [6, 9, 4], params, backend=name) for name in ("pure", "jit"))
+    assert jit == pure
+
+
+def test_a_very_wide_layer_on_a_small_stack():
+    network = make([2, 3_000_000, 2])
+    run, rows, usual = flatnet.prepare(network, "jit"), rows_for(network, 7), threading.stack_size(2**18)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert_close(pool.submit(run, rows).result(), network, rows)
+    finally:
+        threading.stack_size(usual)
+
+
+def test_many_callers_share_the_helpers():
+    network = make([200, 400, 30], "tanh")
+    run, batches = flatnet.prepare(network, "jit", 3), [rows_for(network, count) for count in (1, 8, 300)]
+    wanted = [flatnet.prepare(network, "jit", 1)(batch) for batch in batches]
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(lambda turn: np.array_equal(run(batches[turn % 3]), wanted[turn % 3]), range(3000)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork_in_mid_call():
+    network = make([64, 64, 3])
+    run, rows = flatnet.prepare(network, "jit", 2), rows_for(network, 20_000)
+
+    def in_the_child():
+        assert np.array_equal(run(rows), wanted)
+        assert_close(flatnet.prepare(other := make([3, 7, 5]), "jit")(rows[:, :3]), other, rows[:, :3])
+
+    wanted = run(rows)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: [run(rows) for _ in range(300)])
+        child = multiprocessing.get_context("fork").Process(target=in_the_child, daemon=True)
+        child.start()
+        child.join(60)
+    assert child.exitcode == 0
+
+
+def test_a_prepared_network_outlives_the_cache_and_pickles_small():
+    run = flatnet.prepare(flatnet.Network(*XOR), "jit")
+    for width in range(1, 80):
+        flatnet.prepare(make([1, width]), "jit")
+    assert len(pickled := pickle.dumps(run)) < 1000
+    assert run(TRUTH_TABLE).tolist() == pickle.loads(pickled)(TRUTH_TABLE).tolist() == [[0], [1], [1], [0]]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("cpu", "marks"),
+    [
+        (machine.Cpu("x86_64-unknown-linux-gnu", "skylake-avx512", frozenset(["avx512f", "fma"])), ["vfmadd", "zmm"]),
+        (machine.Cpu("aarch64-unknown-linux-gnu", "generic", frozenset(["neon"])), ["fmla", "yield"]),
+    ],
+    ids=["AVX-512", "AArch64"],
+)
+def test_code_for_other_cpus_compiles(cpu, marks, dtype):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    listings = []
+
+    class Foreign(machine.Machine):
+        def load(self, module, target, name):
+            module.verify()
+            listings.append(target.emit_assembly(module))
+            return machine.Compiled(4096, None)
+
+    foreign, activations = Foreign(cpu, np.dtype(dtype)), (*flatnet.ACTIVATIONS, "relu")
+    foreign.compile(
+        forward, shape=Architecture(foreign, (400,) * 10 + (19,), activations, ("shift", "scale"), ("clip",))
+    )
+    foreign.routine(packing.pack)
+    driver.entry_point(foreign)
+    assert all(mark in "".join(listings) for mark in marks)
