@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from flatnet.core import limits
 from flatnet.core.arrays import Array, as_floats
 from flatnet.core.errors import ModelError, unknown_name
 from flatnet.core.layouts import Layout
@@ -18,6 +19,7 @@ def keyed(arrays: Arrays, key: str | Sequence[str] | None) -> list[Mapping[str, 
     """Return one group of arrays for each name or prefix in ``--key``, or all the arrays as one group."""
     if not any(array.size for array in arrays.named.values()):
         raise ModelError("It holds no numbers.")
+    limits.PARAMETERS.check(max(array.size for array in arrays.named.values()), "One of its arrays")
     if key is None:
         return [arrays.named]
     groups: list[Mapping[str, Array]] = []

@@ -48,9 +48,7 @@ class NpzFormat(Format):
         named, words = {}, False
         try:
             with zipfile.ZipFile(path) as archive:
-                members = archive.infolist()
-                limits.unpacked_bytes(path.stat().st_size).check(sum(m.file_size for m in members), "The archive")
-                for member in members:
+                for member in archive.infolist():
                     name = member.filename.removesuffix(".npy")
                     with archive.open(member) as file:
                         header = npy.read_header(file, member.file_size, f"Its entry {name}", ModelError)

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ class ModelFile:
 
     def read(self) -> Network | Arrays:
         with self.blamed():
+            _check_unpacked_size(self.path)
             contents = self.format.read(self.path, self.graph_output)
             if not isinstance(contents, Network | Arrays):
                 raise PluginError(f"The format {self.format.name} returned neither a Network nor Arrays.")
@@ -117,6 +119,15 @@ def open_model(source: PathLike, format: str | None = None, graph_output: str | 
 def read_network(source: PathLike, options: ModelOptions) -> Network:
     with open_model(source, options.format, options.graph_output) as file:
         return file.network(file.read(), options)
+
+
+def _check_unpacked_size(path: Path) -> None:
+    """Many formats are zip archives. Python's reader, like PyTorch's, holds each entry to its declared size."""
+    with path.open("rb") as file:
+        if file.read(2) == b"PK" and zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                unpacked = sum(member.file_size for member in archive.infolist())
+            limits.unpacked_bytes(path.stat().st_size).check(unpacked, "The file")
 
 
 def _identify(path: Path, head: bytes) -> Format:

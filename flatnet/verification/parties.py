@@ -77,6 +77,8 @@ def backend_party(backend: Backend, network: Network) -> Party:
             party.withdraw("skipped", reason)
         else:
             party.forward = prepare(network)
+    except UnsupportedError as error:
+        party.withdraw("skipped", str(error))
     except Exception as error:
         party.withdraw("errored", blame(error))
     return party

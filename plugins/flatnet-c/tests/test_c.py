@@ -1,0 +1,89 @@
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import flatnet
+import flatnet.testing
+from tests.helpers import DTYPES, SPELLINGS, XOR, XOR_FILE, cli, forward, make, numbers, rows_for
+
+STRICT = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion", "-Wshadow", "-Wconversion"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_conforms():
+    flatnet.testing.assert_conforms("c")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])
+def test_several_headers_in_one_strict_program(dtype, compiler):
+    networks = {
+        "first": make([3, *[19] * (len(SPELLINGS) - 1), 32, 2], SPELLINGS, "softmax", dtype, steps=True),
+        "second": make([3, 2], dtype=dtype),
+    }
+    for name, network in {**networks, "unused": networks["first"]}.items():
+        flatnet.save(network, f"{name}.h")
+    row, kind = rows_for(networks["first"], 1), "float" if dtype == "float32" else "double"
+    literals = ", ".join(f"({kind}){value!r}" for value in row[0].tolist())
+    calls = "".join(f'{name}_forward(x, y); printf("%.17g,%.17g\\n", (double)y[0], (double)y[1]);' for name in networks)
+    includes = "".join(f'#include "{name}.h"\n' for name in ("first", "second", "unused", "first"))
+    main = f"int main(void) {{ const {kind} x[FIRST_INPUTS] = {{{literals}}}; {kind} y[SECOND_OUTPUTS]; {calls} }}\n"
+    Path("main.c").write_text(f"#include <stdio.h>\n{includes}{main}")
+    subprocess.run([*compiler, *STRICT, "main.c", "-lm"], check=True)
+    printed = numbers(subprocess.run("./a.out", capture_output=True, text=True, check=True).stdout)
+    wanted = [forward(network, row)[0] for network in networks.values()]
+    np.testing.assert_allclose(printed, wanted, atol=1e-5 if dtype == "float32" else 1e-13, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_weights_keep_every_bit(dtype):
+    bits = np.random.default_rng(0).integers(0, 256, 4000 * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    weights = np.r_[bits[np.isfinite(bits)], np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max]
+    network = flatnet.Network.from_layers([(weights[:, None], np.zeros_like(weights), "identity")])
+    assert np.array_equal(flatnet.prepare(network, "c")([[1]])[0], weights)
+
+
+def test_the_header_states_its_needs_and_has_no_others():
+    cli("convert", XOR_FILE, "xor.h", "--dtype", "float32")
+    text = Path("xor.h").read_text()
+    assert "Flash: 36 bytes" in text
+    assert "Stack: 8 bytes" in text
+    assert re.findall("#include.*", text) == ["#include <math.h>"]
+    assert re.findall(r"static (?!const|inline)", text) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix"),
+    [("my net-v2", "my_net_v2"), ("2x", "net_2x"), ('*$a"\n#x', "a_x"), ("é", "u00e9"), ("__", "net")],
+)
+def test_file_names_become_safe_prefixes(name, prefix):
+    flatnet.save(flatnet.Network(*XOR), f"{name}.h")
+    text = Path(f"{name}.h").read_text() + f"void use(double *x) {{ {prefix}_forward(x, x + 2); }}\n"
+    subprocess.run(["cc", "-std=c99", *STRICT, "-fsyntax-only", "-x", "c", "-"], input=text, text=True, check=True)
+
+
+def status_in_verify(network):
+    result = flatnet.verify(network, [[0] * network.sizes[0]], backends=["c"]).results[-1]
+    return result.status, result.reason
+
+
+def test_without_a_compiler_it_is_skipped(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert status_in_verify(flatnet.Network(*XOR)) == (
+        "skipped",
+        "no C compiler was found; install one, or name it in CC",
+    )
+    monkeypatch.setenv("CC", "false")
+    assert status_in_verify(flatnet.Network(*XOR))[0] == "errored"
+
+
+def test_it_will_not_overflow_the_stack():
+    status, reason = status_in_verify(make([1, 100_000, 1]))
+    assert (status, "stack" in reason) == ("skipped", True)

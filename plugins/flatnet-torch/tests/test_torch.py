@@ -1,0 +1,168 @@
+import multiprocessing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import flatnet
+import flatnet.testing
+from flatnet_torch import from_module, to_module
+from tests.helpers import (
+    DTYPES,
+    SPELLINGS,
+    XOR_FILE,
+    XOR_INPUTS,
+    assert_same_bits,
+    cli,
+    forward,
+    make,
+    process,
+    rows_for,
+)
+
+STATED = {"activation": "tanh", "output_activation": "identity"}
+ROWS = torch.randn(7, 4, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(autouse=True)
+def _seeded_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+def mlp(depth=7, last=2):
+    return nn.Sequential(*(part for _ in range(depth) for part in (nn.Linear(4, 4), nn.Tanh())), nn.Linear(4, last))
+
+
+def assert_matches(network, module):
+    np.testing.assert_allclose(forward(network, ROWS), module.eval()(ROWS).detach(), atol=2e-6)
+
+
+def load(saved, **options):
+    torch.save(saved, "model.pt")
+    return flatnet.load("model.pt", **STATED, **options)
+
+
+def test_conforms():
+    flatnet.testing.assert_conforms("torch")
+
+
+def test_torch_is_imported_only_when_used():
+    program = f"import sys, flatnet.cli; flatnet.cli.app(['run', '{XOR_FILE}', '{XOR_INPUTS}'], standalone_mode=False)"
+    assert process(
+        f"{program}; print('flatnet_torch' in sys.modules, 'torch' in sys.modules)", python=["-c"]
+    ).stdout.endswith("True False\n")
+
+
+def test_a_vector_a_list_and_a_state_dict():
+    module = mlp()
+    vector, sizes = nn.utils.parameters_to_vector(module.parameters()), [4] * 8 + [2]
+    assert_matches(flatnet.Network.from_flat(sizes, vector, **STATED), module)
+    assert_matches(load(vector, sizes=sizes), module)
+    assert_matches(load(list(module.parameters()), sizes=sizes), module)
+    assert_matches(load(module.state_dict()), module)
+    assert_matches(load(module.bfloat16().state_dict()), module.float())
+    torch.save(module.state_dict(), "old.pth", _use_new_zipfile_serialization=False)
+    assert_matches(flatnet.load("old.pth", **STATED), module)
+    assert "does not guess" in cli("inspect", "old.pth", status=2).stderr
+
+
+def test_a_checkpoint_with_several_stacks():
+    agent = nn.ModuleDict({"actor": mlp(1, 4), "critic": mlp(2, 1)})
+    optimiser = torch.optim.Adam(agent.parameters())
+    agent.actor(ROWS).sum().backward()
+    optimiser.step()
+    checkpoint = {"epoch": 3, "model": agent.state_dict(), "optimiser": optimiser.state_dict()}
+    with pytest.raises(flatnet.UnsupportedError, match=r"--key with one of: model\.actor, model\.critic"):
+        load(checkpoint)
+    with pytest.raises(flatnet.ModelError, match="several stacks"):
+        load(checkpoint, key="model")
+    assert_matches(load(checkpoint, key="model.critic"), agent.critic)
+
+
+def test_batch_norm_statistics_are_not_ignored():
+    with pytest.raises(flatnet.UnsupportedError, match="running_mean"):
+        load(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2)).state_dict())
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+@pytest.mark.parametrize("saved", [mlp, Trap])
+def test_pickled_objects_are_refused_with_advice(saved):
+    with pytest.raises(flatnet.UnsupportedError, match="state_dict"):
+        load(saved())
+    assert not Path("unpickled").exists()
+
+
+def test_a_damaged_file():
+    load(mlp().state_dict())
+    Path("cut.pt").write_bytes(Path("model.pt").read_bytes()[:900])
+    with pytest.raises(flatnet.ModelError, match=r"cut\.pt"):
+        flatnet.load("cut.pt", **STATED)
+
+
+def test_without_the_plugin_the_message_names_it(monkeypatch):
+    load(mlp().state_dict())
+    monkeypatch.setenv("FLATNET_DISABLE_PLUGINS", "flatnet-torch")
+    assert "plugin flatnet-torch" in process("inspect", "model.pt", status=2).stderr
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_modules_round_trip(dtype):
+    network = make([4] * (len(SPELLINGS) + 2), SPELLINGS, "softmax", dtype, steps=True)
+    assert_matches(network, module := to_module(network).float())
+    assert_same_bits(from_module(module if dtype == "float32" else to_module(network)), network)
+
+
+def test_from_module_follows_nesting_and_reuse():
+    shared = nn.LeakyReLU(0.3)
+    module = nn.Sequential(nn.Flatten(), mlp(1, 4), shared, nn.Dropout(), nn.Linear(4, 3, bias=False), shared)
+    assert_matches(from_module(module), module)
+
+
+@pytest.mark.parametrize("part", [nn.GELU(), nn.BatchNorm1d(4), nn.Softmax(0), nn.Sequential(nn.ReLU(), nn.Tanh())])
+def test_from_module_refuses_by_name(part):
+    with pytest.raises(flatnet.UnsupportedError, match=r"the module\[1\].*(GELU|BatchNorm1d|Softmax|Tanh)"):
+        from_module(nn.Sequential(nn.Linear(4, 4), part))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_pytorchs_own_onnx_exports_import(dynamo):
+    class Policy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm1d(4)
+            self.body = nn.Sequential(
+                mlp(1, 4), nn.SiLU(), nn.Dropout(), nn.Linear(4, 4), self.norm, nn.ELU(), nn.Linear(4, 6)
+            )
+
+        def forward(self, rows):
+            rows = ((rows - 0.5) / 3).clamp(-0.4, 0.4).view(rows.size(0), 2, 2).transpose(1, 2).flatten(1)
+            return self.body(rows).chunk(2, dim=-1)[0].log_softmax(-1) * 2
+
+    module = Policy()
+    module(ROWS)
+    dynamic = {"dynamic_shapes": [{0: "n"}]} if dynamo else {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
+    for options in ({}, dynamic):
+        torch.onnx.export(module.eval(), (ROWS,), "model.onnx", dynamo=dynamo, **options)
+        assert_matches(flatnet.load("model.onnx"), module)
+        cli("verify", "model.onnx", "--backend", "pure")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork():
+    network = make([300, 300, 3], "tanh")
+    run, rows = flatnet.prepare(network, "torch"), rows_for(network, 3000)
+    wanted = run(rows)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_allclose(run(rows), wanted), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
