@@ -18,7 +18,9 @@ from benchmarks.timing import race, spelled
 
 ROWS = 500
 SHAPES = [(2, 3, 2), (4, 16, 16, 3), (11, 37, 23, 2), (17, 64, 64, 6), (64, 128, 32, 10)]
-LOOP = '#include "{name}.h"\nvoid run(float *x, float *y) {{ for (int r = 0; r < {rows}; ++r, x += {n}, y += {m}) {call}; }}'
+LOOP = """#include "{name}.h"
+void run(float *x, float *y) {{ for (int r = 0; r < {rows}; ++r, x += {n}, y += {m}) {call}; }}
+"""
 
 
 def built(folder, name, call, sizes, rows):

@@ -116,7 +116,8 @@ def start_up():
     command = [FLATNET, "run", FIXTURES / "xor.json", FIXTURES / "xor_inputs.csv"]
     report("`flatnet run`, XOR", race_processes({"": command, "`import numpy`": python("import numpy")}, 15))
     flatnet.save(Cell("", (131, 517, 333, 200, 50, 128, 7, 19, 5), "relu", "float32", 0).network(), "deep.json")
-    program = "import flatnet, time; n = flatnet.load('deep.json'); t = time.time(); flatnet.prepare(n); print(time.time() - t)"
+    program = "import flatnet, time; n = flatnet.load('deep.json')"
+    program += "; start = time.time(); flatnet.prepare(n); print(time.time() - start)"
     first = np.median([float(subprocess.check_output(python(program))) for _ in range(5)])
     print(f"| first `prepare` in a process, 8 layers | {spelled(first)} | | | |")
 

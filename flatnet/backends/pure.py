@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from flatnet.core.activations import ACTIVATIONS
-from flatnet.core.arrays import Array, as_batch
+from flatnet.core.arrays import Array
 from flatnet.core.network import Network
 from flatnet.core.reference import Reference
 from flatnet.core.rounding import check_decimals, round_rows
@@ -31,7 +30,6 @@ class PureBackend(Backend):
     def estimate_seconds(self, sizes: Sequence[int], work: int) -> float:
         return work * 1.5e-7
 
-    def _rounded_rows(self, network: Network, batch: ArrayLike, decimals: int) -> list[list[float]]:
+    def _rounded_rows(self, network: Network, rows: Array, decimals: int) -> list[list[float]]:
         # The reference has no ties to hand over to anyone, and works on lists already.
-        rows = as_batch(batch, network.sizes[0], network.dtype).tolist()
-        return round_rows(Reference(network).forward(rows), check_decimals(decimals))
+        return round_rows(Reference(network).forward(rows.tolist()), check_decimals(decimals))

@@ -3,6 +3,7 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -68,11 +69,8 @@ def run(
         table = stack.enter_context(open_table(inputs, request))
         workers = workers_for(table, threads)
         chosen = choose_backend(backend, network, table.rows, 1 if workers > 1 else threads)
-        forward = (
-            Prepared(network, chosen, None)
-            if no_round
-            else rounding(chosen, network, DECIMALS if decimals is None else decimals)
-        )
+        places = DECIMALS if decimals is None else decimals
+        prepare = partial(Prepared, network, chosen, None) if no_round else partial(rounding, chosen, network, places)
         file = (
             sys.stdout.buffer
             if target == STDIN
@@ -80,6 +78,6 @@ def run(
         )
         writer = writer_type(file, table, network.sizes[-1], network.dtype if no_round else FLOAT64)
         update = stack.enter_context(progress("Running", wanted=not file.isatty()))
-        stream(table, forward, writer, workers, lambda rows: update(rows, table.rows))
+        stream(table, prepare, writer, workers, lambda rows: update(rows, table.rows))
     if writer.defused:
         say("Kept cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Self, TypeAlias
 
 from flatnet.core.errors import ModelError, unknown_name
@@ -16,8 +17,6 @@ Names: TypeAlias = str | Sequence[str]
 
 class Activation(str):
     """An activation's canonical spelling, such as ``relu`` or ``leaky_relu:0.2``, with its two parts."""
-
-    __slots__ = ()
 
     def __new__(cls, spelling: str) -> Self:
         if isinstance(spelling, cls):
@@ -38,15 +37,18 @@ class Activation(str):
             raise ModelError(f"The slope in {excerpt(spelling)} must be a finite number, as in {name}:0.2.")
         return super().__new__(cls, name if slope == _DEFAULT_SLOPES[name] else f"{name}:{slope!r}")
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.partition(":")[0]
 
-    @property
+    @cached_property
     def slope(self) -> float:
         """The factor on the negative side of ``leaky_relu`` and ``elu``; 0 for the rest."""
         name, _, number = self.partition(":")
         return float(number) if number else _DEFAULT_SLOPES.get(name, 0.0)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("An activation cannot be changed.")
 
 
 IDENTITY = Activation("identity")

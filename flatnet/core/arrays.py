@@ -29,6 +29,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError) -> Array:
     """Keep float32 and float64, widen float16 to float32, and read every other real number as float64."""
+    if type(values) is np.ndarray and values.dtype is FLOAT64:
+        return values
     if hasattr(values, "detach"):  # A tensor that tracks gradients will not give up its numbers otherwise.
         values = values.detach().cpu()
     if hasattr(values, "filled") and np.ma.is_masked(values):
@@ -41,7 +43,9 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
         raise error(f"{subject} cannot be read as numbers. {describe(cause)}") from None
     if array.dtype is FLOAT64 or array.dtype is FLOAT32:
         return array
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind in "biu":
+        return array.astype(FLOAT64)
+    if array.dtype.kind != "f":
         for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
             if array.dtype.kind in "mM" or not isinstance(value, Real | Decimal | np.bool_):
                 raise error(f"{subject} holds {excerpt(value)}{_at(place)}, where a number was expected.")

@@ -4,7 +4,7 @@ Each sum is exactly rounded, so results depend neither on the order of the terms
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from operator import add, mul
 from typing import TypeAlias
@@ -71,20 +71,21 @@ class Reference:
         for step in self._network.input_steps:
             rows = _stepped(rows, step.kind, step.operands)
         for neurons, activate, slope in self._layers:
-            rows = [activate(_sums(neurons, [*row, 1.0]), slope) for row in rows]
+            rows = [activate(sums, slope) for sums in _sums(neurons, rows)]
         for step in self._network.output_steps:
             rows = _stepped(rows, step.kind, step.operands)
         return rows
 
 
-def _sums(neurons: list[Row], row: Row) -> Row:
-    sums = []
-    for weights in neurons:
-        try:
-            sums.append(math.fsum(map(mul, weights, row)))
-        except (OverflowError, ValueError):  # fsum raises where IEEE arithmetic gives infinity or NaN.
-            sums.append(sum(map(mul, weights, row)))
-    return sums
+def _sums(neurons: list[Row], rows: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        sums, terms = [], [*row, 1.0]
+        for weights in neurons:
+            try:
+                sums.append(math.fsum(map(mul, weights, terms)))
+            except (OverflowError, ValueError):  # fsum raises where IEEE arithmetic gives infinity or NaN.
+                sums.append(sum(map(mul, weights, terms)))
+        yield sums
 
 
 def _stepped(rows: list[Row], kind: str, operands: Iterable[Iterable[float]]) -> list[Row]:

@@ -3,6 +3,8 @@
 import operator
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -25,10 +27,8 @@ def as_sizes(sizes: SizesLike) -> Sizes:
         except TypeError:
             raise ModelError(f"Sizes must be a list of layer widths, such as 4,8,3, not {excerpt(sizes)}.") from None
     for place, width in enumerate(given):
-        if type(width) is not int and not isinstance(width, bool) and hasattr(width, "__index__"):
-            given[place] = width = _index(width)
         if type(width) is not int or width < 1:
-            raise ModelError(f"Size {place + 1} is {excerpt(width)}, but each must be a positive integer.")
+            given[place] = _width(place, width)
     if len(given) < 2:
         raise ModelError(f"Sizes need an input width and at least one layer, as in 4,8,3, but got {given}.")
     widths = tuple(given)
@@ -38,13 +38,14 @@ def as_sizes(sizes: SizesLike) -> Sizes:
     return widths
 
 
-def _index(width: Any) -> Any:
-    try:
-        return operator.index(width)
-    except TypeError:  # Arrays and tensors of floats have the method too, and refuse.
-        return width
+def _width(place: int, width: Any) -> int:
+    with suppress(TypeError):
+        if not isinstance(width, bool) and operator.index(width) > 0:
+            return operator.index(width)
+    raise ModelError(f"Size {place + 1} is {excerpt(width)}, but each must be a positive integer.")
 
 
+@lru_cache(256)
 def count_params(sizes: Sizes, bias: bool = True) -> int:
     count = 0
     for inputs, outputs in pairwise(sizes):

@@ -32,7 +32,8 @@ class Backend:
 
     def network_forward(self, batch: Any, sizes: Any, params: Any) -> list[list[float]]:
         """Run rows through a native flat list with ReLU on its hidden layers, and round to 4 decimals."""
-        return self._rounded_rows(float64_network(sizes, params), batch, DECIMALS)
+        network = float64_network(sizes, params)
+        return self._rounded_rows(network, as_batch(batch, network.sizes[0], FLOAT64), DECIMALS)
 
     def prepare(self, network: Network) -> Forward:
         """Return a function from a batch to a new array of unrounded outputs.
@@ -66,8 +67,7 @@ class Backend:
         """Estimate the time to prepare and do ``work`` multiplications. ``auto`` takes the least, and skips None."""
         return None
 
-    def _rounded_rows(self, network: Network, batch: ArrayLike, decimals: int) -> list[list[float]]:
-        rows = as_batch(batch, network.sizes[0], network.dtype)
+    def _rounded_rows(self, network: Network, rows: Array, decimals: int) -> list[list[float]]:
         rounded: list[list[float]] = rounding(self, network, decimals)(rows).tolist()
         return rounded
 
@@ -88,7 +88,7 @@ def objection(backend: Backend, subject: Network | Population) -> str | None:
             return "takes only ReLU on hidden layers and no activation on the last"
         if isinstance(subject, Network) and subject.has_steps:
             return "does not take steps"
-    if not any(subject.dtype == dtype for dtype in backend.dtypes):
+    if subject.dtype not in tuple(backend.dtypes):  # Equality takes a name, a type or a dtype.
         return f"does not take {subject.dtype}"
     for activation in subject.activations:
         if activation.name not in backend.activations:

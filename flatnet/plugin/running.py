@@ -1,8 +1,8 @@
 """Choose a backend for a job, and stand between it and the caller's arrays."""
 
 import copy
-import math
 from numbers import Integral
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,14 +51,11 @@ def choose_backend(
 
 def _fastest(subject: Network | Population, rows: int | None) -> Backend:
     work = _ENDLESS if rows is None else rows * count_params(subject.sizes)
-    best, least = None, math.inf
-    for backend in registry().backends:
-        seconds = backend.estimate_seconds(subject.sizes, work)
-        if seconds is not None and seconds < least and not may_round(backend) and not objection(backend, subject):
-            best, least = backend, seconds
-    if best is None:
-        raise UnsupportedError("No installed backend can run this network. `flatnet plugins` shows what is loaded.")
-    return best
+    offers = [(each.estimate_seconds(subject.sizes, work), each) for each in registry().backends]
+    for _, backend in sorted([offer for offer in offers if offer[0] is not None], key=itemgetter(0)):
+        if not may_round(backend) and not objection(backend, subject):
+            return backend
+    raise UnsupportedError("No installed backend can run this network. `flatnet plugins` shows what is loaded.")
 
 
 class Prepared:

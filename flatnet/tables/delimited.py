@@ -89,7 +89,9 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         return csv.read_csv(
             pa.BufferReader(piece),
             csv.ReadOptions(
-                column_names=list(map(str, range(dialect.cells))), use_threads=False, block_size=len(piece) + 1
+                column_names=list(map(str, range(dialect.cells))),
+                use_threads=False,
+                block_size=max(2**18, 2**10 * dialect.cells),
             ),
             csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=b'"' in piece),
             csv.ConvertOptions(

@@ -2,13 +2,16 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from flatnet.core.arrays import Array
 from flatnet.tables.table import Block, Table
 from flatnet.tables.writing import Writer
 
+_HEAD_START = 24  # Blocks.
 _MOST_WORKERS = 8  # Each holds a few blocks, and the one thread that reads and writes cannot feed more.
 
 
@@ -20,32 +23,56 @@ def workers_for(table: Table, threads: int | None) -> int:
 
 
 def stream(
-    table: Table, forward: Callable[[Array], Array], writer: Writer, workers: int, done: Callable[[int], None]
+    table: Table,
+    prepare: Callable[[], Callable[[Array], Array]],
+    writer: Writer,
+    workers: int,
+    done: Callable[[int], None],
 ) -> None:
-    def process(parse: Callable[[], Block]) -> tuple[int, Any]:
+    written = 0
+    for rows, encoded in (_in_turn if workers == 1 else partial(_in_parallel, workers))(
+        table.blocks, partial(_stage, prepare, writer)
+    ):
+        writer.write(encoded)
+        done(written := written + rows)
+    writer.finish()
+
+
+_Parse = Callable[[], Block]
+_Stage = Callable[[_Parse], tuple[int, Any]]
+
+
+def _stage(prepare: Callable[[], Callable[[Array], Array]], writer: Writer) -> _Stage:
+    forward = prepare()
+
+    def process(parse: _Parse) -> tuple[int, Any]:
         block = parse()
         return len(block.values), writer.encode(Block(forward(block.values), block.kept))
 
-    written = 0
+    return process
 
-    def emit(rows: int, encoded: Any) -> None:
-        nonlocal written
-        writer.write(encoded)
-        written += rows
-        done(written)
 
-    if workers == 1:
-        for parse in table.blocks:
-            emit(*process(parse))
-    else:
-        from concurrent.futures import Future, ThreadPoolExecutor
+def _in_turn(blocks: Iterator[_Parse], set_up: Callable[[], _Stage]) -> Iterator[tuple[int, Any]]:
+    return map(set_up(), blocks)
 
-        with ThreadPoolExecutor(workers) as pool:
-            waiting: deque[Future[tuple[int, Any]]] = deque()
-            for parse in table.blocks:
-                waiting.append(pool.submit(process, parse))
-                if len(waiting) > workers + 1:
-                    emit(*waiting.popleft().result())
-            for future in waiting:
-                emit(*future.result())
-    writer.finish()
+
+def _in_parallel(workers: int, blocks: Iterator[_Parse], set_up: Callable[[], _Stage]) -> Iterator[tuple[int, Any]]:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(workers) as pool:
+        # Preparing a network may mean compiling it, which leaves the other cores free to start parsing.
+        setting_up, early = pool.submit(set_up), []
+        while not setting_up.done() and len(early) < _HEAD_START and (parse := next(blocks, None)):
+            early.append(parse())
+        process = setting_up.result()
+        waiting: deque[Future[tuple[int, Any]]] = deque()
+        for parse in chain((partial(_given, block) for block in early), blocks):
+            waiting.append(pool.submit(process, parse))
+            if len(waiting) > workers + 1:
+                yield waiting.popleft().result()
+        for future in waiting:
+            yield future.result()
+
+
+def _given(block: Block) -> Block:
+    return block

@@ -42,7 +42,10 @@ class CsvWriter(Writer):
     def encode(self, block: Block) -> bytes:
         if not len(block.values):
             return b""
-        lines = _rows(block.values, {"NaN": "nan", "Infinity": "inf"})[2:-2].replace(b"],[", b"\n") + b"\n"
+        # Spelling the values as one list and turning every so many commas into line ends beats any CSV writer.
+        codes = np.frombuffer(_spelled(block.values.ravel(), {"NaN": "nan", "Infinity": "inf"}), np.uint8)[1:].copy()
+        codes[np.flatnonzero(codes == ord(","))[self.width - 1 :: self.width]] = codes[-1] = ord("\n")
+        lines = codes.tobytes()
         if self.delimiter != ",":
             lines = lines.replace(b",", self.delimiter.encode())
         if not block.kept:
@@ -82,7 +85,7 @@ class JsonLinesWriter(Writer):
 
     def _rows(self, block: Block) -> list[bytes]:
         if not block.kept:
-            return _rows(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
+            return _spelled(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
         rows = zip(*map(_listed, block.kept), *block.values.T.tolist(), strict=True)
         return [json.dumps(dict(zip(_distinct(self.names), row, strict=True)), default=str).encode() for row in rows]
 
@@ -184,8 +187,8 @@ def writer_for(path: Path) -> type[Writer]:
     return _WRITERS[path.suffix.lower()]
 
 
-def _rows(values: Array, spellings: dict[str, str]) -> bytes:
-    """Spell a matrix as compact JSON, with NaN and Infinity as Python's json module has them unless respelled."""
+def _spelled(values: Array, spellings: dict[str, str]) -> bytes:
+    """Spell an array as compact JSON, with NaN and Infinity as Python's json module has them unless respelled."""
     text = json_numbers(values)
     odd = values[~np.isfinite(values)].tolist()
     if not odd:
