@@ -1,20 +1,6 @@
-import os
 import textwrap
 
 import pytest
-from hypothesis import HealthCheck, settings
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,12 +10,9 @@ import flatnet
 import flatnet.testing
 from tests.helpers import DTYPES, SPELLINGS, XOR, XOR_FILE, cli, forward, make, numbers, rows_for
 
+pytestmark = pytest.mark.skipif(not (shutil.which("cc") and shutil.which("c++")), reason="needs cc and c++")
+
 STRICT = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion", "-Wshadow", "-Wconversion"]
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def test_conforms():

@@ -24,7 +24,6 @@ from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, ro
 CPUS = [None, "x86-64", "x86-64-v2"] if platform.machine() == "x86_64" else [None]
 WIDTHS = st.one_of(st.integers(1, 20), st.integers(21, 140), st.sampled_from([64, 96, 128, 191, 256, 333, 517]))
 ROWS = st.one_of(st.integers(1, 14), st.integers(15, 300))
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=250)
 
 
 def assert_close(got, network, rows):
@@ -59,7 +58,7 @@ def test_auto_takes_it_for_long_work():
     assert flatnet.network_forward(TRUTH_TABLE, *XOR, backend="jit") == [[0], [1], [1], [0]]
 
 
-@seeded
+@settings(max_examples=250)
 @given(st.data(), st.lists(WIDTHS, min_size=2, max_size=4), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2, 5]))
 def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
     hidden, last = (data.draw(st.sampled_from(["relu"] * 8 + SPELLINGS)) for _ in range(2))
@@ -73,7 +72,7 @@ def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
         assert_close(run(batch), network, rows)
 
 
-@settings(seeded, max_examples=120)
+@settings(max_examples=120)
 @given(
     st.data(),
     st.lists(WIDTHS, min_size=2, max_size=3),
@@ -100,14 +99,15 @@ def test_random_populations(data, sizes, count, members, layout, bias):
 def test_nothing_is_written_outside_its_memory():
     """Python's debug allocator fences each block that the kernels get, and checks the fences when it is freed."""
     program = """
-import itertools, flatnet
+import itertools, sys, flatnet
+sys.path.append(sys.argv[1])
 from tests.helpers import make, rows_for
 for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5, 7, 49], ["tanh", "softmax"]):
     network = make([width, 130, width], "relu", last, "float32", steps=rows % 2)
     flatnet.prepare(network, "jit")(rows_for(network, rows))
     flatnet.prepare_population(network.sizes, backend="jit")(rows_for(network, rows), [network.params] * 2)
 """
-    subprocess.run([sys.executable, "-X", "dev", "-c", program], check=True, cwd=helpers.ROOT)
+    subprocess.run([sys.executable, "-X", "dev", "-c", program, helpers.ROOT], check=True)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

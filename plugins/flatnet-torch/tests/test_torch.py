@@ -27,8 +27,7 @@ ROWS = torch.randn(7, 4, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.fixture(autouse=True)
-def _seeded_in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _seeded():
     torch.manual_seed(0)
 
 

@@ -1,0 +1,90 @@
+"""`nox` runs everything but the sessions torch and bench. With CI set, a missing interpreter is a failure."""
+
+import tempfile
+from pathlib import Path
+
+import nox
+
+PYTHONS = ["3.11", "3.12", "3.13"]
+PLUGINS = ["plugins/flatnet-example", "plugins/flatnet-jit", "plugins/flatnet-c"]
+TORCH = "torch==2.13.0"
+PROJECT = nox.project.load_toml("pyproject.toml")["project"]
+
+nox.options.sessions = ["lint", "tests", "oldest", "plugins"]
+nox.options.default_venv_backend = "venv"
+
+_dist = tempfile.TemporaryDirectory()
+
+
+def install(session: nox.Session, *requirements: str, extras: str = "test") -> None:
+    """Install the built wheel, so that the tests see what users get."""
+    if not list(Path(_dist.name).glob("*.whl")):
+        session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", _dist.name, ".")
+    (wheel,) = Path(_dist.name).glob("*.whl")
+    session.install(f"{wheel}[{extras}]", *requirements)
+    session.env["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest(session: nox.Session, *paths: str) -> None:
+    session.run("pytest", "--quiet", "--numprocesses=auto", *(session.posargs or paths))
+
+
+def lowest(requirements: list[str]) -> list[str]:
+    return [requirement.replace(">=", "==") for requirement in requirements if ">=" in requirement]
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on everything, strict mypy on the source, and the direction of imports."""
+    session.install("ruff", "mypy", "import-linter", "types-protobuf", "matplotlib", *PROJECT["dependencies"])
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy", "flatnet", *(str(path) for plugin in PLUGINS for path in Path(plugin).glob("flatnet_*")))
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session(python=PYTHONS)
+def tests(session: nox.Session) -> None:
+    """The core, with no plugin installed."""
+    install(session)
+    pytest(session, "tests")
+
+
+@nox.session(python=PYTHONS[0])
+def oldest(session: nox.Session) -> None:
+    """The lowest versions that the core and the jit plugin admit."""
+    jit = nox.project.load_toml("plugins/flatnet-jit/pyproject.toml")["project"]["dependencies"]
+    optional = PROJECT["optional-dependencies"]
+    install(
+        session, *lowest([*PROJECT["dependencies"], *optional["mat"], *optional["plot"], *jit]), "./plugins/flatnet-jit"
+    )
+    pytest(session, "tests", "plugins/flatnet-jit/tests/test_jit.py")
+
+
+@nox.session
+def plugins(session: nox.Session) -> None:
+    """Each plugin but torch, and the pages of the docs that use them."""
+    install(session, *(f"./{plugin}" + "[test]" * plugin.endswith("jit") for plugin in PLUGINS))
+    pytest(session, "tests/test_docs.py", *PLUGINS)
+
+
+@nox.session(python=PYTHONS[0])
+def torch(session: nox.Session) -> None:
+    """The PyTorch plugin, which is a large download."""
+    install(session, TORCH, "./plugins/flatnet-torch[test]", "mypy", "types-protobuf")
+    session.run("mypy", "plugins/flatnet-torch/flatnet_torch")
+    pytest(session, "plugins/flatnet-torch", "tests/test_docs.py::test_page[pytorch.md]")
+
+
+@nox.session(python=PYTHONS[0])
+def bench(session: nox.Session) -> None:
+    """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
+    install(session, TORCH, "jax", "polars", "emlearn", "setuptools", "./plugins/flatnet-jit", "./plugins/flatnet-c")
+    session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
+    everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"]]
+    for module, *arguments in [session.posargs] if session.posargs else everything:
+        # -P keeps the checkout off the front of the path, so that the installed wheel is what is timed.
+        program = (
+            f"import runpy, sys; sys.path.append('.'); runpy.run_module('benchmarks.{module}', run_name='__main__')"
+        )
+        session.run("python", "-P", "-c", program, *arguments)

@@ -1,0 +1,68 @@
+"""What users may rely on. A change here needs an entry in CHANGELOG.md."""
+
+import ast
+import inspect
+
+import pytest
+
+import flatnet
+import flatnet.testing
+from tests.helpers import ROOT
+
+NAMES = """ACTIVATIONS Activation Arrays Backend Clip DataError Detection Executable FileError FlatnetError Format Layer
+Layout LimitError ModelError Network PluginError Population Prepared PreparedPopulation Report Scale Shift Step
+UnsupportedError UsageError detect from_sklearn get_backend hookimpl load network_forward prepare prepare_population
+save verify"""
+
+SIGNATURES = {
+    flatnet.network_forward: (
+        "(batch, sizes, params, *, activation='relu', output_activation='identity', backend='auto', decimals=4)"
+    ),
+    flatnet.load: (
+        "(path, *, sizes=None, layout=None, bias=True, activation=None, output_activation=None, dtype=None, "
+        "format=None, key=None, graph_output=None)"
+    ),
+    flatnet.save: "(network, path, *, format=None, layout=None, bias=True)",
+    flatnet.prepare: "(network, backend='auto', threads=None)",
+    flatnet.prepare_population: (
+        "(sizes, dtype='float32', backend='auto', threads=None, *, layout='native', bias=True, activation=None, "
+        "output_activation=None)"
+    ),
+    flatnet.verify: "(network, inputs=None, expected=None, backends=None, *, other=None, atol=None, rtol=None)",
+    flatnet.detect: (
+        "(params, inputs, expected, sizes=None, *, layout=None, activation=None, output_activation=None, atol=None)"
+    ),
+    flatnet.Network.from_flat: "(sizes, params, layout='native', bias=True, activation=None, output_activation=None)",
+    flatnet.Network.from_layers: "(layers, input_steps=(), output_steps=())",
+    flatnet.Network.to_flat: "(self, layout='native', bias=True)",
+    flatnet.Backend.network_forward: "(self, batch, sizes, params)",
+    flatnet.Backend.prepare: "(self, network)",
+    flatnet.Backend.prepare_population: "(self, population)",
+    flatnet.Backend.estimate_seconds: "(self, sizes, work)",
+    flatnet.Format.read: "(self, path, output=None)",
+    flatnet.Format.write: "(self, network, path)",
+    flatnet.Format.write_flat: "(self, params, path)",
+}
+
+
+def test_names():
+    assert sorted(flatnet.__all__) == NAMES.split()
+    assert flatnet.testing.__all__ == ["Conformance", "assert_conforms", "check_backend"]
+    assert all(issubclass(getattr(flatnet, name), flatnet.FlatnetError) for name in NAMES.split() if "Error" in name)
+
+
+@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
+def test_signatures(function):
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    assert str(inspect.Signature(parameters)) == SIGNATURES[function]
+
+
+def test_plugins_use_only_public_names():
+    used = set()
+    for path in [*ROOT.glob("plugins/*/flatnet_*/*.py"), *ROOT.glob("plugins/*/flatnet_*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "flatnet":
+                used.add(node.attr)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                assert not ast.unparse(node).startswith(("from flatnet ", "from flatnet.", "import flatnet.")), path
+    assert {"Backend", "Format"} <= used <= set(flatnet.__all__)
