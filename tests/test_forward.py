@@ -64,6 +64,17 @@ def test_ties_are_what_makes_that_hard():
     assert naive != settled["pure"] == settled["numpy"] == settled["onnx"]
 
 
+def test_ties_in_a_deep_network():
+    layers = [(np.eye(6), np.zeros(6), "relu"), ([[900] * 6, [-899.9] * 6] * 3, np.zeros(6), "identity")]
+    averaging = [(np.full((6, 6), 0.5), np.full(6, 0.01), "relu"), (np.eye(6) / 10, np.zeros(6), "relu")]
+    network = flatnet.Network.from_layers((layers + averaging) * 2)
+    options = {"activation": network.activations[:-1], "output_activation": "relu"}
+    given = rows_for(network, 600).round(2), network.sizes, network.params
+    pure, *others = (flatnet.network_forward(*given, backend=each, **options) for each in BACKENDS)
+    assert flatnet.prepare(network, "numpy")(given[0]).round(4).tolist() != pure
+    assert others == [pure, pure]
+
+
 @pytest.mark.parametrize("decimals", [0, 2, 4, 7])
 def test_rounding_is_pythons(decimals):
     ties = (np.arange(-3000, 3000) + 0.5) / 10**decimals

@@ -16,6 +16,7 @@ from flatnet.core.wording import excerpt
 DECIMALS = 4
 _MOST_DECIMALS = 22  # The last power of ten that float64 holds exactly.
 _UNIT = 2.0**-53
+_SAMPLE = 32
 
 
 def check_decimals(decimals: int) -> int:
@@ -55,6 +56,8 @@ class Rounder:
             margins = 0.5 / 10.0**self._decimals - np.abs(outputs - rounded) - 4 * _UNIT * np.abs(outputs)
             largest = max(np.fmax.reduce(batch, axis=None), -np.fmin.reduce(batch, axis=None))
             near = margins <= self._worst_error(largest)
+            if np.count_nonzero(near) > 4 * _SAMPLE:
+                near &= margins <= self._likely_error(batch, outputs)
             if near.any():
                 self._settle(np.flatnonzero(near.any(axis=1)), batch, margins, rounded)
         return rounded
@@ -79,6 +82,13 @@ class Rounder:
                 size = 1.0 if layer.activation in ("sigmoid", "tanh", "softmax") else slope * size + np.log(width)
         error = _through_steps(self._network.output_steps, size, error)[1]
         return np.inf if np.isnan(error) else error
+
+    def _likely_error(self, batch: Array, outputs: Array) -> float:
+        """The worst case is useless at depth. Allow a thousand times the tolerance of a sample and the largest rows."""
+        extremes = [np.nan_to_num(np.abs(each), posinf=0).argmax() // each.shape[1] for each in (batch, outputs)]
+        sample = batch[[*extremes, *range(0, len(batch), len(batch) // _SAMPLE + 1)]]
+        tolerance = estimate(self._network, sample, FLOAT64).tolerance
+        return max(1e-8, 1000 * float(tolerance[np.isfinite(tolerance)].max(initial=0)))
 
     @cached_property
     def _norms(self) -> list[tuple[float, float]]:
