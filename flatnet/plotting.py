@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from flatnet.core.arithmetic import undo
 from flatnet.core.arrays import Array
 from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
-from flatnet.core.steps import Scale, Shift
+from flatnet.core.steps import Clip
 from flatnet.plugin.running import Prepared
 
 if TYPE_CHECKING:
@@ -43,12 +44,7 @@ def _grid(network: Network, points: Array) -> Array:
     """Frame the points or, without any, the inputs that the steps bring into the usual range."""
     corners = np.array([[-3.0], [3.0]]).repeat(network.sizes[0], axis=1)
     for step in reversed(network.input_steps):
-        if isinstance(step, Shift):
-            corners -= step.values
-        elif isinstance(step, Scale):
-            corners /= np.where(step.values, step.values, 1)
-        else:
-            corners = np.sort(corners, axis=0).clip(step.low, step.high)
+        corners = np.sort(corners, axis=0).clip(step.low, step.high) if isinstance(step, Clip) else undo(corners, step)
     low, high = np.sort(points if len(points) else corners, axis=0)[[0, -1]]
     margin = np.where(high > low, (high - low) * (0.25 if len(points) else 0), 1)
     return np.asarray(np.linspace(low - margin, high + margin, _GRID))

@@ -6,7 +6,7 @@ import numpy as np
 
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
-from flatnet.core.steps import Step
+from flatnet.core.steps import Scale, Shift, Step
 
 
 def _leaky_relu(z: Array, slope: float) -> Array:
@@ -73,3 +73,9 @@ def apply_steps(batch: Array, steps: Iterable[Step]) -> Array:
     for step in steps:
         batch = _STEPS[step.kind](batch, *step.operands)
     return batch
+
+
+def undo(values: Array, step: Shift | Scale) -> Array:
+    """Return the inputs that a step turns into ``values``. Where it scales by zero, any will do."""
+    inputs: Array = values - step.values if isinstance(step, Shift) else values / np.where(step.values, step.values, 1)
+    return inputs

@@ -10,7 +10,7 @@ from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
 from flatnet.core.sizes import as_sizes
-from flatnet.detection.search import HIDDEN, LAST, Clues
+from flatnet.detection.clues import HIDDEN, LAST, Clues
 from flatnet.formats.choosing import candidates, joined, keyed
 from flatnet.formats.reading import ModelOptions
 from flatnet.formats.tensors import chain_layers, has_layer_names

@@ -41,6 +41,7 @@ class Party:
     probe_faults: list[Worst] = field(default_factory=list)
     failing_layers: list[int] = field(default_factory=list)
     """Those that differ when run alone, from 1."""
+    same_class: int | None = None
     out: tuple[Status, str] | None = None
     """Why it takes no further part."""
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from flatnet.core.activations import IDENTITY
+from flatnet.core.arithmetic import undo
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.network import Layer, Network
-from flatnet.core.steps import Scale, Shift
+from flatnet.core.steps import Clip
 
 ROWS = 257
 _SEED = 2718
@@ -23,13 +24,11 @@ def network_probes(network: Network, dtype: DType) -> Array:
     rows = _scattered(random, network.layers[0], ROWS)
     implied = rows[: 3 * ROWS // 4]
     for step in reversed(network.input_steps):
-        if isinstance(step, Shift):
-            implied -= step.values
-        elif isinstance(step, Scale):
-            implied /= np.where(step.values, step.values, 1)
-        else:
+        if isinstance(step, Clip):
             within = step.low + (step.high - step.low) * random.uniform(-0.1, 1.1, implied[::2].shape)
             implied[::2] = np.where(np.isfinite(within), within, implied[::2])
+        else:
+            implied[:] = undo(implied, step)
     rows[-1] = 0
     return _held(rows, dtype)
 

@@ -16,10 +16,11 @@ from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
 from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows
-from flatnet.verification.locating import LayerProbe, first_differing_layer
+from flatnet.verification.layers import LayerProbe
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
 from flatnet.verification.probes import ROWS, network_probes
-from flatnet.verification.report import Report, Result
+from flatnet.verification.report import Report
+from flatnet.verification.results import result_of
 
 Progress = Callable[[int, int], None]
 
@@ -51,16 +52,16 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
     narrowest = min(network.dtype, *(party.dtype for party in parties))
     rows = network_probes(network, narrowest) if trial.inputs is None else trial.inputs.astype(FLOAT64)
 
-    session = _Session(network, parties, rows, trial.expected)
-    layers = range(len(network.layers)) if any(map(session.takes_layer_probes, parties)) else ()
-    tasks = [*(partial(session.run_block, block) for block in _blocks(len(rows), max(network.sizes)))]
-    tasks += [partial(session.probe_layer, index) for index in layers]
+    evidence = _Evidence(network, parties, rows, trial.expected)
+    layers = range(len(network.layers)) if any(map(evidence.takes_layer_probes, parties)) else ()
+    tasks = [*(partial(evidence.run_block, block) for block in _blocks(len(rows), max(network.sizes)))]
+    tasks += [partial(evidence.probe_layer, index) for index in layers]
     for done, task in enumerate(tasks, 1):
         task()
         progress(done, len(tasks))
-    results = tuple(map(session.result, parties))
-    notes = (*session.notes(), *trial.notes)
-    return Report(str(network), len(rows), trial.inputs is None, session.coverage(), results, notes)
+    results = tuple(result_of(party, network) for party in parties)
+    notes = (*evidence.notes(), *trial.notes)
+    return Report(str(network), len(rows), trial.inputs is None, evidence.coverage(), results, notes)
 
 
 def _check(trial: Trial) -> None:
@@ -80,14 +81,15 @@ def _blocks(rows: int, widest: int) -> list[Array]:
     return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-class _Session:
+class _Evidence:
+    """Gathers, on each party, how it compares with the reference."""
+
     def __init__(self, network: Network, parties: list[Party], rows: Array, expected: Array | None) -> None:
         self.network, self.parties, self.rows, self.expected = network, parties, rows, expected
         self.printed = None if expected is None else printed_error(expected, at_most=ROUNDING_ALLOWANCE)
         self.in_share = np.zeros(len(rows), bool)
         self.in_share[share(len(rows), network.params.size)] = True
         self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
-        self.same_class: int | None = None
         self.is_probability = network.activations[-1] in ("sigmoid", "softmax") and not network.output_steps
 
     def run_block(self, numbers: Array) -> None:
@@ -117,12 +119,11 @@ class _Session:
     def _outputs(self, party: Party, numbers: Array, reference: Array) -> Array | None:
         if party.kind == "expected" and self.expected is not None:
             if (agreeing := same_class(self.expected[numbers], reference, self.is_probability)) is not None:
-                self.same_class = (self.same_class or 0) + agreeing
+                party.same_class = (party.same_class or 0) + agreeing
             return self.expected[numbers]
         # Odd sizes, which is where a backend's handling of the last rows goes wrong.
-        batches = np.split(
-            self.rows[numbers], [cut for cut in _FIRST_CUTS if cut < len(numbers) and not party.tally.rows]
-        )
+        cuts = [] if party.tally.rows else [cut for cut in _FIRST_CUTS if cut < len(numbers)]
+        batches = np.split(self.rows[numbers], cuts)
         try:
             return np.concatenate([party.run(batch, reference.shape[1]) for batch in batches])
         except Exception as error:
@@ -143,38 +144,6 @@ class _Session:
                 party.probe_faults += [tally.worst for tally in (alone, hidden) if tally.worst and tally.failed]
             except Exception as error:
                 party.withdraw("errored", f"on layer {index + 1} alone: {blame(error)}")
-
-    def result(self, party: Party) -> Result:
-        tally, failing = party.tally, party.failing_layers
-        if party.out and not tally.failed:
-            return Result(party.name, party.kind, party.out[0], reason=party.out[1])
-        worst, reason = tally.worst, ""
-        if not tally.failed and party.probe_faults and party.fixed is None:
-            if self._may_compensate(party, failing):
-                reason = "other weights, same outputs"
-            else:
-                worst = party.probe_faults[0]
-        if worst is None:
-            return Result(party.name, party.kind, "skipped", reason=f"every row overflows {party.dtype}")
-        agreeing = self.same_class if party.kind == "expected" else None
-        if worst.error <= worst.allowed:
-            return Result(party.name, party.kind, "passed", tally.rows, worst, None, agreeing, reason)
-        try:
-            row = None if worst.layer_alone else np.array([worst.input])
-            layer = first_differing_layer(self.network, party, failing, row)
-        except Exception:  # A party that cannot run parts of the network has failed all the same.
-            layer = None
-        return Result(party.name, party.kind, "failed", tally.rows, worst, layer, agreeing)
-
-    def _may_compensate(self, party: Party, failing: list[int]) -> bool:
-        """Another file may reorder or rescale neurons, or fold steps in. That changes neighbouring parts together."""
-        if (other := party.counterpart) is None:
-            return False
-        ours, theirs = self.network.astype(party.dtype), other.astype(party.dtype)
-        changed = {*failing}
-        changed |= {0} if ours.input_steps != theirs.input_steps else set()
-        changed |= {len(ours.layers) + 1} if ours.output_steps != theirs.output_steps else set()
-        return all({layer - 1, layer + 1} & changed for layer in failing)
 
     def coverage(self) -> float | None:
         return float((self.seen_on & self.seen_off).mean()) if len(self.seen_on) else None

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from flatnet_jit import threads
 from flatnet_jit.architecture import Architecture
+from flatnet_jit.packing import vectors_for
 
 _BLOCK_BYTES = 2**14  # Narrow layers hand their outputs on within the L1 cache.
 _FEWEST_ROWS = 48  # Wide ones must use each weight this often while they have it.
@@ -14,44 +15,50 @@ _CYCLES_PER_TAKE = 3_000
 _GIL_CYCLES = 30_000  # Taking the GIL back can cost a whole switch interval, so short jobs keep it.
 
 
-def schedule(shape: Architecture, rows: int, members: int, packs: bool, most_threads: int | None) -> dict[str, int]:
-    m, layers = shape.machine, list(pairwise(shape.sizes))
-    # Roughly two multiply-adds of a vector in each cycle, and a dozen cycles for an activation.
-    per_row = sum(-(-outputs // m.lanes) * (inputs / 2 + 2) for inputs, outputs in layers)
-    per_row += sum(
-        12 * width / m.lanes
-        for width, name in zip(shape.sizes[1:], shape.activations, strict=True)
-        if name not in ("relu", "identity")
-    )
-    cycles = members * (per_row * (max(rows, 2) + 4 * packs) + 100 * len(layers))
-    count = int(max(1, min(most_threads or threads.available(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD)))
+def schedule(shape: Architecture, rows: int, members: int | None, most_threads: int | None) -> dict[str, int]:
+    """Return those fields of a `Plan` that depend on the amount of work. ``members`` is None for a single network."""
+    cycles = _cycles(shape, rows) if members is None else members * _cycles(shape, rows + 4)  # Packing costs 4 rows.
+    count = max(1, min(most_threads or threads.available(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD))
+    row_bytes = shape.widest * shape.machine.dtype.itemsize
+    most_rows = max(1, min(max(_FEWEST_ROWS, _BLOCK_BYTES // row_bytes), _MOST_BLOCK_BYTES // row_bytes))
 
-    row_bytes = shape.widest * m.dtype.itemsize
-    block = max(1, min(max(_FEWEST_ROWS, _BLOCK_BYTES // row_bytes), _MOST_BLOCK_BYTES // row_bytes))
-    shared = sum(inputs * outputs for inputs, outputs in layers if shape.is_worth_sharing(inputs, outputs))
-    by_layer = not packs and rows <= min(block, _ROW_MULTIPLE * count) and shared > 0.5 * shape.layer_offsets[-1]
+    # With few rows, threads divide each layer's neurons, so that each reads only its own part of the weights.
+    by_layer = members is None and rows <= min(most_rows, _ROW_MULTIPLE * count) and _is_mostly_wide(shape)
+    block = _block_rows(shape, rows, most_rows, 1 if by_layer or (members or 1) >= 4 * count else count)
     blocks = -(-rows // block)
-    if not by_layer and members < 4 * count:
-        blocks += -blocks % count
-    block = -(-rows // blocks)
-    block = min(
-        rows,
-        block
-        + -block % (_ROW_MULTIPLE if block > 4 * _ROW_MULTIPLE else m.cpu.tile_rows if block > m.cpu.tile_rows else 1),
-    )
-    blocks = -(-rows // block)
-    tasks = members * blocks
+    tasks = (members or 1) * blocks
+    at_once = max(tasks // (16 * count), _CYCLES_PER_TAKE * tasks // cycles)
     return {
         "rows": rows,
         "block": block,
         "blocks": blocks,
         "tasks": tasks,
-        "tasks_at_once": int(
-            max(1, min(tasks // count, max(tasks // (16 * count), _CYCLES_PER_TAKE * tasks // cycles)))
-        ),
+        "tasks_at_once": max(1, min(at_once, tasks // count)),
         "helpers": 0 if by_layer else min(count, tasks) - 1,
         "layer_helpers": count - 1 if by_layer else 0,
         "release_gil": count > 1 or cycles > _GIL_CYCLES,
         "scratch": shape.scratch_bytes(block),
         "buffer": shape.buffer_bytes(block),
     }
+
+
+def _cycles(shape: Architecture, rows: int) -> int:
+    """Roughly: two multiply-adds of a vector in each cycle, and a dozen cycles for a vector's activation."""
+    cycles = 0
+    for (inputs, outputs), name in zip(pairwise(shape.sizes), shape.activations, strict=True):
+        per_vector = inputs // 2 + (2 if name in ("relu", "identity") else 14)
+        cycles += 100 + max(rows, 2) * vectors_for(shape.machine, outputs) * per_vector
+    return cycles
+
+
+def _is_mostly_wide(shape: Architecture) -> bool:
+    wide = sum(inputs * outputs for inputs, outputs in pairwise(shape.sizes) if shape.is_worth_sharing(inputs, outputs))
+    return 2 * wide > shape.layer_offsets[-1]
+
+
+def _block_rows(shape: Architecture, rows: int, most_rows: int, ways: int) -> int:
+    """Choose equal blocks, in a number that divides by ``ways``, and round them up to whole tiles."""
+    blocks = -(-rows // most_rows)
+    block, tile = -(-rows // (blocks + -blocks % ways)), shape.machine.cpu.tile_rows
+    multiple = _ROW_MULTIPLE if block > 4 * _ROW_MULTIPLE else tile if block > tile else 1
+    return min(rows, block + -block % multiple)

@@ -20,7 +20,7 @@ from flatnet_jit.planning import schedule
 
 Array: TypeAlias = NDArray[Any]
 
-CACHED_ARCHITECTURES = 64
+_CACHED_ARCHITECTURES = 64  # Each holds about a megabyte.
 _CACHED_PLANS = 256
 _Pack = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 
@@ -29,7 +29,7 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit a compiler that 
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-@lru_cache(CACHED_ARCHITECTURES)
+@lru_cache(_CACHED_ARCHITECTURES)
 def _compiled(shape: Architecture) -> Compiled:
     return shape.machine.compile(forward, shape=shape)
 
@@ -86,7 +86,7 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
 
     @lru_cache(_CACHED_PLANS)
     def plan(rows: int) -> Array:
-        return program.plan(**schedule(program.shape, rows, 1, False, threads))
+        return program.plan(**schedule(program.shape, rows, None, threads))
 
     plan_for_one, new_row = plan(1), np.zeros((1, width), dtype).copy
 
@@ -115,7 +115,7 @@ def prepare_population(
     @lru_cache(_CACHED_PLANS)
     def plan(members: int, rows: int, own_batches: bool) -> Array:
         return program.plan(
-            **schedule(program.shape, rows, members, True, threads),
+            **schedule(program.shape, rows, members, threads),
             pack=program.pack,
             sources=sources.ctypes.data,
             layers=len(sources),
