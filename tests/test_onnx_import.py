@@ -7,103 +7,15 @@ import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper
 from skl2onnx import to_onnx
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import flatnet
-from tests.graphs import Graph, assert_imports_right, runtime
+from tests.graphs import PATTERNS, Graph, assert_imports_right, column, computed_flatten, extent, norm, runtime
 from tests.helpers import cli, forward, write
-
-
-def norm(g, x, width=4, **attributes):
-    return g.BatchNormalization(x, g.w(width), g.w(width), g.w(width), abs(g.w(width)) + 0.1, **attributes)
-
-
-def computed_flatten(g, x):
-    return g.Reshape(x, g.Concat(g.Unsqueeze(g.Gather(g.Shape(x), 0), [0]), [-1], axis=0))
-
-
-def constant(g, array):
-    return g.Constant(value=numpy_helper.from_array(array))
-
-
-def column(g, x):
-    return g.Transpose(x, perm=[1, 0])
-
-
-# name: (the graph's options, how to build it)
-PATTERNS = {
-    "Gemm": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w(1, 4), alpha=0.5, beta=-2.0)),
-    "Gemm without bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), transB=1)),
-    "Gemm with a scalar bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w())),
-    "Gemm transA": ({}, lambda g: g.Gemm(column(g, g.x), g.w(4, 4), g.w(4), transA=1)),
-    "Gemm with weights first": (
-        {},
-        lambda g: column(g, g.Gemm(g.w(4, 4), g.x, g.w(4, 1), transA=1, transB=1, alpha=2.0)),
-    ),
-    "MatMul": ({}, lambda g: g.Add(g.w(4), g.MatMul(g.Relu(g.MatMul(g.x, g.w(4, 4))), g.w(4, 4)))),
-    "MatMul on the left, rank 1": ({"shape": [4]}, lambda g: g.Add(g.MatMul(g.w(4, 4), g.x), g.w(4))),
-    "MatMul on a column": ({"shape": [4, 1]}, lambda g: g.Add(g.MatMul(g.w(4, 4), g.x), g.w(4, 1))),
-    "MatMul with a vector": ({}, lambda g: g.MatMul(g.Tanh(g.dense(g.x)), g.w(4))),
-    "MatMul on sequences": ({"shape": ["N", "T", 4]}, lambda g: g.Softmax(g.MatMul(g.x, g.w(4, 4)))),
-    "Conv": (
-        {"shape": ["N", 2, 2, 3]},
-        lambda g: g.Conv(g.Relu(g.Conv(g.x, g.w(4, 2, 2, 3), g.w(4))), g.w(4, 4, 1, 1)),
-    ),
-    "dense layers in a row": ({}, lambda g: g.Relu(g.dense(g.dense(g.x)))),
-    "slopes": ({}, lambda g: g.Elu(g.dense(g.LeakyRelu(g.dense(g.LeakyRelu(g.dense(g.x), alpha=0.3)))), alpha=0.6)),
-    "two activations": ({}, lambda g: g.Softmax(g.Relu(g.dense(g.Tanh(g.x))))),
-    "SiLU": ({}, lambda g: g.Mul(g.Sigmoid(z := g.dense(g.x)), z)),
-    "old Softmax flattens": ({"opset": 11}, lambda g: g.Softmax(g.Reshape(g.dense(g.x), [-1, 2, 2]))),
-    "Softmax along a middle axis": ({}, lambda g: g.LogSoftmax(g.Reshape(g.dense(g.x), [0, 4, 1]), axis=1)),
-    "steps at both ends": ({}, lambda g: g.Sub(g.w(4), g.Mul(g.w(), g.dense(g.Div(g.Sub(g.x, g.w(1, 4)), g.w(4)))))),
-    "steps in between": (
-        {},
-        lambda g: g.dense(g.Add(g.Mul(g.Relu(g.Div(g.Sub(g.dense(g.x), g.w(4)), 3.0)), g.w(4)), 1.0)),
-    ),
-    "Scaler": ({}, lambda g: g.dense(g.Scaler(g.x, offset=[1.0, 2, 3, 4], scale=[0.5, 1, 2, 3], domain="ai.onnx.ml"))),
-    "BatchNormalization": (
-        {"opset": 9},
-        lambda g: norm(g, g.dense(norm(g, g.Relu(norm(g, g.dense(norm(g, g.x)), epsilon=0.1))))),
-    ),
-    "BatchNormalization by channel": ({"shape": ["N", 2, 2]}, lambda g: g.dense(g.Flatten(norm(g, g.x, 2)))),
-    "Clip by attributes": ({"opset": 9}, lambda g: g.Clip(g.dense(g.Clip(g.x, min=-0.3)), min=-0.5, max=0.5)),
-    "Clip by inputs": ({}, lambda g: g.Clip(g.Tanh(g.dense(g.Clip(g.x, -0.3, 0.4))), "", 0.2)),
-    "Clip as ReLU": ({}, lambda g: g.dense(g.Clip(g.dense(g.x), 0.0))),
-    "computed Reshape": ({"shape": ["N", 2, 2]}, lambda g: g.dense(computed_flatten(g, g.x))),
-    "Reshape for one row": ({"shape": [1, 2, 2]}, lambda g: g.dense(g.Reshape(g.x, [1, 4]))),
-    "Squeeze by attribute": (
-        {"shape": ["N", 1, 4], "opset": 11},
-        lambda g: g.Unsqueeze(g.dense(g.Squeeze(g.x, axes=[1])), axes=[-1]),
-    ),
-    "plumbing": ({}, lambda g: g.Identity(g.Dropout(g.dense(g.Concat(g.Flatten(g.x), axis=1)), 0.5, np.array(False)))),
-    "Cast": ({"dtype": "float64"}, lambda g: g.MatMul(g.Cast(g.x, to=TensorProto.FLOAT), g.w(4, 4).astype("float32"))),
-    "folded constants": (
-        {},
-        lambda g: g.MatMul(g.Div(g.x, g.Sqrt(g.Add(abs(g.w(4)), 1.0))), g.Transpose(constant(g, g.w(4, 4)))),
-    ),
-    "float16 weights": ({}, lambda g: g.MatMul(g.x, g.Cast(g.w(4, 4).astype("float16"), to=TensorProto.FLOAT))),
-    "fixed batch": ({"shape": [4, 4]}, lambda g: g.Softmax(g.dense(g.x))),
-    "dynamic width": ({"shape": ["N", "F"]}, lambda g: g.dense(g.x, 4, 3)),
-    "unused input": ({}, lambda g: g.input("state", ["N", 1]) and g.dense(g.x)),
-    "Transpose of features": (
-        {"shape": ["N", 2, 2]},
-        lambda g: g.dense(g.Flatten(g.Mul(g.Transpose(g.x, perm=[0, 2, 1]), g.w(2, 2)))),
-    ),
-    "Transpose of outputs": (
-        {},
-        lambda g: g.Transpose(g.Reshape(g.Add(g.Softmax(g.dense(g.x)), g.w(4)), [-1, 2, 2]), perm=[0, 2, 1]),
-    ),
-    "Split": ({}, lambda g: g.Tanh(g.Split(g.dense(g.x), [1, 3], axis=-1, outputs=2)[1])),
-    "uneven Split": ({"opset": 18}, lambda g: g.Split(g.dense(g.x, 4, 5), axis=1, num_outputs=2, outputs=2)[0]),
-    "Slice": ({}, lambda g: g.Softmax(g.Slice(g.dense(g.x), [-1], [-99], [1], [-2]))),
-    "old Slice": ({"opset": 9}, lambda g: g.Slice(g.dense(g.x), starts=[1], ends=[3], axes=[1])),
-    "Slice of the input": ({}, lambda g: g.dense(g.Sub(g.Slice(g.x, [1], [3], [1]), g.w(2)), 2)),
-    "Slice after Softmax": ({}, lambda g: g.Slice(g.Softmax(g.dense(g.x)), [1], [2], [1])),
-}
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -124,9 +36,54 @@ def test_a_batch_along_the_last_axis(shape):
     cli("verify", path, "--backend", "pure")
 
 
-def test_a_dynamic_batch_that_is_reshaped_to_one_row():
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.dense(g.Reshape(g.x, [1, 4])),
+        lambda g: g.dense(g.Reshape(g.x, [1, -1])),
+        lambda g: g.Squeeze(g.dense(g.x), [0]),
+    ],
+)
+def test_a_dynamic_batch_that_works_for_one_row_only(build):
     graph = Graph()
-    cli("verify", graph.save(graph.dense(graph.Reshape(graph.x, [1, 4]))), "--backend", "pure")
+    assert "original file  passed" in cli("verify", graph.save(build(graph)), "--backend", "pure").stdout
+
+
+def test_float64_steps_are_not_narrowed_to_float32_layers():
+    graph, offset = Graph(dtype="float64"), 1e6 + 0.03
+    centred = graph.Cast(graph.Sub(graph.x, offset), to=TensorProto.FLOAT)
+    path, rows = graph.save(graph.MatMul(centred, graph.w(4, 4).astype("float32"))), graph.w(3, 4) + offset
+    np.testing.assert_allclose(forward(flatnet.load(path), rows), runtime(path).run(None, {"x": rows})[0], atol=1e-5)
+
+
+def test_functions_are_spelled_out():
+    graph = Graph()
+    model = graph.function_model(graph.dense(graph.Relu(graph.dense(graph.x))))
+    assert_imports_right(graph, path := str(write("model.onnx", model.SerializeToString())))
+    assert "original file  passed" in cli("verify", path, "--backend", "pure").stdout
+    model.functions[0].node.append(helper.make_node("Outer", ["x"], ["y"], domain="local"))
+    assert "calls itself" in cli("inspect", write(path, model.SerializeToString()), status=2).stderr
+
+
+def test_small_files_that_stand_for_enormous_work():
+    graph = Graph()
+    model = graph.model(graph.f40(graph.dense(graph.x), domain="local"))
+    for level in range(1, 41):
+        calls = [helper.make_node(f"f{level - 1}", [a], [b], domain="local") for a, b in ("ab", "bc")]
+        model.functions.append(helper.make_function("local", f"f{level}", ["a"], ["c"], calls, model.opset_import))
+    with pytest.raises(flatnet.LimitError, match="functions spelled out"):
+        flatnet.load(write("model.onnx", model.SerializeToString()))
+
+    graph = Graph([1_000_000, 1])
+    with pytest.raises(flatnet.LimitError, match="whole batch"):
+        flatnet.load(graph.save(graph.dense(graph.x, 1, 100_000)))
+
+    graph = Graph()
+    outputs = [graph.x]
+    for _ in range(20_000):
+        outputs.append(graph.Flatten(outputs[-1]))
+    with pytest.raises(flatnet.LimitError, match="while following"):
+        flatnet.load(graph.save(*outputs))
 
 
 def test_steps_at_the_ends_stay_steps():
@@ -186,6 +143,29 @@ def test_several_outputs():
     cli("verify", "value.json", path, "--graph-output", value)
 
 
+def test_labels_of_different_heads_are_different_outputs():
+    graph = Graph()
+    labels = [graph.ArgMax(head, axis=1) for head in graph.Split(graph.dense(graph.x), axis=1, outputs=2)]
+    assert f"{labels[0]}, {labels[1]}. Choose one" in cli("inspect", graph.save(*labels), status=2).stderr
+
+
+@pytest.mark.parametrize("shape", [["N", 4], [2, 4], [4], [4, 1], ["N", 2, 2], ["N", "F"]])
+def test_a_file_that_is_no_chain_is_still_compared(shape):
+    graph = Graph(shape)
+    result = graph.dense(graph.Reshape(graph.x, [-1, 4]))
+    cli("convert", graph.save(result), "net.json")
+    version = graph.Identity(3.0)
+    cli("verify", "net.json", graph.save(version, graph.Neg(graph.Neg(result))))
+    cli("verify", "net.json", graph.save(version, graph.Neg(result)), status=1)
+
+
+def test_a_file_that_is_no_chain_and_has_another_width():
+    graph, wider = Graph(), Graph(["N", 5])
+    cli("convert", graph.save(graph.dense(graph.x)), "net.json")
+    said = cli("verify", "net.json", wider.save(wider.Abs(wider.dense(wider.x, 5))), status=2).output
+    assert "has the shape [any, 5], which rows of 4 do not fit" in said
+
+
 REFUSALS = {
     "Conv node 'n0' is a real convolution": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 2, 2))),
     "Conv node 'n0' is a real": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3, 3), pads=[1] * 4)),
@@ -204,8 +184,8 @@ REFUSALS = {
     "Dropout node 'n1' is in training": ({}, lambda g: g.Dropout(g.dense(g.x), 0.5, np.array(True))),
     "BatchNormalization node 'n1' is in training": ({"opset": 15}, lambda g: norm(g, g.dense(g.x), training_mode=1)),
     "Div node 'n1' divides by": ({}, lambda g: g.Div(1.0, g.dense(g.x))),
-    "Div node 'n1' cannot be applied": ({}, lambda g: g.Div(g.dense(g.x), 0.0)),
-    "Div node 'n4' computes with the shape": (
+    "Div node 'n1' divides by zero": ({}, lambda g: g.Div(g.dense(g.x), 0.0)),
+    "Div node 'n4' computes with the size of the batch": (
         {},
         lambda g: g.Div(g.dense(g.x), g.Cast(g.Gather(g.Shape(g.x), 0), to=1)),
     ),
@@ -214,6 +194,21 @@ REFUSALS = {
     "Concat node 'n1' mixes": ({"shape": [1, 4]}, lambda g: g.Concat(g.dense(g.x), g.w(1, 4), axis=1)),
     "Slice node 'n1'": ({}, lambda g: g.Slice(g.dense(g.x), [0], [1], [0])),
     "Slice node 'n1' ": ({}, lambda g: g.Slice(g.dense(g.x), [0], [64], [0])),
+    "Slice node 'n3' keeps only": ({}, lambda g: g.Slice(g.dense(g.x), [0], extent(g, g.x, 0), [1])),
+    "Gather node 'n1' picks rows": ({}, lambda g: g.Gather(g.dense(g.x), [0, 1, 2])),
+    "Gather node 'n3' computes with the size": ({}, lambda g: g.Gather(g.dense(g.x), extent(g, g.x, 0), axis=1)),
+    "Mul node 'n6' computes with the size": (
+        {},
+        lambda g: g.Mul(g.dense(g.x), g.Expand(g.Cast(extent(g, g.x, 0), to=1), g.Shape(g.x))),
+    ),
+    "Expand node 'n1' repeats": ({}, lambda g: g.Expand(g.dense(g.x, 4, 1), [1, 4])),
+    "Swish node 'n1' has alpha 2": ({"opset": 24}, lambda g: g.Swish(g.dense(g.x), alpha=2.0)),
+    "Sub node 'n2' subtracts": ({}, lambda g: g.Sub(z := g.dense(g.x), g.ReduceLogSumExp(z, axes=[1], keepdims=0))),
+    "Gemm node 'n0' has the attribute transB with the wrong": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), transB="0")),
+    "Sqrt node 'n0' has the attribute twice": ({}, lambda g: g.MatMul(g.x, g.Sqrt(abs(g.w(4, 4)), twice=1))),
+    "MatMul node 'n0' has 1 input, the wrong": ({}, lambda g: g.MatMul(g.x)),
+    "MatMul node 'n0' has weights of shape (2, 4, 4)": ({}, lambda g: g.MatMul(g.x, g.w(2, 4, 4))),
+    "does not hold real numbers": ({}, lambda g: g.MatMul(g.x, g.w(4, 4) * 1j)),
     "no dense layer": ({}, lambda g: g.Relu(g.x)),
     "is FLOAT16": ({"dtype": "float16"}, lambda g: g.dense(g.x)),
     "cycle": ({}, lambda g: g.Relu(g.dense("relu1_0"))),

@@ -15,6 +15,10 @@ class NotAChainError(Exception):
     """Why one node cannot be part of a dense chain. The tracer adds which node."""
 
 
+class ShapeError(NotAChainError):
+    """Shapes that no runtime could put together. A graph that calls its batch dynamic may be written for one row."""
+
+
 class _Dense(NamedTuple):
     weights: Array
     biases: Array | None
@@ -39,26 +43,22 @@ class Chain:
         limits.LAYERS.check(len(self.layers) + 1, "The graph")
         if not self.layers:
             return type(self)(len(weights), self.pending, (_Dense(weights, biases),))
-        last = self.pending[-1] if self.pending else None
-        if isinstance(last, Clip) and not last.low.any() and np.isinf(last.high).all():
-            return replace(self, pending=self.pending[:-1]).activate("relu").dense(weights, biases)
-        for step in reversed(self._foldable()):
-            if isinstance(step, Scale):
-                weights = weights * step.values.astype(FLOAT64)
-            else:
-                biases = weights @ step.values.astype(FLOAT64) + (0 if biases is None else biases)
-        return type(self)(len(weights), self.input_steps, (*self.layers, _Dense(weights, biases)))
+        chain, scales, shifts = self._settled()
+        if shifts is not None:
+            biases = weights @ shifts + (0 if biases is None else biases)
+        layer = _Dense(weights if scales is None else weights * scales, biases)
+        return replace(chain, width=len(weights), layers=(*chain.layers, layer))
 
     def activate(self, activation: str) -> Self:
-        if not self._is_open:
+        if not self._is_open or any(isinstance(step, Clip) for step in self.pending):
             return self.dense(self._identity()).activate(activation)
-        weights, biases, _ = self.layers[-1]
-        for step in self._foldable():
-            values, sums = step.values.astype(FLOAT64), np.zeros(self.width) if biases is None else biases
-            weights, biases = (
-                (weights * values[:, None], sums * values) if isinstance(step, Scale) else (weights, sums + values)
-            )
-        return replace(self._with_last(weights=weights, biases=biases, activation=activation), pending=())
+        chain, scales, shifts = self._settled()
+        weights, biases, _ = chain.layers[-1]
+        if scales is not None:
+            weights, biases = weights * scales[:, None], None if biases is None else biases * scales
+        if shifts is not None:
+            biases = shifts + (0 if biases is None else biases)
+        return chain._with_last(weights=weights, biases=biases, activation=activation)
 
     def select(self, features: Array) -> Self:
         """Keep these features, in this order, by keeping those neurons of the last layer."""
@@ -86,11 +86,11 @@ class Chain:
     def network(self, dtype: DType) -> Network:
         layers = (
             (
-                cast(weights, dtype, "A layer"),
-                cast(np.zeros(len(weights)) if biases is None else biases, dtype, "A layer"),
+                cast(weights, dtype, f"Layer {number}"),
+                cast(np.zeros(len(weights)) if biases is None else biases, dtype, f"Layer {number}"),
                 name,
             )
-            for weights, biases, name in self.layers
+            for number, (weights, biases, name) in enumerate(self.layers, 1)
         )
         return Network.from_layers(layers, self.input_steps, self.pending)
 
@@ -103,13 +103,30 @@ class Chain:
 
     def _identity(self) -> Array:
         """An extra layer that changes nothing, to carry an activation or a choice that has no layer of its own."""
-        limits.GRAPH_VALUES.check(self.width**2, "An activation with no dense layer before it")
+        limits.GRAPH_VALUES.check(self.width**2, "An activation with no dense layer of its own")
         return np.eye(self.width, dtype=np.float32)
 
-    def _foldable(self) -> list[Shift | Scale]:
-        steps = [step for step in self.pending if not isinstance(step, Clip)]
-        if len(steps) < len(self.pending):
+    def _settled(self) -> tuple[Self, Array | None, Array | None]:
+        """Return the chain without its pending steps, and the one scale and then shift that they amount to."""
+        chain, start = replace(self, pending=()), 0
+        for place, step in enumerate(self.pending):
+            if isinstance(step, Clip):
+                chain, start = replace(chain, pending=self.pending[start:place])._clipped(step), place + 1
+        scales = shifts = None
+        for step in self.pending[start:]:
+            values = step.operands[0].astype(FLOAT64)
+            if isinstance(step, Scale):
+                scales = values if scales is None else scales * values
+                shifts = None if shifts is None else shifts * values
+            else:
+                shifts = values if shifts is None else shifts + values
+        return chain, scales, shifts
+
+    def _clipped(self, clip: Clip) -> Self:
+        """JAX and PyTorch's ``clamp`` write a ReLU as a clip from zero."""
+        low, high = clip.operands
+        if low.any() or np.isfinite(high).any():
             raise NotAChainError(
                 "follows a Clip (or Min or Max), which flatnet takes only before or after all the layers"
             )
-        return steps
+        return self.activate("relu")

@@ -1,28 +1,23 @@
 """Run the nodes behind one tensor, with a `Flow` in place of the input."""
 
-import inspect
-import math
-from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
-from flatnet.core import limits
-from flatnet.core.arrays import Array
-from flatnet.core.errors import LimitError, UnsupportedError
-from flatnet.core.wording import listing
+from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.errors import FlatnetError, LimitError, UnsupportedError
+from flatnet.core.wording import excerpt, listing
 from flatnet.formats.onnx import plumbing
+from flatnet.formats.onnx.calling import call, check_attributes
 from flatnet.formats.onnx.chain import NotAChainError
+from flatnet.formats.onnx.constants import FOLDED, SHAPED, fold
 from flatnet.formats.onnx.flow import Flow
 from flatnet.formats.onnx.graph import Graph, Node
 from flatnet.formats.onnx.operators import HANDLERS
 
-# Operators that onnx's reference implementation may compute, when all their inputs are constants.
-_ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where", "Equal", "Clip", "DequantizeLinear"}
-_ELEMENTWISE |= {"Neg", "Abs", "Sqrt", "Exp", "Log", "Reciprocal", "Sigmoid", "Tanh", "Relu", "Softplus", "CastLike"}
-_FOLDED = _ELEMENTWISE | {"ConstantOfShape", "Expand", "ReduceProd", "ReduceSum", "ReduceL2", "MatMul"}
+_PLUMBING = {*plumbing.MOVES, "Shape", "Split"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 
 
 class Refusal(UnsupportedError):
@@ -33,128 +28,152 @@ class Refusal(UnsupportedError):
         self.progress = progress
 
 
-def _refusal(node: Node, reason: str, progress: int = 0) -> Refusal:
-    return Refusal(f"It is not a chain of dense layers: the {node.title} {reason}.", progress)
+def refusal(subject: str, reason: str, progress: int = 0) -> Refusal:
+    return Refusal(f"It is not a chain of dense layers: the {subject} {reason}.", progress)
 
 
-def find_source(graph: Graph, nodes: list[Node], tensor: str) -> str | None:
-    """Check that one path of known operators leads to a tensor, and return the graph input that it starts from."""
-    sources = {name: name for name in graph.inputs}
+def find_path(graph: Graph, nodes: list[Node], tensor: str) -> list[str]:
+    """Check that one path of known operators leads to a tensor. List the tensors along it, from the graph's input."""
+    before: dict[str, str] = {}
     faults = []
     for node in nodes:
-        carried = [] if node.operator == "Shape" else [name for name in node.inputs if name in sources]
-        known = node.operator in HANDLERS or node.operator in plumbing.MOVES or node.operator in ("Shape", "Split")
-        if not known and (carried or node.operator not in _FOLDED):
+        carried = [name for name in node.data_inputs if name in before or name in graph.inputs]
+        if (
+            node.operator not in HANDLERS
+            and node.operator not in _PLUMBING
+            and (carried or node.operator not in FOLDED)
+        ):
             faults.append((node, "is not an operator that flatnet imports"))
         elif len(carried) > 1:
             faults.append((node, "joins two paths, as a skip connection or a second input does"))
-        sources |= {name: sources[carried[0]] for name in node.outputs if carried}
+        before |= {name: carried[0] for name in node.outputs if name and carried}
     if faults:
         *earlier, (node, reason) = faults
         others = [name for name in dict.fromkeys(each.operator for each, _ in earlier) if name != node.operator]
-        raise _refusal(node, reason + (f". Before it, {listing(others)} would break the chain too" if others else ""))
-    return sources.get(tensor)
+        also = f". Before it, {listing(others)} would break the chain too" if others else ""
+        raise refusal(node.title, reason + also)
+    path = [tensor]
+    while path[-1] in before:
+        path.append(before[path[-1]])
+    return path[::-1]
 
 
 @np.errstate(all="ignore")
 def evaluate(graph: Graph, nodes: list[Node], source: str, flow: Flow, tensor: str) -> Flow:
-    values: dict[str, Any] = {"": None, source: flow}
-    shapes: set[str] = set()  # Constants that come from a Shape, and so may vary with the batch.
+    run = _Run(graph, source, flow)
     for progress, node in enumerate(nodes):
         try:
-            operands = [values[name] if name in values else _constant(graph, name) for name in node.inputs]
-            is_flow = any(isinstance(operand, Flow) for operand in operands)
-            if node.operator == "Shape" or (not is_flow and shapes.intersection(node.inputs)):
-                shapes.update(node.outputs)
-            elif shapes.intersection(node.inputs) and node.operator in HANDLERS:
-                raise NotAChainError("computes with the shape of a tensor")
-            if node.operator == "BatchNormalization" and any(node.outputs[1:]):
-                raise NotAChainError("is in training mode, where it takes statistics from the batch")
-            values.update(zip(node.outputs, _apply(graph, node, operands, is_flow), strict=False))
+            run.step(node)
         except NotAChainError as error:
-            raise _refusal(node, str(error), progress) from error
+            raise refusal(node.title, str(error), progress) from error
         except (LimitError, MemoryError):
             raise
         except Exception as error:  # Operands that the operator's specification rules out.
-            raise _refusal(
-                node, f"cannot be applied to its inputs ({str(error)[:200].rstrip('.')})", progress
-            ) from error
-    if not isinstance(result := values.get(tensor), Flow):
-        raise _refusal(graph.producers[tensor], "gives an output that flatnet does not follow", len(nodes))
+            detail = " ".join(str(error).split())[: None if isinstance(error, FlatnetError) else 200].rstrip(".")
+            raise refusal(node.title, f"cannot be applied to its inputs ({detail})", progress) from error
+    if not isinstance(result := run.values.get(tensor), Flow):
+        raise refusal(graph.producers[tensor].title, "gives an output that flatnet does not follow", len(nodes))
     return result
 
 
-def _constant(graph: Graph, name: str) -> Array:
-    if (value := graph.constant(name)) is None:
-        raise NotAChainError("needs a second input, or an output that flatnet does not follow")
-    return value
+class _Run:
+    def __init__(self, graph: Graph, source: str, flow: Flow) -> None:
+        self.graph = graph
+        self.values: dict[str, Any] = {"": None, source: flow}
+        self.varying: dict[str, Array | None] = {}
+        """The constants that depend on the batch size: what each would be for an endless batch, if that is known."""
+        self.tiled: set[str] = set()
+        """Those of them, such as ``zeros_like(x)``, in which only the shape does."""
+
+    def step(self, node: Node) -> None:
+        operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
+        flow = next((each for each in operands[: len(node.data_inputs)] if isinstance(each, Flow)), None)
+        check_attributes(node, self.graph.opset, strictly=flow is None and node.operator in FOLDED)
+        results: list[Any]
+        if flow:
+            results = self._follow(node, flow, operands)
+            self.graph.visit(sum(result.places.size for result in results))
+        else:
+            results = self._compute(node, [each.stand_in() if isinstance(each, Flow) else each for each in operands])
+            self.graph.visit(sum(result.size for result in results if result.base is None))
+            self._note_variation(node, operands, results)
+        self.values.update((name, result) for name, result in zip(node.outputs, results, strict=False) if name)
+
+    def _constant(self, name: str) -> Array:
+        if (value := self.graph.constant(name)) is None:
+            raise NotAChainError("needs a second input, or an output that flatnet does not follow")
+        if value.dtype.kind in "cOSU":
+            raise NotAChainError(f"takes the tensor {excerpt(name)}, which does not hold real numbers")
+        return value
+
+    def _compute(self, node: Node, operands: list[Any]) -> list[Array]:
+        if node.operator in _PLUMBING and node.operator != "Expand":
+            return _move(node, operands)
+        return fold(node, self.graph.opset, operands)
+
+    def _for_endless_batch(self, node: Node, operands: list[Any]) -> list[Any] | None:
+        if any(name in self.varying and self.varying[name] is None for name in node.inputs):
+            return None
+        return [
+            operand.stand_in(endless=True) if isinstance(operand, Flow) else self.varying.get(name, operand)
+            for name, operand in zip(node.inputs, operands, strict=True)
+        ]
+
+    def _same_numbers(self, names: tuple[str, ...]) -> bool:
+        """Whether these tensors hold the same numbers for a batch of any size."""
+        return all(name in self.tiled or name not in self.varying for name in names)
+
+    def _note_variation(self, node: Node, operands: list[Any], results: list[Array]) -> None:
+        if node.operator != "Shape" and self.varying.keys().isdisjoint(node.data_inputs):
+            return
+        numbers = node.inputs[:-1] if node.operator in SHAPED else node.inputs
+        if node.operator in SHAPED | _ARITHMETIC and self._same_numbers(numbers):
+            self.tiled.update(node.outputs)
+        endless = self._for_endless_batch(node, operands)
+        if endless is None or node.operator in SHAPED:
+            self.varying |= dict.fromkeys(filter(None, node.outputs))
+            return
+        for name, usual, other in zip(node.outputs, results, self._compute(node, endless), strict=False):
+            if name and not np.array_equal(usual, other):
+                self.varying[name] = other
+
+    def _follow(self, node: Node, flow: Flow, operands: list[Any]) -> list[Flow]:
+        takes_size = node.operator in ("Reshape", "Expand", "Slice")
+        takes_tiles = node.operator in _ARITHMETIC and self._same_numbers(node.inputs)
+        if not (takes_size or takes_tiles or self.varying.keys().isdisjoint(node.data_inputs)):
+            raise NotAChainError("computes with the size of the batch")
+        if node.operator in _PLUMBING:
+            if flow is not operands[0] or (node.operator == "Concat" and len(operands) > 1):
+                raise NotAChainError("mixes the network's values with constants")
+            parts = _move(node, [flow.places, *operands[1:]])
+            self._check_choice(node, flow, operands, parts[0])
+            return [flow.moved(part) for part in parts]
+        if node.operator == "BatchNormalization" and any(node.outputs[1:]):
+            raise NotAChainError("is in training mode, where it takes statistics from the batch")
+        result: Flow = call(HANDLERS[node.operator], node, self.graph.opset, *operands)
+        if result.chain is not flow.chain and any(each is not None and each.dtype == FLOAT64 for each in operands):
+            result = replace(result, widest=FLOAT64)
+        return [result]
+
+    def _check_choice(self, node: Node, flow: Flow, operands: list[Any], kept: Array) -> None:
+        """A Slice or Gather that keeps each row of the trial batch may still drop rows of a larger one."""
+        if node.operator not in ("Slice", "Gather"):
+            return
+        is_open = np.not_equal(flow.stand_in(endless=True).shape, flow.places.shape)
+        if node.operator == "Gather":
+            if is_open[node.attributes.get("axis", 0)]:
+                raise NotAChainError("picks rows of a batch")
+            if len(np.unique(kept)) < kept.size:
+                raise NotAChainError("repeats features")
+        elif (endless := self._for_endless_batch(node, operands)) is None:
+            raise NotAChainError("computes with the size of the batch")
+        elif _move(node, endless)[0].shape != tuple(np.where(is_open, endless[0].shape, kept.shape)):
+            raise NotAChainError("keeps only some rows of a batch, or features that depend on its size")
 
 
-def _apply(graph: Graph, node: Node, operands: list[Any], is_flow: bool) -> list[Any]:
-    operator = node.operator
-    if operator in plumbing.MOVES or operator in ("Shape", "Split"):
-        return _move(node, operands, is_flow)
-    if is_flow:
-        return [_call(HANDLERS[operator], node, graph.opset, *operands)]
-    if operator == "Cast":
-        return [operands[0].astype(helper.tensor_dtype_to_np_dtype(node.attributes["to"]))]
-    if operator not in _FOLDED or node.proto is None:
-        raise NotAChainError("computes a constant in a way that flatnet does not follow")
-    return _fold(graph, node, operands)
-
-
-def _move(node: Node, operands: list[Any], is_flow: bool) -> list[Any]:
-    first, *rest = operands
-    if is_flow and (not isinstance(first, Flow) or (node.operator == "Concat" and rest)):
-        raise NotAChainError("mixes the network's values with constants")
-    data = first.places if is_flow else first
-    if node.operator == "Shape":
-        return [_call(plumbing.shape, node, data)]
+def _move(node: Node, operands: list[Any]) -> list[Array]:
     if node.operator == "Split":
-        parts = _call(plumbing.split, node, data, *rest, num_outputs=len(node.outputs))
-    else:
-        parts = [_call(plumbing.MOVES[node.operator], node, data, *rest)]
-    if is_flow and node.operator == "Slice":
-        endless = first.with_endless_batch()
-        kept = _call(plumbing.MOVES["Slice"], node, endless, *rest).shape
-        if any(
-            long != short and long != left for long, short, left in zip(endless.shape, data.shape, kept, strict=True)
-        ):
-            raise NotAChainError("keeps only some rows of a batch")
-    if is_flow and node.operator == "Gather" and len(np.unique(parts[0])) < parts[0].size:
-        raise NotAChainError("repeats features")
-    return [first.moved(part) if is_flow else part for part in parts]
-
-
-def _call(handler: Callable[..., Any], node: Node, *operands: Any, **extra: Any) -> Any:
-    if unknown := node.attributes.keys() - _understood(handler):
-        raise NotAChainError(f"has the attribute {listing(sorted(unknown))}, which flatnet does not know")
-    return handler(*operands, **(node.attributes | extra))
-
-
-@cache
-def _understood(handler: Callable[..., Any]) -> set[str]:
-    return {name for name, each in inspect.signature(handler).parameters.items() if each.kind is each.KEYWORD_ONLY}
-
-
-def _fold(graph: Graph, node: Node, operands: list[Array | None]) -> list[Array]:
-    from onnx.reference import ReferenceEvaluator
-
-    given = {name: operand for name, operand in zip(node.inputs, operands, strict=True) if operand is not None}
-    shapes = [operand.shape for operand in given.values()]
-    if node.operator in ("ConstantOfShape", "Expand"):
-        shapes[-1] = tuple(given[node.inputs[-1]].tolist())
-    if node.operator == "MatMul":
-        shapes = [(math.prod(shapes[0][:-1]), math.prod(shapes[1]) // shapes[0][-1])]
-    elif node.operator not in _ELEMENTWISE | {"ConstantOfShape", "Expand"} or node.operator.endswith(
-        ("Linear", "Like")
-    ):
-        shapes = shapes[:1]
-    limits.GRAPH_VALUES.check(math.prod(map(max, zip(*_aligned(shapes), strict=True))), f"The {node.title}")
-    results = ReferenceEvaluator(node.proto, opsets={"": graph.opset}).run(None, given)
-    return [np.asarray(result) for result in results]
-
-
-def _aligned(shapes: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    rank = max(map(len, shapes))
-    return [(1,) * (rank - len(shape)) + shape for shape in shapes]
+        return list(call(plumbing.split, node, *operands, num_outputs=len(node.outputs)))
+    return [
+        np.asarray(call(plumbing.shape if node.operator == "Shape" else plumbing.MOVES[node.operator], node, *operands))
+    ]

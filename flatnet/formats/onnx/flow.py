@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.formats.onnx.chain import Chain, NotAChainError
+from flatnet.formats.onnx.chain import Chain, NotAChainError, ShapeError
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,14 @@ class Flow:
 
     places: Array
     rows: int
+    any_rows: bool
+    """Whether `rows` is only a trial, for a batch that may have any size."""
     chain: Chain
     dtype: DType
     narrowest: DType
     """The narrowest dtype that the numbers have had."""
-    dense_dtype: DType = FLOAT32
-    """The widest dtype that a dense layer has worked in."""
+    widest: DType = FLOAT32
+    """The widest dtype that anything has been computed in."""
 
     def moved(self, places: Array) -> Self:
         return replace(self, places=places)
@@ -44,14 +47,23 @@ class Flow:
             raise NotAChainError("applies different constants to different rows")
         return self.moved(places), values
 
-    def with_endless_batch(self) -> Array:
-        """A stand-in that takes no memory, in which each axis that rows lie along is as long as any real batch."""
-        rows = self.places // self.chain.width
-        along = [np.diff(rows, axis=axis).any() for axis in range(rows.ndim)]
-        return np.broadcast_to(False, np.where(along, 2 ** (60 // max(2, sum(along))), rows.shape).tolist())
+    def cast(self, dtype: DType) -> Self:
+        return replace(self, dtype=dtype, narrowest=min(dtype, self.narrowest))
+
+    def stand_in(self, endless: bool = False) -> Array:
+        """An array of this shape and dtype that takes no memory. If ``endless``, an open batch is as long as any."""
+        shape = self.places.shape
+        if endless and self.any_rows:
+            rows = self.places // self.chain.width
+            along = [np.diff(rows, axis=axis).any() for axis in range(rows.ndim)]
+            # Exporters write "to the end" as 10**9 or more, and NumPy counts an array's bytes in 63 bits.
+            shape = tuple(np.where(along, 2 ** min(29, 32 // max(1, sum(along))), shape).tolist())
+        return np.broadcast_to(self.dtype.type(0), shape)
 
     def whole_rows(self, vectors: Array) -> tuple[Array, Array]:
         """Check that each vector along the last axis is all that is left of one row. Return rows and features."""
+        if not vectors.size:
+            raise NotAChainError("is left with no values")
         rows, features = np.divmod(vectors, self.chain.width)
         flat = features.reshape(-1, features.shape[-1])
         if (rows != rows[..., :1]).any():
@@ -63,14 +75,15 @@ class Flow:
     def dense(self, vectors: Array, weights: Array) -> Self:
         """Apply ``weights``, outputs x inputs, to each vector along the last axis."""
         if weights.ndim != 2 or weights.shape[1] != vectors.shape[-1] or not weights.size:
-            raise NotAChainError(f"has weights of shape {weights.shape} for inputs of width {vectors.shape[-1]}")
+            raise ShapeError(f"has weights of shape {weights.shape} for inputs of width {vectors.shape[-1]}")
         rows, features = self.whole_rows(vectors)
         if not np.array_equal(features, np.arange(self.chain.width)):
+            limits.GRAPH_VALUES.check(len(weights) * self.chain.width, "A layer that takes part of its input")
             given, weights = weights, np.zeros((len(weights), self.chain.width), weights.dtype)
             weights[:, features] = given
-        widest = max(self.dtype, self.dense_dtype)
-        return replace(self.rebuilt(rows, self.chain.dense(weights)), dense_dtype=widest)
+        return self.rebuilt(rows, self.chain.dense(weights))
 
     def rebuilt(self, rows: Array, chain: Chain) -> Self:
         """Return the chain's features, in order, along the last axis of each of ``rows``."""
+        limits.GRAPH_VALUES.check(rows.size * chain.width, "A layer's output for the whole batch")
         return replace(self, places=rows * chain.width + np.arange(chain.width), chain=chain)

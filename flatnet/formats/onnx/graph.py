@@ -1,26 +1,32 @@
-"""An ONNX file as plain nodes and constants, walked backwards from one tensor."""
+"""An ONNX file as named nodes and constants, walked backwards from one tensor."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import AttributeProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx import AttributeProto, NodeProto, helper
 
 from flatnet.core import limits
 from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError
+from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.recipes import COMPOSED, STEPS, Recipe, X
+from flatnet.formats.onnx.loading import load_model, load_tensor
+from flatnet.formats.onnx.recipes import COMPOSITES, Recipe, X
+
+STANDARD_DOMAINS = ("", "ai.onnx")
 
 _FIRST_OPSET = 6
+_WORK = limits.Limit(5 * limits.GRAPH_VALUES.most, "values computed while following a graph")
+_NODE_WORK = 500
+"""The values that take about as long as visiting one node."""
 _COMMUTATIVE = ("Mul", "Min", "Max")
-# Groups of nodes that are read as one, under a name that no operator has.
-_COMPOSITES: dict[str, Recipe] = {**COMPOSED, "clip": STEPS["clip"], "both_classes": ("Concat", ("Sub", 1.0, X), X)}
 _LABEL_PLUMBING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "ai.onnx.ml.ArrayFeatureExtractor")
+_LITERALS = {
+    **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), "float32"),
+    **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), "int64"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,66 +37,83 @@ class Node:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any] = field(default_factory=dict)
-    proto: onnx.NodeProto | None = None
+    proto: NodeProto | None = None
+    """None for a group of nodes that is read as one."""
+
+    @property
+    def data_inputs(self) -> tuple[str, ...]:
+        """The inputs whose numbers matter, and not just their shape or type."""
+        return self.inputs[: {"Shape": 0, "CastLike": 1}.get(self.operator)]
+
+
+class _Match(NamedTuple):
+    tensors: dict[str, str]
+    """What each of a recipe's names stands for."""
+    attributes: dict[str, Any]
 
 
 class Graph:
     def __init__(self, path: Path) -> None:
         self.folder = path.parent
-        self.model = model = _load(path)
-        self.opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+        self.model = model = load_model(path)
+        self.opset = max((each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS), default=0)
         if not self.opset:
             raise ModelError("It is cut short, or does not say which opset it uses.")
         if self.opset < _FIRST_OPSET:
             raise ModelError(f"It uses opset {self.opset}, but flatnet reads opsets from {_FIRST_OPSET}.")
         self.initializers = {tensor.name: tensor for tensor in model.graph.initializer}
         self.inputs = {port.name: port for port in model.graph.input if port.name not in self.initializers}
-        self.outputs = [port.name for port in model.graph.output]
+        self.outputs = list(dict.fromkeys(port.name for port in model.graph.output))
+        if "" in self.outputs or "" in self.inputs or "" in self.initializers:
+            raise ModelError("Its graph has an input, an output or an initializer with no name.")
         self.producers: dict[str, Node] = {}
         self._arrays: dict[str, Array] = {}
+        self._copies: dict[str, str] = {}
+        self._work = 0
         for node in map(_node, model.graph.node):
             for name in filter(None, node.outputs):
                 if name in self.producers or name in self.initializers or name in self.inputs:
                     raise ModelError(f"Its graph defines the tensor {excerpt(name)} twice.")
                 self.producers[name] = node
+            if node.operator == "Identity" and len(node.inputs) == len(node.outputs) == 1:
+                self._copies[node.outputs[0]] = self.original(node.inputs[0])
+
+    def visit(self, values: int = 0) -> None:
+        """Count the work on one node. Many outputs, many nodes and large shapes multiply, though each is in bounds."""
+        self._work += _NODE_WORK + values
+        _WORK.check(self._work, "The graph")
+
+    def original(self, name: str) -> str:
+        """Name a tensor by what it is a copy of."""
+        return self._copies.get(name, name)
 
     def constant(self, name: str) -> Array | None:
         """Return the value of an initializer or a Constant node."""
         if name not in self._arrays:
             node = self.producers.get(name)
             if name in self.initializers:
-                self._arrays[name] = self._array(self.initializers[name])
-            elif node and node.operator == "Constant" and len(node.attributes) == 1:
-                ((kind, value),) = node.attributes.items()
-                dtype = np.float32 if "float" in kind else None
-                self._arrays[name] = self._array(value) if kind == "value" else np.array(value, dtype)
+                self._arrays[name] = load_tensor(self.initializers[name], self.folder)
+            elif node and node.operator == "Constant" and node.proto and len(node.proto.attribute) == 1:
+                (attribute,) = node.proto.attribute
+                if attribute.type == AttributeProto.TENSOR:
+                    self._arrays[name] = load_tensor(attribute.t, self.folder)
+                elif attribute.type in _LITERALS:
+                    self._arrays[name] = np.array(helper.get_attribute_value(attribute), _LITERALS[attribute.type])
         return self._arrays.get(name)
-
-    def _array(self, tensor: TensorProto) -> Array:
-        if external_data_helper.uses_external_data(tensor):
-            location = external_data_helper.ExternalDataInfo(tensor).location
-            data = (self.folder / location).resolve()
-            if not data.is_relative_to(self.folder.resolve()):
-                raise ModelError(f"Its external data {excerpt(location, 80)} lies outside the model's folder.")
-            if not data.is_file():
-                raise ModelError(f"Its external data {excerpt(location, 80)} is missing. Keep it beside the model.")
-        try:
-            return numpy_helper.to_array(tensor, str(self.folder))
-        except (ValueError, TypeError, KeyError, onnx.checker.ValidationError) as error:
-            raise ModelError(f"Its tensor {excerpt(tensor.name)} is damaged or cut short: {error}") from None
 
     def scores(self, name: str) -> tuple[str, bool]:
         """Return the numbers under a classifier's ZipMap or ArgMax, and whether the output was a label."""
         tensor = name
         for _ in self.producers:
             node = self.producers.get(tensor)
-            if node is None or not node.inputs:
+            if node is None or not node.inputs or not all(node.inputs):
                 break
             if node.operator in ("ai.onnx.ml.ZipMap", "ArgMax"):
                 return node.inputs[0], node.operator == "ArgMax"
-            is_lookup = node.operator == "Gather" and node.inputs[0] in self.initializers
+            is_lookup = node.operator == "Gather" and self.constant(node.inputs[0]) is not None
             if node.operator not in _LABEL_PLUMBING and not is_lookup:
                 break
+            self.visit()
             tensor = node.inputs[-1 if is_lookup or node.operator.endswith("Extractor") else 0]
         return name, False
 
@@ -108,61 +131,47 @@ class Graph:
             elif name in done or name in self.inputs or self.constant(name) is not None:
                 continue
             elif name in entered:
-                raise ModelError(f"Its graph has a cycle through {self.producers[name].title}.")
-            elif name not in self.producers:
-                raise ModelError(f"Its graph uses the tensor {excerpt(name)}, which nothing defines.")
-            else:
+                raise ModelError(f"Its graph has a cycle through the {self.producers[name].title}.")
+            elif name in self.producers:
                 entered.add(name)
                 node = self._composite(name) or self.producers[name]
+                self.visit(len(node.inputs) + len(node.outputs))
                 stack += [(name, node), *((operand, None) for operand in reversed(node.inputs))]
+            elif any(sparse.values.name == name for sparse in self.model.graph.sparse_initializer):
+                raise UnsupportedError(f"Its tensor {excerpt(name)} is sparse, but flatnet reads only dense ones.")
+            else:
+                raise ModelError(f"Its graph uses the tensor {excerpt(name)}, which nothing defines.")
         return order
 
     def _composite(self, name: str) -> Node | None:
         node = self.producers[name]
-        for operator, recipe in _COMPOSITES.items():
-            if (bound := next(self._matches(recipe, name, {}), None)) and self.constant(bound[X]) is None:
-                operands = (bound.pop(X), *bound.values())
-                return Node(operator, node.title, operands, node.outputs, node.attributes)
+        for operator, recipe in COMPOSITES if name not in self._copies else ():
+            for tensors, attributes in self._matches(recipe, name, _Match({}, {})):
+                return Node(operator, node.title, (tensors.pop(X), *tensors.values()), node.outputs, attributes)
         return None
 
-    def _matches(self, recipe: Recipe, name: str, bound: dict[str, str]) -> Iterator[dict[str, str]]:
-        """Yield each way in which a tensor is the recipe, as the tensors that its names stand for."""
+    def _matches(self, recipe: Recipe, name: str, match: _Match) -> Iterator[_Match]:
+        """Yield each way in which a tensor is the recipe."""
+        name = self.original(name)
         if isinstance(recipe, str):
-            if bound.get(recipe, name) == name and (recipe == X or self.constant(name) is not None):
-                yield bound | {recipe: name}
+            if match.tensors.get(recipe, name) == name and (recipe == X) == (self.constant(name) is None):
+                yield match._replace(tensors=match.tensors | {recipe: name})
         elif not isinstance(recipe, tuple):
             value = self.constant(name)
             if value is not None and value.size == 1 and value.ndim <= 1 and value.item() == recipe:
-                yield bound
+                yield match
         elif (node := self.producers.get(name)) and (node.operator, len(node.inputs)) == (recipe[0], len(recipe) - 1):
-            if node.attributes.keys() - ({"axis"} if node.operator == "Concat" else set()):
-                return
             for operands in (node.inputs, node.inputs[::-1]) if node.operator in _COMMUTATIVE else (node.inputs,):
-                ways = [bound]
+                ways = [match._replace(attributes=match.attributes | node.attributes)]
                 for part, operand in zip(recipe[1:], operands, strict=True):
                     ways = [more for way in ways for more in self._matches(part, operand, way)]
                 yield from ways
 
 
-def _load(path: Path) -> onnx.ModelProto:
-    limits.ONNX_BYTES.check(path.stat().st_size, "The file")
-    try:
-        model = onnx.load_model_from_string(path.read_bytes())
-    except DecodeError:
-        raise ModelError("It is not an ONNX model, or is cut short.") from None
-    if not model.graph.output:
-        raise ModelError("It is not an ONNX model, or is cut short: it has no graph with an output.")
-    limits.GRAPH_NODES.check(len(model.graph.node), "The graph")
-    return model
-
-
-def _node(proto: onnx.NodeProto) -> Node:
-    operator = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
-    name = proto.name or next(iter(proto.output), "")
-    attributes = {
-        attribute.name: helper.get_attribute_value(attribute) if attribute.type != AttributeProto.UNDEFINED else None
-        for attribute in proto.attribute
-    }
-    return Node(
-        operator, f"{operator} node {excerpt(name, 80)}", tuple(proto.input), tuple(proto.output), attributes, proto
-    )
+def _node(proto: NodeProto) -> Node:
+    operator = str(proto.op_type) if proto.domain in STANDARD_DOMAINS else f"{proto.domain}.{proto.op_type}"
+    title = f"{operator[:80]} node {excerpt(proto.name or next(iter(proto.output), ''), 80)}"
+    if any(attribute.ref_attr_name for attribute in proto.attribute):
+        raise ModelError(f"Its {title} refers to an attribute of a function, but is not in one.")
+    attributes = {str(attribute.name): helper.get_attribute_value(attribute) for attribute in proto.attribute}
+    return Node(operator, title, tuple(proto.input), tuple(proto.output), attributes, proto)

@@ -6,7 +6,6 @@ the attributes it understands, and a node with any other is refused.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +13,10 @@ from onnx import TensorProto, helper
 
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array
 from flatnet.core.steps import Clip, Scale, Shift
-from flatnet.formats.onnx.chain import NotAChainError
+from flatnet.core.wording import excerpt
+from flatnet.formats.onnx.chain import Chain, NotAChainError
 from flatnet.formats.onnx.flow import Flow
+from flatnet.formats.onnx.plumbing import Ints, either, flatten
 
 Operand = Flow | Array
 
@@ -43,15 +44,14 @@ def _clip(flow: Flow, low: Array | float, high: Array | float) -> Flow:
 
 
 def _matmul(_: int, left: Operand, right: Operand) -> Flow:
-    if isinstance(left, Flow) and not isinstance(right, Flow):
-        flow, vectors, matrix = left, left.places, right
-        weights = matrix[None] if matrix.ndim == 1 else matrix.reshape(matrix.shape[-2:]).T
-    else:
-        flow, matrix = _data(right), np.asarray(left)
-        vectors = flow.places.swapaxes(-1, -2) if flow.places.ndim > 1 else flow.places
-        weights = matrix[None] if matrix.ndim == 1 else matrix.reshape(matrix.shape[-2:])
-    if matrix.ndim > max(2, vectors.ndim):
-        raise NotAChainError(f"has a stack of matrices, of shape {matrix.shape}")
+    flow, matrix = (left, np.asarray(right)) if isinstance(left, Flow) else (_data(right), left)
+    if not 0 < matrix.ndim <= max(2, flow.places.ndim) or math.prod(matrix.shape[:-2]) != 1:
+        raise NotAChainError(f"has weights of shape {matrix.shape}, which are not one matrix")
+    vectors, weights = flow.places, matrix[None] if matrix.ndim == 1 else matrix.reshape(matrix.shape[-2:])
+    if flow is left and matrix.ndim > 1:
+        weights = weights.T
+    elif flow is right and vectors.ndim > 1:
+        vectors = vectors.swapaxes(-1, -2)
     result = flow.dense(vectors, weights)
     if matrix.ndim == 1:
         return result.moved(result.places[..., 0])
@@ -98,6 +98,10 @@ def _conv(
     strides: Sequence[int] = (),
 ) -> Flow:
     flow = _data(x)
+    if auto_pad not in (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"):
+        raise NotAChainError(f"has the auto_pad {excerpt(auto_pad)}, which flatnet does not know")
+    if kernel_shape and tuple(kernel_shape) != kernels.shape[2:]:
+        raise NotAChainError(f"has the kernel_shape {kernel_shape}, but kernels of shape {kernels.shape}")
     covered = kernels.shape[1:] == flow.places.shape[1:] and kernels.ndim > 2 and group == 1
     is_point = math.prod(kernels.shape[2:]) == 1
     spread = any(step != 1 and extent > 1 for step, extent in zip(dilations, kernels.shape[2:], strict=False))
@@ -122,6 +126,8 @@ def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int
         case "Mul", _:
             return _scale(flow, constant)
         case "Div", True:
+            if not constant.all():
+                raise NotAChainError("divides by zero")
             return _scale(flow, 1 / constant)
         case "Max", _:
             return _clip(flow, constant, np.inf)
@@ -132,13 +138,18 @@ def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int
 
 def _scaler(_: int, x: Flow, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Flow:
     trailing = (1,) * max(0, x.places.ndim - 2)  # The features are axis 1.
-    return _scale(_shift(x, -np.reshape(offset, (-1, *trailing))), np.reshape(scale, (-1, *trailing)))
+    flow = _scale(_shift(x, -np.reshape(offset, (-1, *trailing))), np.reshape(scale, (-1, *trailing)))
+    return flow.cast(FLOAT32)  # Whatever the input's type.
 
 
 def _batch_normalization(
     opset: int,
     x: Operand,
-    *statistics: Array,
+    gain: Array,
+    offset: Array,
+    mean: Array,
+    variance: Array,
+    *,
     epsilon: float = float(np.float32(1e-5)),
     momentum: float = 0.9,
     spatial: int = 1,
@@ -149,7 +160,8 @@ def _batch_normalization(
     if training_mode or (opset < 7 and not is_test):
         raise NotAChainError("is in training mode, where it takes statistics from the batch")
     gain, offset, mean, variance = (
-        part.astype(FLOAT64).reshape(part.shape + (1,) * (flow.places.ndim - 1 - part.ndim)) for part in statistics
+        part.astype(FLOAT64).reshape(part.shape + (1,) * (flow.places.ndim - 1 - part.ndim))
+        for part in (gain, offset, mean, variance)
     )
     return _shift(_scale(_shift(flow, -mean), gain / np.sqrt(variance + epsilon)), offset)
 
@@ -178,38 +190,54 @@ def _elu(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
     return _activation(f"elu:{alpha!r}", opset, x)
 
 
+def _swish(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
+    if alpha != 1:
+        raise NotAChainError(f"has alpha {alpha:g}, but SiLU has 1")
+    return _activation("silu", opset, x)
+
+
 def _composed(name: str, opset: int, x: Flow, slope: Array) -> Flow:
     if slope.size != 1 or slope.ndim > x.places.ndim:
         raise NotAChainError("has a slope for each feature")
     return _activation(f"{name}:{slope.item()!r}", opset, x)
 
 
+def _along(x: Flow, axis: int, change: Callable[[Chain], Chain]) -> Flow:
+    """Change the chain for an operator that takes each vector along one axis as a whole."""
+    rows, features = x.whole_rows(np.moveaxis(x.places, axis, -1))
+    flow = x.rebuilt(rows, change(x.chain.select(features)))
+    return flow.moved(np.moveaxis(flow.places, -1, axis))
+
+
 def _softmax(name: str, opset: int, x: Flow, *, axis: int | None = None) -> Flow:
-    if opset < 13:  # Everything from the axis on is one vector.
-        vectors = x.places.reshape(math.prod(x.places.shape[: 1 if axis is None else axis]), -1)
-    else:
-        vectors = np.moveaxis(x.places, -1 if axis is None else axis, -1)
-    rows, features = x.whole_rows(vectors)
-    flow = x.rebuilt(rows, x.chain.select(features).activate(name))
-    if opset < 13:
-        return flow.moved(flow.places.reshape(x.places.shape))
-    return flow.moved(np.moveaxis(flow.places, -1, -1 if axis is None else axis))
+    activate = partial(Chain.activate, activation=name)
+    if opset >= 13:
+        return _along(x, -1 if axis is None else axis, activate)
+    # Everything from the axis on is one vector.
+    flow = _along(x.moved(flatten(x.places, axis=1 if axis is None else axis)), 1, activate)
+    return flow.moved(flow.places.reshape(x.places.shape))
+
+
+def _less_log_sum_exp(
+    _: int, x: Flow, operand: Ints = None, *, axes: Ints = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Flow:
+    chosen = either(operand, axes) or []
+    if len(chosen) != 1 or not keepdims:
+        raise NotAChainError("subtracts a ReduceLogSumExp that is not along one kept axis")
+    return _along(x, chosen[0], partial(Chain.activate, activation="log_softmax"))
 
 
 def _both_classes(_: int, x: Flow, *, axis: int = 1) -> Flow:
-    rows, features = x.whole_rows(np.moveaxis(x.places, axis, -1))
-    flow = x.rebuilt(rows, x.chain.select(features).both_classes())
-    return flow.moved(np.moveaxis(flow.places, -1, axis))
+    return _along(x, axis, Chain.both_classes)
 
 
 def _cast(_: int, x: Flow, *, to: int = 0, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
     if to not in (TensorProto.FLOAT, TensorProto.DOUBLE):
         raise NotAChainError(f"casts to {TensorProto.DataType.Name(to)}, which changes the numbers")
-    dtype = FLOAT32 if to == TensorProto.FLOAT else FLOAT64
-    return replace(x, dtype=dtype, narrowest=min(dtype, x.narrowest))
+    return x.cast(FLOAT32 if to == TensorProto.FLOAT else FLOAT64)
 
 
-def _cast_like(opset: int, x: Operand, like: Array, *, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
+def _cast_like(opset: int, x: Operand, like: Operand, *, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
     return _cast(opset, _data(x), to=helper.np_dtype_to_tensor_dtype(like.dtype))
 
 
@@ -234,6 +262,7 @@ HANDLERS: dict[str, Callable[..., Flow]] = {
     "Tanh": partial(_activation, "tanh"),
     "LeakyRelu": _leaky_relu,
     "Elu": _elu,
+    "Swish": _swish,
     "Softmax": partial(_softmax, "softmax"),
     "LogSoftmax": partial(_softmax, "log_softmax"),
     "Cast": _cast,
@@ -244,5 +273,6 @@ HANDLERS: dict[str, Callable[..., Flow]] = {
     "leaky_relu": partial(_composed, "leaky_relu"),
     "elu": partial(_composed, "elu"),
     "clip": _clip_node,
+    "log_softmax": _less_log_sum_exp,
     "both_classes": _both_classes,
 }

@@ -7,23 +7,21 @@ import numpy as np
 
 from flatnet.core import limits
 from flatnet.core.arrays import Array
-from flatnet.formats.onnx.chain import NotAChainError
+from flatnet.formats.onnx.chain import NotAChainError, ShapeError
 
 Ints = Sequence[int] | Array | None
 
 
-class ReshapeError(NotAChainError):
-    """A graph that calls its batch dynamic may still be written for one row."""
-
-
-def _either(operand: Ints, attribute: Ints) -> list[int] | None:
+def either(operand: Ints, attribute: Ints) -> list[int] | None:
     """Later opsets moved many attributes to inputs."""
     given = attribute if operand is None else operand
     return None if given is None else [int(value) for value in np.ravel(given)]
 
 
-def _flatten(data: Array, *, axis: int = 1) -> Array:
-    return data.reshape(math.prod(data.shape[:axis]), -1)
+def flatten(data: Array, *, axis: int = 1) -> Array:
+    if abs(axis) > data.ndim:
+        raise NotAChainError(f"has the axis {axis}, but its input has the shape {data.shape}")
+    return data.reshape(math.prod(data.shape[:axis]), math.prod(data.shape[axis:]))
 
 
 def _reshape(data: Array, shape: Array, *, allowzero: int = 0) -> Array:
@@ -33,16 +31,26 @@ def _reshape(data: Array, shape: Array, *, allowzero: int = 0) -> Array:
     try:
         return data.reshape(extents)
     except ValueError:
-        raise ReshapeError(f"cannot reshape {data.shape} to {tuple(extents)}") from None
+        raise ShapeError(f"cannot reshape {data.shape} to {tuple(extents)}") from None
 
 
 def _squeeze(data: Array, operand: Ints = None, *, axes: Ints = None) -> Array:
-    chosen = _either(operand, axes)
+    chosen = either(operand, axes)
+    if any(data.shape[axis] != 1 for axis in chosen or ()):
+        raise ShapeError(f"cannot drop the axes {chosen} of the shape {data.shape}")
     return data.squeeze(tuple(chosen) if chosen else None)
 
 
+def _expand(data: Array, shape: Array) -> Array:
+    """PyTorch's distributions expand their mean to the shape that it already has."""
+    expanded = np.broadcast_shapes(data.shape, tuple(shape.tolist()))
+    if math.prod(expanded) != data.size:
+        raise NotAChainError(f"repeats values, from the shape {data.shape} to {expanded}")
+    return data.reshape(expanded)
+
+
 def _unsqueeze(data: Array, operand: Ints = None, *, axes: Ints = None) -> Array:
-    return np.expand_dims(data, tuple(_either(operand, axes) or ()))
+    return np.expand_dims(data, tuple(either(operand, axes) or ()))
 
 
 def _transpose(data: Array, *, perm: Sequence[int] | None = None) -> Array:
@@ -56,11 +64,11 @@ def _concat(*parts: Array, axis: int = 1) -> Array:
 
 def _gather(data: Array, indices: Array, *, axis: int = 0) -> Array:
     limits.GRAPH_VALUES.check(indices.size * data.size // max(1, data.shape[axis]), "A Gather")
-    return np.asarray(data.take(indices, axis))
+    return data.take(indices, axis)
 
 
 def _slice(data: Array, *operands: Array | None, starts: Ints = None, ends: Ints = None, axes: Ints = None) -> Array:
-    first, last, along, strides = map(_either, (*operands, None, None, None, None), (starts, ends, axes, None))
+    first, last, along, strides = map(either, (*operands, None, None, None, None), (starts, ends, axes, None))
     if first is None or last is None:
         raise NotAChainError("has no starts or no ends")
     window = [slice(None)] * data.ndim
@@ -74,7 +82,7 @@ def _slice(data: Array, *operands: Array | None, starts: Ints = None, ends: Ints
 
 def split(data: Array, operand: Ints = None, *, axis: int = 0, split: Ints = None, num_outputs: int = 1) -> list[Array]:
     extent = data.shape[axis]
-    lengths = _either(operand, split)
+    lengths = either(operand, split)
     if lengths and (sum(lengths) != extent or min(lengths) < 0):
         raise NotAChainError(f"splits {extent} values into {lengths}")
     return np.split(data, np.cumsum((lengths or [-(-extent // num_outputs)] * num_outputs)[:-1], dtype=int), axis)
@@ -86,10 +94,11 @@ def shape(data: Array, *, start: int = 0, end: int | None = None) -> Array:
 
 MOVES: dict[str, Callable[..., Array]] = {
     "Identity": lambda data: data,
-    "Flatten": _flatten,
+    "Flatten": flatten,
     "Reshape": _reshape,
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
+    "Expand": _expand,
     "Transpose": _transpose,
     "Concat": _concat,
     "Gather": _gather,

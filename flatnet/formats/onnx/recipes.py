@@ -32,3 +32,14 @@ STEPS: dict[str, Recipe] = {
     "scale": ("Mul", X, "values"),
     "clip": ("Min", ("Max", X, "low"), "high"),
 }
+
+# The groups of nodes that import reads as one, each under a name that no operator has.
+COMPOSITES: list[tuple[str, Recipe]] = [
+    *COMPOSED.items(),
+    ("clip", STEPS["clip"]),
+    ("silu", ("Mul", X, ("Sigmoid", ("Mul", 1.0, X)))),  # TensorFlow's swish, with its default beta.
+    ("both_classes", ("Concat", ("Sub", 1.0, X), X)),  # scikit-learn's binary classifiers.
+    # PyTorch's Categorical distribution, and so the discrete policies of Stable-Baselines3.
+    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X))),
+    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X, "axes"))),
+]

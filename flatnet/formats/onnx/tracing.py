@@ -12,14 +12,16 @@ from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
 from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.network import Network
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.chain import Chain, NotAChainError
-from flatnet.formats.onnx.evaluation import Refusal, evaluate, find_source
+from flatnet.formats.onnx.chain import Chain, NotAChainError, ShapeError
+from flatnet.formats.onnx.evaluation import Refusal, evaluate, find_path, refusal
 from flatnet.formats.onnx.flow import Flow
 from flatnet.formats.onnx.graph import Graph, Node
-from flatnet.formats.onnx.plumbing import ReshapeError
 
 _DENSE = ("Gemm", "MatMul", "Conv")
+_CHOOSING = ("Split", "Slice", "Gather")
 _TRIAL_ROWS = 3
+_MOST_AXES = 32
+"""NumPy broadcasts no more."""
 _FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
 
 
@@ -36,7 +38,7 @@ class Trace:
     chain: Chain
 
     def network(self) -> Network:
-        return self.chain.network(self.end.dense_dtype)
+        return self.chain.network(self.end.widest)
 
 
 def trace(graph: Graph, output: str | None = None) -> Trace:
@@ -44,19 +46,23 @@ def trace(graph: Graph, output: str | None = None) -> Trace:
         raise unknown_name("graph output", output, graph.outputs)
     traces: dict[str, Trace] = {}
     refusals = []
-    seen: set[Node | str] = set()
+    seen: set[str] = set()
+    behind_seen: set[str] = set()
+    tails = {name: graph.scores(name) for name in ([output] if output else graph.outputs)}
     # Labels come last, so that one is dropped when the numbers behind it are an output too.
-    for name in [output] if output else sorted(graph.outputs, key=lambda name: graph.scores(name)[1]):
-        tensor, is_label = graph.scores(name)
-        nodes = graph.nodes_behind(tensor)
-        last_dense = next((node for node in reversed(nodes) if node.operator in _DENSE), None)
+    for name, (tensor, is_label) in sorted(tails.items(), key=lambda item: item[1][1]):
         try:
-            source = find_source(graph, nodes, tensor)
-            if last_dense and source and (last_dense if is_label else _original(graph, tensor)) not in seen:
+            nodes = graph.nodes_behind(tensor)
+            source, *path = find_path(graph, nodes, tensor)
+            head = _head(graph, path)
+            if source not in graph.inputs or not head or graph.original(tensor) in seen:
+                continue
+            if not is_label or behind_seen.isdisjoint(head[-1:]):
                 traces[name] = _trace_tensor(graph, nodes, source, tensor)
-                seen |= {last_dense, _original(graph, tensor)}
-        except Refusal as refusal:
-            refusals.append(refusal)
+                seen.add(graph.original(tensor))
+                behind_seen.update(head)
+        except UnsupportedError as error:
+            refusals.append(error)
     if len(traces) > 1:
         raise UsageError(f"Several outputs are dense chains: {listing(traces, 20)}. Choose one with --graph-output.")
     if not traces:
@@ -64,11 +70,15 @@ def trace(graph: Graph, output: str | None = None) -> Trace:
     return next(iter(traces.values()))
 
 
-def _original(graph: Graph, tensor: str) -> str:
-    """Name a tensor by what it is a copy of."""
-    while (node := graph.producers.get(tensor)) and node.operator == "Identity":
-        tensor = node.inputs[0]
-    return tensor
+def _head(graph: Graph, path: list[str]) -> list[str]:
+    """List what a path takes from its last dense layer: that layer's output, and each part then chosen of it."""
+    head: list[str] = []
+    for tensor in path:
+        if (operator := graph.producers[tensor].operator) in _DENSE:
+            head = [tensor]
+        elif head and operator in _CHOOSING:
+            head.append(tensor)
+    return head
 
 
 def declared_shape(port: ValueInfoProto) -> list[int | None]:
@@ -76,30 +86,48 @@ def declared_shape(port: ValueInfoProto) -> list[int | None]:
     return [max(dim.dim_value, 0) or None for dim in tensor.shape.dim] if tensor.HasField("shape") else [None, None]
 
 
+def input_dtype(port: ValueInfoProto) -> DType:
+    element = port.type.tensor_type.elem_type
+    if element not in _FLOATS:
+        kind = TensorProto.DataType.Name(element) if element in TensorProto.DataType.values()[1:] else "no tensor"
+        raise Refusal(f"Its input {excerpt(port.name)} is {kind}, but flatnet computes in float32 or float64.")
+    return _FLOATS[element]
+
+
 def _trace_tensor(graph: Graph, nodes: list[Node], source: str, tensor: str) -> Trace:
-    port = graph.inputs[source]
-    if (dtype := _FLOATS.get(port.type.tensor_type.elem_type)) is None:
-        kind = TensorProto.DataType.Name(port.type.tensor_type.elem_type)
-        raise Refusal(f"Its input {excerpt(source)} is {kind}, but flatnet computes in float32 or float64.")
-    constants = [graph.constant(name) for node in nodes for name in node.inputs]
-    widths = next((constant.shape for constant in constants if constant is not None and constant.ndim == 2), ())
-    refusals: list[Refusal] = []
-    for rows in (_TRIAL_ROWS, 1):
-        for places, count in _readings(declared_shape(port), widths, rows):
-            start = Flow(places, count, Chain(places.size // count), dtype, dtype)
+    dtype, shape = input_dtype(graph.inputs[source]), declared_shape(graph.inputs[source])
+    if len(shape) > _MOST_AXES:
+        raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")
+    widths = _likely_widths(graph, nodes)
+
+    def attempt(rows: int) -> Trace:
+        refusals = []
+        for places, count, is_open in _readings(shape, widths, rows):
+            graph.visit(places.size)
+            start = Flow(places, count, is_open and rows > 1, Chain(places.size // count), dtype, dtype)
             try:
                 return _finish(graph, source, tensor, start, evaluate(graph, nodes, source, start, tensor), len(nodes))
-            except Refusal as refusal:
-                refusals.append(refusal)
-        if not any(isinstance(refusal.__cause__, ReshapeError) for refusal in refusals[:1]):
-            break
-    if not refusals:
-        raise Refusal(f"Its input {excerpt(source)} has no fixed width.")
-    raise max(refusals, key=lambda refusal: refusal.progress)
+            except Refusal as error:
+                refusals.append(error)
+        no_width = Refusal(f"Its input {excerpt(source)} has no fixed width.")
+        raise max(refusals, key=lambda error: error.progress, default=no_width)
+
+    try:
+        return attempt(_TRIAL_ROWS)
+    except Refusal as error:
+        if None not in shape or not isinstance(error.__cause__, ShapeError):
+            raise
+    return attempt(1)
 
 
-def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[tuple[Array, int]]:
-    """Yield the input's places and row count for each way to tell rows from features, the usual one first."""
+def _likely_widths(graph: Graph, nodes: list[Node]) -> tuple[int, ...]:
+    """For an input that does not declare its width: the extents of the first matrix that the graph holds."""
+    constants = (graph.constant(name) for node in nodes for name in node.inputs)
+    return next((each.shape for each in constants if each is not None and each.ndim == 2 and each.size), ())
+
+
+def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[tuple[Array, int, bool]]:
+    """Yield each way to tell rows from features, the usual one first: places, rows, and whether those may vary."""
     axes = list(range(len(shape)))
     choices = [axes[:1], [], *(axes[:count] for count in range(2, len(axes))), axes[-1:]]
     for row_axes in choices[1::-1] if len(axes) == 1 else choices:
@@ -112,7 +140,8 @@ def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> It
             limits.GRAPH_VALUES.check(math.prod(extents), "The graph's input")
             order = row_axes + feature_axes
             places = np.arange(math.prod(extents)).reshape([extents[axis] for axis in order])
-            yield places.transpose(np.argsort(order)), math.prod(extents[axis] for axis in row_axes)
+            count, is_open = math.prod(extents[axis] for axis in row_axes), None in (shape[axis] for axis in row_axes)
+            yield places.transpose(np.argsort(order)), count, is_open
 
 
 def _finish(graph: Graph, source: str, tensor: str, start: Flow, end: Flow, progress: int) -> Trace:
@@ -127,6 +156,5 @@ def _finish(graph: Graph, source: str, tensor: str, start: Flow, end: Flow, prog
             raise NotAChainError("reorders or mixes the rows of a batch")
         chain = end.chain.select(end.whole_rows(flat[positions])[1])
     except NotAChainError as error:
-        title = graph.producers[tensor].title
-        raise Refusal(f"It is not a chain of dense layers: the output of the {title} {error}.", progress) from None
+        raise refusal(f"output of the {graph.producers[tensor].title}", str(error), progress) from None
     return Trace(source, tensor, start, end, positions, chain)
