@@ -143,6 +143,18 @@ def test_several_outputs():
     cli("verify", "value.json", path, "--graph-output", value)
 
 
+def test_a_policy_as_unity_ml_agents_writes_it():
+    graph = Graph(opset=9)
+    graph.input("action_masks", ["N", 1])
+    seen = graph.Clip(graph.Div(graph.Sub(graph.x, graph.w(4)), graph.Sqrt(abs(graph.w(4)))), min=-5.0, max=5.0)
+    sums = graph.dense(graph.Concat(seen, axis=1))
+    mean = graph.dense(graph.Mul(sums, graph.Sigmoid(sums)), 4, 2)
+    sample = graph.Add(mean, graph.Mul(graph.RandomNormalLike(mean), graph.Exp(graph.w(1, 2))))
+    actions = [graph.Div(graph.Clip(each, min=-3.0, max=3.0), 3.0) for each in (sample, mean)]
+    assert_imports_right(graph, path := graph.save(graph.Identity(graph.w(1)), *actions), 2)
+    assert "original file  passed" in cli("verify", path, "--backend", "pure").stdout
+
+
 def test_labels_of_different_heads_are_different_outputs():
     graph = Graph()
     labels = [graph.ArgMax(head, axis=1) for head in graph.Split(graph.dense(graph.x), axis=1, outputs=2)]
@@ -201,6 +213,7 @@ REFUSALS = {
         {},
         lambda g: g.Mul(g.dense(g.x), g.Expand(g.Cast(extent(g, g.x, 0), to=1), g.Shape(g.x))),
     ),
+    "Split node 'n1' has 2 outputs": ({"opset": 18}, lambda g: g.Split(g.dense(g.x), num_outputs=10**9, outputs=2)[0]),
     "Expand node 'n1' repeats": ({}, lambda g: g.Expand(g.dense(g.x, 4, 1), [1, 4])),
     "Swish node 'n1' has alpha 2": ({"opset": 24}, lambda g: g.Swish(g.dense(g.x), alpha=2.0)),
     "Sub node 'n2' subtracts": ({}, lambda g: g.Sub(z := g.dense(g.x), g.ReduceLogSumExp(z, axes=[1], keepdims=0))),

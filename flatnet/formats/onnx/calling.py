@@ -14,7 +14,7 @@ from flatnet.formats.onnx.graph import STANDARD_DOMAINS, Node
 _signature = cache(inspect.signature)
 
 
-def call(handler: Callable[..., Any], node: Node, *operands: Any, **extra: Any) -> Any:
+def call(handler: Callable[..., Any], node: Node, *operands: Any) -> Any:
     """Pass the node's attributes as keywords. Those that the handler does not name are refused."""
     signature = _signature(handler)
     _require_known(node, {name for name, each in signature.parameters.items() if each.kind is each.KEYWORD_ONLY})
@@ -25,7 +25,7 @@ def call(handler: Callable[..., Any], node: Node, *operands: Any, **extra: Any) 
         signature.bind(*given)
     except TypeError:
         raise NotAChainError(f"has {counted(sum(map(bool, node.inputs)), 'input')}, the wrong number") from None
-    return handler(*given, **(node.attributes | extra))
+    return handler(*given, **node.attributes)
 
 
 def check_attributes(node: Node, opset: int, *, strictly: bool) -> None:

@@ -83,7 +83,7 @@ class _Run:
         self.varying: dict[str, Array | None] = {}
         """The constants that depend on the batch size: what each would be for an endless batch, if that is known."""
         self.tiled: set[str] = set()
-        """Those of them, such as ``zeros_like(x)``, in which only the shape does."""
+        """Those of them, such as ``zeros_like(x)``, of which only the shape depends on it."""
 
     def step(self, node: Node) -> None:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
@@ -124,6 +124,7 @@ class _Run:
         return all(name in self.tiled or name not in self.varying for name in names)
 
     def _note_variation(self, node: Node, operands: list[Any], results: list[Array]) -> None:
+        """Record which of the constants that a node has just computed depend on the batch size."""
         if node.operator != "Shape" and self.varying.keys().isdisjoint(node.data_inputs):
             return
         numbers = node.inputs[:-1] if node.operator in SHAPED else node.inputs
@@ -173,7 +174,7 @@ class _Run:
 
 def _move(node: Node, operands: list[Any]) -> list[Array]:
     if node.operator == "Split":
-        return list(call(plumbing.split, node, *operands, num_outputs=len(node.outputs)))
+        return list(call(plumbing.split, node, len(node.outputs), *operands))
     return [
         np.asarray(call(plumbing.shape if node.operator == "Shape" else plumbing.MOVES[node.operator], node, *operands))
     ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from flatnet.core import limits
 from flatnet.core.arrays import Array
+from flatnet.core.wording import counted
 from flatnet.formats.onnx.chain import NotAChainError, ShapeError
 
 Ints = Sequence[int] | Array | None
@@ -80,12 +81,16 @@ def _slice(data: Array, *operands: Array | None, starts: Ints = None, ends: Ints
     return data[tuple(window)]
 
 
-def split(data: Array, operand: Ints = None, *, axis: int = 0, split: Ints = None, num_outputs: int = 1) -> list[Array]:
+def split(
+    count: int, data: Array, operand: Ints = None, *, axis: int = 0, split: Ints = None, num_outputs: int | None = None
+) -> list[Array]:
     extent = data.shape[axis]
     lengths = either(operand, split)
+    if num_outputs not in (None, count) or (lengths and len(lengths) != count):
+        raise NotAChainError(f"has {counted(count, 'output')}, but declares another number of parts")
     if lengths and (sum(lengths) != extent or min(lengths) < 0):
         raise NotAChainError(f"splits {extent} values into {lengths}")
-    return np.split(data, np.cumsum((lengths or [-(-extent // num_outputs)] * num_outputs)[:-1], dtype=int), axis)
+    return np.split(data, np.cumsum((lengths or [-(-extent // count)] * count)[:-1], dtype=int), axis)
 
 
 def shape(data: Array, *, start: int = 0, end: int | None = None) -> Array:
