@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import flatnet
+from flatnet.tables.reading import read_outputs, read_rows
+from flatnet.tables.table import Request
 from tests.helpers import cli, numbers, process, write
 
 ROWS = [[0.5, -1.25, 3.0], [2.0, 0.001, -4.5], [7.0, 8.5, 9.0]]
@@ -67,6 +69,21 @@ FORMS = {
     "BOM and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "CR": NAMED.replace("\n", "\r"),
     "Unicode minus": NAMED.replace("-", "\N{MINUS SIGN}"),
+    "many comments": "# a remark\n" * 300 + PLAIN,
+    "comment below the header": FRAME.to_csv().replace("\n", "\n# made on May 5, at 6, 2024\n", 1),
+    "date above the header": "2024-01-05\n" + NAMED,
+    "title with a comma": "Results, final\n" + PLAIN,
+    "title with a year above decimal commas": "Report, 2024\n" + FRAME.to_csv(sep=";", decimal=",", index=False),
+    "printed with numbered columns": pd.DataFrame(ROWS).to_string(),
+    "two indexes": FRAME.reset_index(names="Unnamed: 0").to_csv(),
+    "empty column between": "".join(line.replace(",", ",,", 1) + "\n" for line in NAMED.split()),
+    "R write.table of some rows": '"a" "b" "c"\n'
+    + "".join(f'"{7 * n}",{line}\n' for n, line in enumerate(PLAIN.split(), 1)).replace(",", " "),
+    "R write.csv with a row of spaces": '"","a","b","c"\n'
+    + "".join(f'"{n}",{line}\n \n' for n, line in enumerate(PLAIN.split(), 1)),
+    "MATLAB save -ascii": "".join("".join(f"{value:16.7e}" for value in row) + "\n" for row in ROWS),
+    "JSON by index": FRAME.to_json(orient="index"),
+    "JSON split": FRAME.to_json(orient="split"),
     "JSON": json.dumps(ROWS, indent=2),
     "JSON in an object": json.dumps({"inputs": ROWS}),
     "JSON records": FRAME.to_json(orient="records"),
@@ -93,6 +110,10 @@ def test_each_form_gives_the_same_rows(form):
 )
 def test_one_column(text):
     assert numbers(run(text, width=1)).ravel().tolist() == [0.5, -1.25, 3]
+
+
+def test_one_column_of_decimal_commas_that_look_like_an_index():
+    assert run("x\t\n0,5\t\n1,25\t\n", width=1) == run("x\n0,5\n1,25\n", "--columns", "x", width=1) == "0.5\n1.25\n"
 
 
 def test_a_first_row_that_could_be_either_must_be_settled():
@@ -126,6 +147,12 @@ def test_a_first_row_that_could_be_either_must_be_settled():
         ("1,5;2.5;3\n", "decimal comma"),
         ("1,234\t2\t3\n", "decimals or thousands"),
         ("hello\n", "1 column"),
+        ("a,b,c\nx,y,z\n", "row 2, column 1 (a) holds 'x'"),
+        ("1.5kg,2.5kg,3.5kg\n1,2,3\n", "holds '1.5kg'"),
+        ('"a,b,c\n1,2,3\n4,5,6\n', "quote left open"),
+        ('"a" "b"\n"1" 0.5 1\n"2" 2 3\n', "has 2 columns"),
+        (",0,1,2\n,4,5,6\n", "--header or --no-header"),
+        ("1,2,3\n####,5,6\n", "holds '####'"),
         ("[[1, 2, 3], [4, null, 6]]", "row 2, column 2 is empty"),
         ("[[1, 2, 3], [4, 5]]", "row 2 has 2 values"),
         ('[[1, 2, "3"]]', "holds '3'"),
@@ -177,6 +204,51 @@ def test_keeping_an_id_leaves_the_rest_as_inputs():
     assert "Did you mean label" in run(PEOPLE.to_csv(index=False), "--keep", "lable", status=2)
 
 
+@pytest.mark.parametrize("header", ["", "id,a,b,c\n"])
+def test_a_first_row_with_an_id_and_no_numbers_is_no_header(header):
+    assert run(header + "ann,nan,nan,nan\nbob,1,2,3\n", "--keep", "1").endswith("ann,nan,nan,nan\nbob,1.0,2.0,3.0\n")
+    assert "is empty" in run(header + "ann,,,\nbob,1,2,3\n", "--keep", "1", status=2)
+
+
+def test_a_row_of_words_below_the_header_is_no_second_header():
+    assert "row 2, column 2 (x) holds 'unknown'" in run("id,x\nann,unknown\nbob,1\n", "--keep", "1", width=1, status=2)
+
+
+@pytest.mark.parametrize("label", ["a|b", "a;b", "# 7", "Flat 1 2 3 4"])
+def test_text_in_other_columns_changes_nothing(label):
+    text = "".join(f"{label},x,{line}\n" for line in PLAIN.split())
+    assert numbers(run(text, "--columns", "3-5")).tolist() == ROWS
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+def test_a_stray_quote_swallows_no_rows(rows):
+    text = "1,2,3,x\n" * rows + '1,2,3,"a\n4,5,6,"b\n7,8,9,c\n'
+    assert f"row {rows + 1}: " in run(text, "--columns", "1-3", status=2)
+
+
+def test_a_header_in_a_comment_costs_no_row():
+    assert numbers(run("# a,b,c\n" + PLAIN, "--header")).tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("0,0\n0,1\n1,0\n", [[0, 0], [0, 1], [1, 0]]),
+        ("x\n0,5\n1,25\n", [[0.5], [1.25]]),
+        ("0,5\n1,05\n", [[0.5], [1.05]]),
+        ("0,4878\n0,25\n", [[0.4878], [0.25]]),
+        (",1,2\n,5,6\n", [[1, 2], [5, 6]]),
+        ("Results, final\n1,2,3\n2,3,4\n", [[1, 2, 3], [2, 3, 4]]),
+    ],
+)
+def test_where_the_width_is_not_known(text, rows):
+    assert read_rows(write("in.csv", text), Request(np.dtype(float))).tolist() == rows
+
+
+def test_the_outputs_of_one_row_may_be_a_flat_list():
+    assert read_outputs(write("out.json", "[0.25, 0.75]"), Request(np.dtype(float)), 1).tolist() == [[0.25, 0.75]]
+
+
 def test_kept_text_stays_text():
     kept = run("id,a,b,c\n=1+1,1,2,3\n@SUM(A1),1,2,3\n-5,1,2,3\n@home,1,2,3\n", "--keep", "id")
     assert [line.split(",")[0] for line in kept.split()] == ["id", "'=1+1", "'@SUM(A1)", "-5", "@home"]
@@ -208,6 +280,7 @@ def test_many_blocks_come_out_in_order(out):
         lambda: LONG_TEXT.replace("\n", "\r"),
         lambda: LONG_TEXT.replace("1\n", "1\n,,\n\n"),
         lambda: LONG_TEXT.replace(",", " , "),
+        lambda: LONG_TEXT.replace(",", "   ").replace("\n", "\n "),
         lambda: binary(lambda file: np.save(file, np.asfortranarray(LONG))),
         lambda: binary(lambda file: LONG.to_parquet(file, row_group_size=7000)),
     ],

@@ -40,6 +40,11 @@ def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(codes == ord("\n")) or np.count_nonzero(codes == ord("\r")))
 
 
+def counts_rows(labels: list[str]) -> bool:
+    """Whether the labels are row numbers, from 0 or from 1."""
+    return any(labels == [str(start + place) for place in range(len(labels))] for start in (0, 1))
+
+
 def parse_json(text: str, name: str, error: type[FlatnetError], first_line: int = 1) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}

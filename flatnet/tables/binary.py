@@ -1,11 +1,13 @@
 """Batches in .npy and Parquet files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
+from flatnet.core import limits
 from flatnet.core.arrays import Array, as_batch, cast
 from flatnet.core.errors import DataError, describe
 from flatnet.files import npy
@@ -21,6 +23,7 @@ def read_npy(file: IO[bytes], length: int | None, name: str, request: Request) -
     if header.shape[0] == 0:
         return Table(iter(()), 0)
     rows, count = header.shape if len(header.shape) == 2 else as_rows(header.size, request)
+    limits.ROW_BYTES.check(count * header.dtype.itemsize, f"A row of {name}")
     selection, origin = select(name, request, count, None), file.tell()
     step = max(1, min(request.block_rows, _BLOCK_VALUES // max(1, count)))
 
@@ -68,7 +71,7 @@ def read_parquet(file: IO[bytes], length: int | None, name: str, request: Reques
         raise unreadable(error) from None
     selection = select(name, request, len(names), names, [place for place, title in enumerate(names) if title in index])
     wanted = list(dict.fromkeys(names[column] for column in (*selection.features, *selection.kept)))
-    if any(names.count(title) > 1 for title in wanted):
+    if not {title for title, times in Counter(names).items() if times > 1}.isdisjoint(wanted):
         raise DataError(f"{name} has several columns of one name.")
 
     def blocks() -> Iterator[Callable[[], Block]]:

@@ -1,7 +1,9 @@
 """CSV, TSV and their kin. pyarrow parses large regular blocks; the rest are read, or refused, cell by cell."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -13,38 +15,51 @@ from flatnet.core.arrays import Array, DType, cast
 from flatnet.core.errors import DataError
 from flatnet.core.wording import counted, excerpt
 from flatnet.files.text import BOM, NUMBER, count_lines, decode, plain_notation
-from flatnet.tables.dialect import Dialect, Record, is_comment, records, sniff
+from flatnet.tables.dialect import Dialect, sniff
+from flatnet.tables.records import SPACE, Record, records
 from flatnet.tables.table import Block, Request, Table
 
 _PIECE = 2**21
-_SAMPLE = 2**16
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 250
+_SPACE_BEFORE_CELL = re.compile(rb" (?<=[,\r\n] )")
+_COMMENT = re.compile(rb"#[\s#]")
+_PLAIN = re.compile(r"[-+0-9.eE ]*")
+_TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
 _ARROW_PAYS = 2**17  # Bytes. Below this, importing pyarrow takes longer than the parsing it would save.
 
 
 def read_delimited(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
     head = _whole_rows(file, _PIECE, name).removeprefix(BOM)
     lines = head.splitlines(keepends=True)
-    sample = lines[: max(12, len(head[:_SAMPLE].splitlines()))]
-    dialect = sniff(decode(b"".join(sample), name, DataError), name, request)
-    if dialect is None and len(sample) < len(lines):
-        dialect = sniff(decode(head, name, DataError), name, request)
-    if dialect is None:
+    dialect = _sniff_top(lines, name, request)
+    if dialect is None or dialect.first_line is None:
         if file.read(1):
-            raise DataError(f"{name} starts with megabytes of blank lines.")
-        return Table(iter(()), 0)
+            raise DataError(f"{name} has no rows of numbers in its first megabytes.")
+        return dialect.selection.table(iter(()), 0) if dialect else Table(iter(()), 0)
     row_bytes = len(head) / len(lines)
     size = max(1, min(_PIECE, int(request.block_rows * row_bytes)))
     starts = range(dialect.first_line, len(lines), len(lines) if b'"' in head else request.block_rows)
     first = [b"".join(lines[start : start + starts.step]) for start in starts]
 
     def blocks() -> Iterator[Callable[[], Block]]:
-        line = dialect.first_line
+        line = starts.start
         for piece in chain(first, iter(partial(_whole_rows, file, size, name), b"")):
             yield partial(_parse, piece, line, name, dialect, request.dtype)
             line += count_lines(piece)
 
     known = length or (len(head) if len(head) < _PIECE - len(BOM) else None)
     return dialect.selection.table(blocks(), None if known is None else round(known / row_bytes))
+
+
+def _sniff_top(lines: list[bytes], name: str, request: Request) -> Dialect | None:
+    """Look at as few lines as will show some rows of data, however many comments or blank lines come first."""
+    count = min(_SAMPLE_LINES, max(12, _SAMPLE_BYTES * len(lines) // max(1, sum(map(len, lines)))))
+    while True:
+        whole = count >= len(lines)
+        dialect = sniff(decode(b"".join(lines[:count]), name, DataError), name, request, whole=whole)
+        if whole or (dialect and dialect.first_line is not None and 2 * dialect.first_line < count):
+            return dialect
+        count *= 4
 
 
 def _whole_rows(file: IO[bytes], size: int, name: str) -> bytes:
@@ -61,8 +76,10 @@ def _whole_rows(file: IO[bytes], size: int, name: str) -> bytes:
 
 
 def _parse(piece: bytes, line: int, name: str, dialect: Dialect, dtype: DType) -> Block:
-    block = _parse_regular(piece, dialect) if len(piece) >= _ARROW_PAYS else None
-    block = block or _parse_carefully(decode(piece, name, DataError, line + 1), line, name, dialect)
+    text = None if piece.isascii() else decode(piece, name, DataError, line + 1)
+    pays = len(piece) >= _ARROW_PAYS * (1 + dialect.cells // 300)  # pyarrow also has a cost for each column.
+    block = _parse_regular(piece, dialect) if pays else None
+    block = block or _parse_carefully(piece.decode() if text is None else text, line, name, dialect)
     return Block(cast(block.values, dtype, f"{name}, in or after row {line + 1},", DataError), block.kept)
 
 
@@ -77,13 +94,15 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         [str(column) for column in chosen] for chosen in (dialect.selection.features, dialect.selection.kept)
     )
     blank = [str(column) for column in (*dialect.empty, *range(dialect.count, dialect.cells))]
-    # pyarrow knows no comments, keeps spaces before a cell, and lets an open quote run to the end of its input.
-    if (
-        b"#" in piece
-        or (kept and dialect.delimiter.encode() + b" " in piece)
-        or (b'"' in piece and piece.count(b'"') % 2)
-    ):
+    quoted = b'"' in piece
+    if b"#" in piece and _COMMENT.search(piece):
         return None
+    if dialect.delimiter == SPACE and _is_aligned(piece):
+        if quoted:
+            return None
+        piece = b"\n".join(b" ".join(filter(None, row.split(b" "))) for row in piece.replace(b"\t", b" ").splitlines())
+    elif dialect.delimiter == "," and (kept or quoted) and (piece[:1] == b" " or _SPACE_BEFORE_CELL.search(piece)):
+        return None  # pyarrow would keep those spaces, and see no quotes after them.
 
     def read(types: dict[str, pa.DataType]) -> pa.Table:
         return csv.read_csv(
@@ -93,7 +112,7 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
                 use_threads=False,
                 block_size=max(2**18, 2**10 * dialect.cells),
             ),
-            csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=b'"' in piece),
+            csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=quoted),
             csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -110,15 +129,23 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         return None
     if not len(table) or any(table[column].null_count for column in features):
         return None
+    if quoted and len(table) < count_lines(piece.rstrip()) + 1:  # pyarrow lets a stray quote swallow rows.
+        return None
     values = matrix([table[column] for column in features])
     return None if np.isinf(values).any() else Block(values, [texts[column] for column in kept])
+
+
+def _is_aligned(piece: bytes) -> bool:
+    """Whether there is any white space but single spaces between cells."""
+    rows = piece.rstrip(b"\r\n").replace(b"\r\n", b"\n").translate(_TO_SPACES)
+    return b"\t" in rows or b"  " in b" %b " % rows
 
 
 def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block:
     selection, rows = dialect.selection, []
     kept: list[list[str]] = [[] for _ in selection.kept]
     for record in records(text, dialect.delimiter, name, line):
-        if is_comment(record):
+        if record.is_comment(dialect.count):
             continue
         place = f"{name}, row {record.line + 1}"
         filled = max(record.width, min(len(record.cells), dialect.count))
@@ -126,12 +153,21 @@ def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block
             raise DataError(f"{place} has {counted(filled, 'cell')}, but {dialect.count} were expected.")
         if any(record.cells[column].strip() for column in dialect.empty):
             raise DataError(f"{place} has a value in a column that was empty above it.")
-        rows.append([_number(record, column, place, dialect) for column in selection.features])
+        rows.append(_numbers(record, place, dialect))
         for cells, column in zip(kept, selection.kept, strict=True):
             cells.append(record.cells[column])
     values: Array = np.array(rows, float).reshape(len(rows), len(selection.features))
     columns: list[Sequence[str]] = list(kept)
     return Block(values, columns)
+
+
+def _numbers(record: Record, place: str, dialect: Dialect) -> list[float]:
+    cells = [record.cells[column] for column in dialect.selection.features]
+    if not dialect.decimal_comma and _PLAIN.fullmatch("".join(cells)):
+        with suppress(ValueError):
+            if math.isfinite(sum(numbers := list(map(float, cells)))):
+                return numbers
+    return [_number(record, column, place, dialect) for column in dialect.selection.features]
 
 
 def _number(record: Record, column: int, place: str, dialect: Dialect) -> float:
@@ -142,12 +178,13 @@ def _number(record: Record, column: int, place: str, dialect: Dialect) -> float:
         if math.isfinite(value := float(text)):
             return value
         fault = f"holds {excerpt(cell)}, which is too large for float64"
-    elif text.lower().lstrip("+-") in ("nan", "inf", "infinity") and text[1] not in "+-":
+    elif re.fullmatch("[-+]?(nan|inf|infinity)", text.lower()):
         return float(text)
     elif not cell:
         fault = "is empty. Fill it in, or write nan to get NaN for that row"
     else:
         kind = "a number with a decimal comma" if dialect.decimal_comma else "a number"
-        header = ". If that row is a header, give --header" if record.line == dialect.first_line else ""
+        is_top = record.line == dialect.first_line and not dialect.selection.names
+        header = ". If that row is a header, give --header" if is_top else ""
         fault = f"holds {excerpt(cell)}, where {kind} was expected{header}"
     raise DataError(f"{place}, {dialect.selection.title(column)} {fault}.")

@@ -42,13 +42,29 @@ def _unwrapped(document: dict[str, Any], name: str) -> Any:
     values = list(document.values())
     if len(values) == 1 and isinstance(values[0], list) and all(isinstance(row, list | dict) for row in values[0]):
         return values[0]
+    if document.keys() - {"index"} == {"columns", "data"}:
+        return _split(document["columns"], document["data"], name)
     if not any(isinstance(value, list | dict) for value in values):
         return [document]
-    if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):  # pandas's default.
+    if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        # pandas writes column by column unless told otherwise, which shows where only the outer keys are numbers.
+        if all(map(str.isdigit, document)) and not any(map(str.isdigit, values[0])):
+            return values
         return [{title: column[label] for title, column in document.items()} for label in values[0]]
     if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     raise DataError(f"{name} is an object with the fields {listing(document)}, but a list of rows was expected.")
+
+
+def _split(columns: Any, data: Any, name: str) -> list[dict[str, Any]]:
+    """Read pandas's ``orient="split"``."""
+    try:
+        rows = [dict(zip(map(str, columns), row, strict=True)) for row in data]
+        if all(len(row) == len(columns) for row in rows):
+            return rows
+    except (TypeError, ValueError):
+        pass
+    raise DataError(f"{name} has columns and data, but not one name of its own for each value in a row.")
 
 
 def _table(rows: Iterator[Row], estimate: int | None, name: str, request: Request) -> Table:

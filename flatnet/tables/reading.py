@@ -70,7 +70,9 @@ def read_outputs(path: Path, request: Request, rows: int) -> Array:
             raise error from None
     if len(outputs) == rows + 1 and np.array_equal(outputs[0], np.arange(outputs.shape[1])):
         return outputs[1:]  # pandas's numbered header.
-    return outputs.T if outputs.shape == (1, rows) and request.width in (None, 1) else outputs
+    is_one_line = outputs.shape == (1, rows) and request.width in (None, 1)
+    is_one_row = rows == 1 and request.width is None and outputs.shape[1] == 1  # A flat list was read as a column.
+    return outputs.T if is_one_line or is_one_row else outputs
 
 
 def _reader(head: bytes, path: Path) -> _Reader:
@@ -83,7 +85,7 @@ def _reader(head: bytes, path: Path) -> _Reader:
         raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
     text, suffix = head.removeprefix(BOM).lstrip(), path.suffix.lower()
     is_named_so = suffix in (".jsonl", ".ndjson") and not re.match(rb"\[\s*[\[{]", text)
-    if is_named_so or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})\s*\n\s*[\[{]", text):
+    if is_named_so or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})[ \t\r]*\n\s*[\[{]", text):
         return read_json_lines
     return read_json if text and (suffix == ".json" or re.match(rb'\{\s*"|\[\s*[-\d\[\]{]', text)) else read_delimited
 

@@ -61,13 +61,15 @@ def _in_parallel(workers: int, blocks: Iterator[_Parse], set_up: Callable[[], _S
 
     with ThreadPoolExecutor(workers) as pool:
         # Preparing a network may mean compiling it, which leaves the other cores free to start parsing.
-        setting_up, early = pool.submit(set_up), []
+        setting_up = pool.submit(set_up)
+        early: list[Block] = []
         while not setting_up.done() and len(early) < _HEAD_START and (parse := next(blocks, None)):
             early.append(parse())
         process = setting_up.result()
         waiting: deque[Future[tuple[int, Any]]] = deque()
-        for parse in chain((partial(_given, block) for block in early), blocks):
-            waiting.append(pool.submit(process, parse))
+        parsed: Iterator[_Parse] = (partial(_given, block) for block in early)
+        for each in chain(parsed, blocks):
+            waiting.append(pool.submit(process, each))
             if len(waiting) > workers + 1:
                 yield waiting.popleft().result()
         for future in waiting:

@@ -59,11 +59,14 @@ def select(
     name: str, request: Request, count: int, names: Sequence[str] | None, aside: Sequence[int] = ()
 ) -> Selection:
     """Choose among ``count`` columns. Those ``aside``, such as an index, are features only if asked for by name."""
-    kept = [column for key in request.keep for column in _find(name, key, count, names)]
-    features = [column for key in request.columns for column in _find(name, key, count, names)]
+    titles = _Titles(name, count, names)
+    kept = [column for key in request.keep for column in titles.find(key)]
+    features = [column for key in request.columns for column in titles.find(key)]
     if not features:
-        usable = sorted(set(range(count)) - set(aside))
-        features = usable if len(usable) == request.width else [column for column in usable if column not in kept]
+        usable = set(range(count)) - set(aside)
+        features = sorted(usable if len(usable) == request.width else usable - set(kept))
+    if not features and request.width is None:
+        raise DataError(f"{name} has no columns of numbers.")
     if request.width not in (None, len(features)):
         subject = "--columns picks" if request.columns else f"{name} has"
         which = f" ({listing(names[column] for column in features)})" if names else ""
@@ -80,18 +83,29 @@ def is_position(key: str) -> bool:
     return re.fullmatch(r"[0-9]{1,9}(-[0-9]{1,9})?", key) is not None
 
 
-def _find(name: str, key: str, count: int, names: Sequence[str] | None) -> Sequence[int]:
-    for fold in (str.strip, lambda text: text.strip().casefold()):
-        found = [column for column, title in enumerate(names or ()) if fold(title) == fold(key)]
+class _Titles:
+    """Finds columns by name, in any letter case where that is clear, or by number."""
+
+    def __init__(self, name: str, count: int, names: Sequence[str] | None) -> None:
+        self.name, self.count, self.names = name, count, names or ()
+        self.folded: dict[str, list[int]] = {}
+        for column, title in enumerate(self.names):
+            self.folded.setdefault(title.strip().casefold(), []).append(column)
+
+    def find(self, key: str) -> Sequence[int]:
+        alike = self.folded.get(key.strip().casefold(), [])
+        found = [column for column in alike if self.names[column].strip() == key.strip()] or alike
         if len(found) > 1:
-            raise DataError(f"{name} has {len(found)} columns called {excerpt(key)}. Choose by number, from 1.")
+            raise DataError(f"{self.name} has {len(found)} columns called {excerpt(key)}. Choose by number, from 1.")
         if found:
             return found
-    if not is_position(key):
-        if names:
-            raise unknown_name(f"column of {name}:", key, names)
-        raise UsageError(f"{name} has no header with the column {excerpt(key)}. Choose columns by number, from 1.")
-    first, last = int(key.split("-")[0]), int(key.split("-")[-1])
-    if not 1 <= first <= last <= count:
-        raise UsageError(f"{name} has no column {key}: its columns are numbered from 1 to {count}.")
-    return range(first - 1, last)
+        if not is_position(key):
+            if self.names:
+                raise unknown_name(f"column of {self.name}:", key, self.names)
+            raise UsageError(
+                f"{self.name} has no header with the column {excerpt(key)}. Choose columns by number, from 1."
+            )
+        first, last = int(key.split("-")[0]), int(key.split("-")[-1])
+        if not 1 <= first <= last <= self.count:
+            raise UsageError(f"{self.name} has no column {key}: its columns are numbered from 1 to {self.count}.")
+        return range(first - 1, last)

@@ -1,0 +1,151 @@
+"""Tell the titles and the header at the top of a table from its rows."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from flatnet.core.errors import DataError
+from flatnet.core.wording import excerpt
+from flatnet.files.text import counts_rows
+from flatnet.tables.records import SPACE, Record, is_missing, is_number, is_numberlike
+from flatnet.tables.table import Request, is_position
+
+_MOST_TITLES = 10
+
+
+class Top(NamedTuple):
+    names: list[str] | None
+    data: list[Record]
+
+
+def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -> Top:
+    """Return the names of the columns, if there are any, and the rows of data."""
+    width = usual_width([row for row in rows if not row.is_comment(max(2, row.width))] or rows)
+
+    def from_row(start: int) -> list[Record]:
+        return [row for row in rows[start:] if not row.is_comment(width)]
+
+    if (place := _named_row(rows, request)) is not None:
+        data = from_row(place + 1)
+        return Top(_names(rows[place], data, delimiter, request), data)
+    start = _first_data(rows, width)
+    data, titles = from_row(start), [row for row in rows[:start] if not row.is_comment(width)]
+    if request.header is False:
+        return Top(None, [row for row in titles[-1:] if row.width >= width] + data)
+    # NumPy writes its header as a comment, so the last comment may be one, if nothing else is.
+    for row in titles[-1:] + rows[:start][-1:]:
+        names = _names(row, data, delimiter, request)
+        if names and not (request.header and row.is_comment(width) and _is_numbered(data)):
+            return Top(names, data)
+    has_heading = any(row.width >= min(width, 2) for row in titles[-1:])
+    if _is_numbered_header(data, name, request) or (request.header and data and not has_heading):
+        return Top(_names(data[0], data[1:], delimiter, request), data[1:])
+    return Top(None, data)
+
+
+def is_index_name(title: str) -> bool:
+    return title.casefold() in ("", "index") or title.casefold().startswith("unnamed: 0")
+
+
+def usual_width(rows: list[Record]) -> int:
+    """The commonest width, or of several the one that comes last, since titles come first."""
+    return Counter(row.width for row in reversed(rows)).most_common(1)[0][0] if rows else 0
+
+
+def _named_row(rows: list[Record], request: Request) -> int | None:
+    """Find the row that holds every name that the user gave."""
+    wanted = {key.strip().casefold() for key in (*request.columns, *request.keep) if not is_position(key)}
+    if wanted and request.header is not False:
+        for place, row in enumerate(rows):
+            if wanted <= {cell.strip(" #").casefold() for cell in row.cells}:
+                return place
+    return None
+
+
+def _first_data(rows: list[Record], width: int) -> int:
+    """Return the place of the first row that is neither a title nor a header."""
+    places = [place for place, row in enumerate(rows) if not row.is_comment(width)]
+    last = next((rows[place] for place in reversed(places) if any(map(is_numberlike, rows[place].cells))), None)
+    numeric = [column for column, cell in enumerate(last.cells) if is_number(cell)] if last else []
+
+    def is_data(row: Record) -> bool:
+        if any(map(is_numberlike, row.cells)) or all(map(is_missing, row.cells)):
+            return True
+        # A row may have an id, and lack all its numbers.
+        return bool(numeric) and len(row.cells) > numeric[-1] and all(is_missing(row.cells[at]) for at in numeric)
+
+    start = next((place for place in places if is_data(rows[place])), None)
+    if start is None:  # Whatever is below the first full row is data, to be refused.
+        return next((place + 1 for place in places if rows[place].width >= width), len(rows))
+    full = [place for place in places if place < start and rows[place].width >= width > 1]
+    if len(full) > 1 and len(numeric) < width and rows[full[-2]].line + 1 == rows[full[-1]].line:
+        above = rows[full[-2]]
+        if not above.is_prose and above.cell(0):  # The lower may be a row with an id, and words for its numbers.
+            return full[-1]
+    if full:
+        return start
+    # A title may hold a date or a number. A header below it shows it for what it is.
+    for place in [place for place in places if place >= start][:_MOST_TITLES]:
+        row = rows[place]
+        if not is_data(row) and row.width >= max(width - 1, min(width, 2)):
+            return place + 1
+        if is_number(row.cell(0)) or all(map(is_missing, row.cells)):
+            break
+        if row.width >= width and any(is_number(row.cell(column)) for column in numeric):
+            break
+    return start
+
+
+def _is_numbered(data: list[Record]) -> bool:
+    """pandas calls its columns 0, 1, 2 and so on, perhaps after an index or an id."""
+    if len(data) < 2:
+        return False
+    cells = [cell.strip() for cell in data[0].cells[: data[0].width]]
+    if cells and (is_index_name(cells[0]) or cells[0].casefold() == "id" or (cells[0].isalpha() and len(cells) > 2)):
+        del cells[0]
+    return bool(cells) and cells == [str(number) for number in range(len(cells))]
+
+
+def _is_numbered_header(data: list[Record], name: str, request: Request) -> bool:
+    if not _is_numbered(data):
+        return False
+    if request.header or (is_index_name(data[0].cell(0)) and data[1].cell(0)):
+        return True
+    if (
+        data[0].width + 1 == data[1].width
+        and data[1].cell(0) == "0"
+        and _has_row_names(data[1:], data[1].width, request)
+    ):
+        return True  # A printed table, whose index has no heading.
+    if request.rows is not None:  # The number of rows will tell.
+        return False
+    raise DataError(
+        f"{name}, row {data[0].line + 1}: {excerpt(data[0].text.strip())} could be pandas's header or a row of data. "
+        "Say which with --header or --no-header."
+    )
+
+
+def _names(row: Record, data: list[Record], delimiter: str, request: Request) -> list[str] | None:
+    """Return the names of the columns, or None if the row above the data is only a title."""
+    names, count = [cell.strip() for cell in row.cells[: row.width]], usual_width(data)
+    if names and names[0].startswith("#"):
+        names = names[1:] if delimiter == SPACE and names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
+        return names if len(names) == count else None
+    if not data or len(names) == count:
+        return names
+    if delimiter == "," and row.is_prose and not data[0].is_prose:
+        return None
+    if len(names) == count - 1 and _has_row_names(data, count, request):
+        return ["", *names]  # R's write.table gives its row names no heading.
+    # A title may hold a delimiter. Rows that are just what is wanted show that it is no header.
+    is_title = len(names) < count == request.width and not request.header
+    return None if is_title or delimiter == SPACE or len(names) == 1 else names
+
+
+def _has_row_names(data: list[Record], count: int, request: Request) -> bool:
+    labels = [row.cell(0) for row in data]
+    if all(row.text.startswith(f'"{row.cell(0)}"') and row.text.count('"') < 2 * count for row in data):
+        return not any("," in label for label in labels)  # R quotes its row names, but not its numbers.
+    if count == request.width:
+        return False
+    are_words = not any(is_numberlike(label) or is_missing(label) for label in labels)
+    return are_words or (counts_rows(labels) and (len(labels) > 1 or labels == ["0"] or request.width is not None))
