@@ -33,6 +33,12 @@ FORMS = {
     "decimal commas in a column": "\n".join(COMMAS),
     "decimal commas and tabs": "\t".join(COMMAS),
     "quoted decimal commas": ",".join(f'"{word}"' for word in COMMAS),
+    "some quoted decimal commas": ",".join(f'"{word}"' for word in COMMAS).replace('"2,0"', "2"),
+    "empty first column": "".join(f",{word}\n" for word in WORDS),
+    "dated title": "Report,2024-01-05\n" + "\n".join(WORDS),
+    "many comments": "# a remark\n" * 10_000 + SERIES.to_csv() + "# in all, 11\n",
+    "printed series": str(SERIES.rename("w")),
+    "Julia": "11-element Vector{Float64}:\n " + "\n ".join(WORDS),
     "quoted": "\n".join(f'"{word}"' for word in WORDS),
     "title and header": "Weights of run 7, exported today\n\nweight\n" + "\n".join(WORDS),
     "pandas series": SERIES.to_csv(),
@@ -100,6 +106,10 @@ def with_fifth(word, separator="\n"):
         ("\n".join([*WORDS, "1"]), "holds 12 numbers"),
         (SERIES[1:].to_csv(index=False), "holds 10 numbers(.|\n)*pandas's header"),
         ("", "empty"),
+        ("w\n#DIV/0!\n" + "\n".join(WORDS), "Line 2 has '#DIV/0!'"),
+        ("nan,nan,nan\n" + "\n".join(WORDS), "Line 1 has 'nan'"),
+        (SERIES.to_csv().replace("3,2.0", "3"), "Line 5 has a row label"),
+        ("".join(f"{n},5\n" for n in range(11)), "row number and a value, or a decimal comma"),
         ("just words\n", "'just'"),
         ("\n".join(WORDS).encode("utf-16"), "UTF-16"),
     ],
@@ -107,6 +117,11 @@ def with_fifth(word, separator="\n"):
 def test_what_is_not_understood_is_refused(text, message):
     with pytest.raises(flatnet.ModelError, match=message):
         flatnet.load(write("w.txt", text), sizes=SIZES)
+
+
+@pytest.mark.parametrize("text", ["[[1,2],[3,4]]", "[1,2;3,4]", "c(1,2)\nc(3,4)", "a,b\n1,2\n3,4"])
+def test_pairs_of_whole_numbers_are_no_decimal_commas(text):
+    assert flatnet.load(write("w.txt", text), sizes="3,1").params.tolist() == [1, 2, 3, 4]
 
 
 LARGE = make([300, 1000, 2])
@@ -120,6 +135,8 @@ LARGE_WORDS = list(map(repr, LARGE.params.tolist()))
         ",".join,
         lambda words: f"[{', '.join(words)}]",
         lambda words: "[" + ", ".join(f"np.float64({word})" for word in words) + "]",
+        lambda words: f",{','.join(map(str, range(len(words))))}\n0,{','.join(words)}\n",
+        lambda words: '""' + ',"V"' * len(words) + f'\n"1",{",".join(words)}\n',
         lambda words: ";".join(words).replace(".", ","),
         lambda words: ",0\r\n" + "".join(f"{n},{word}\r\n" for n, word in enumerate(words)),
     ],

@@ -23,12 +23,16 @@ _DECORATION = re.compile(
     | \b(?:(?:np|numpy|torch|tf|jnp)\.)?(?:[aA]rray|[tT]ensor|float(?:16|32|64)|int(?:32|64)|c)\(
     | ^[A-Za-z_][\w.$]*[ \t]*(?:=|<-)                              # weights =
     | Parameter\ containing:
+    | ^(?:Name:\ .*,\ )?dtype:\ \w+$                              # below a printed pandas Series
+    | ^\d+-element\ Vector\{\w+\}:$ | \bFloat(?:16|32|64)(?=\[)      # Julia
     """,
     re.VERBOSE | re.MULTILINE,
 )
 _TO_SPACES = str.maketrans(dict.fromkeys("[]{}\"'\N{NO-BREAK SPACE}\x0c", " "))
 # Accountants write a negative number as (0.5), so those brackets stay, to be refused.
 _BRACKET = re.compile(r"(\(\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?\))|[()]")
+# In a file of commas, a spreadsheet quotes the numbers that have a decimal comma.
+_QUOTED_COMMA = re.compile(r'"([-+\N{MINUS SIGN}]?\d+),(\d+(?:[eE][-+]?\d+)?)"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _GAP = re.compile(r"(?:^|[,;])[ \t]*[,;][ \t]*[-+.\d]", re.MULTILINE)
 
@@ -39,7 +43,8 @@ def with_line_feeds(data: bytes) -> bytes:
 
 def undecorated(text: str) -> str:
     """Leave numbers, separators and anything that is not understood, each on the line where it was."""
-    return plain_notation(_BRACKET.sub(lambda mark: mark[1] or " ", _DECORATION.sub(" ", text)).translate(_TO_SPACES))
+    text = _QUOTED_COMMA.sub(r"\1.\2", _DECORATION.sub(" ", text))
+    return plain_notation(_BRACKET.sub(lambda mark: mark[1] or " ", text).translate(_TO_SPACES))
 
 
 def tokens(line: str) -> list[str]:
@@ -52,7 +57,7 @@ def parse_numbers(data: bytes, first_line: int = 1, *, decimal_comma: bool = Fal
     if decimal_comma or data.translate(None, _PLAIN):
         text = undecorated(decode(data, "The file", ModelError, first_line))
         if decimal_comma:
-            _refuse(re.search(r"\d*\.\d+", text), text, first_line, "has a decimal point, among decimal commas")
+            _refuse(re.search(r"\d{0,20}\.\d+", text), text, first_line, "has a decimal point, among decimal commas")
             text = _DECIMAL_COMMA.sub(".", text)
         data = text.encode()
         if data.translate(None, _PLAIN):
@@ -105,7 +110,7 @@ def _refuse(match: re.Match[str] | None, text: str, first_line: int, fault: str)
 def _first_bad_token(data: bytes, first_line: int) -> ModelError:
     for line, content in enumerate(data.splitlines(), first_line):
         for token in tokens(content.decode()):
-            if "..." in token or "\N{HORIZONTAL ELLIPSIS}" in token:
+            if any(mark in token for mark in ("...", "\N{HORIZONTAL ELLIPSIS}", "\N{VERTICAL ELLIPSIS}")):
                 return ModelError(
                     f"Line {line} has '...': the list was cut short when it was printed, and the values are gone. "
                     "Save it whole, for example with np.savetxt(path, values) or np.save(path, values)."

@@ -9,7 +9,7 @@ from flatnet.files.text import count_lines
 from flatnet.formats.numbers import parse_numbers
 from flatnet.plugin.format import Arrays, Format
 
-_VARIABLE = re.compile(rb"^# name: *(\S+)\s+# type: *(.*?)\s*$", re.MULTILINE)
+_VARIABLE = re.compile(rb"^# name: *(\S+)\s+# type: *+(.*\S)", re.MULTILINE)
 _ROWS_AND_COLUMNS = re.compile(rb"\s*# rows: *(\d{1,12})\s+# columns: *(\d{1,12})")
 _DIMENSIONS = re.compile(rb"\s*# ndims: *\d+[ \r]*\n((?: +\d{1,12}){1,32})")
 

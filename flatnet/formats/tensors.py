@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, pairwise, permutations
+from string import digits
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def _in_order(layers: list[NamedLayer], ordered: bool) -> list[NamedLayer]:
     """Numbered layers follow their numbers. Others need their shapes, or the writer's order, to place them."""
     groups: dict[str, list[NamedLayer]] = {}
     for layer in layers:
-        groups.setdefault(re.sub(r"_?\d+$", "", layer.name), []).append(layer)
+        groups.setdefault(layer.name.rstrip(digits).removesuffix("_"), []).append(layer)
     if len({re.sub(r"\d+", "", name) for name in groups}) == 1:
         return sorted(layers, key=lambda layer: _natural(layer.name))
     runs = [sorted(group, key=lambda layer: _natural(layer.name)) for group in groups.values()]
@@ -94,7 +95,7 @@ def _chains(layers: Iterable[NamedLayer]) -> bool:
 
 
 def _stack(name: str) -> str:
-    return re.sub(r"[./]?[^./]*$", "", name)
+    return name[: max(0, name.rfind("."), name.rfind("/"))]
 
 
 def _unclear(layers: list[NamedLayer], fault: str) -> ModelError:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -12,15 +12,20 @@ import numpy as np
 from flatnet.core import limits
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError
-from flatnet.files.text import BOM, NUMBER, count_lines, decode
+from flatnet.core.wording import excerpt
+from flatnet.files.text import BOM, NUMBER, count_lines, counts_rows, decode
 from flatnet.formats.json import spelled
 from flatnet.formats.numbers import parse_numbers, tokens, undecorated, with_line_feeds
 from flatnet.plugin.format import Arrays, Format
 
-_HEAD, _PIECE = 2**16, 2**22
-_FIRST_CELL = rb'(?m)^[ \t]*(?:"[^"\n]*"|[^%b\n]*)[%b]'
-_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?|,")
-_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity|na|n/a|#n/a|null|none|\.\.\.)", re.IGNORECASE)
+_SAMPLE, _PIECE = 2**16, 2**22
+_LINE_START, _LINE_END = 2**14, 2**10
+_FIRST_CELL = rb'(?m)^ *+(?!#|Name: |dtype: )(?:"[^"\n]*"|[^%b\n]*)%b'
+_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+_DATE_OR_TIME = re.compile(r"\d+([-/.])\d+\1\d\d+|\d+:\d\d.*")
+_LABEL_ALONE = re.compile(rb'(?m)^"?\w++"?[,;\t]?[ "]*$')
+_STARTS_EMPTY = re.compile(r' *("")?[,;\t]\s*[^,;\s]')
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity|na|n/a|#[a-z/0]+[!?]?|null|none|\.\.\.)", re.IGNORECASE)
 
 
 class TextFormat(Format):
@@ -31,15 +36,16 @@ class TextFormat(Format):
 
     def read(self, path: Path, output: str | None = None) -> Arrays:
         with path.open("rb") as file:
-            pieces = map(with_line_feeds, _pieces(file))
-            head = next(pieces, b"").removeprefix(BOM)
-            dialect = _sniff(head)
-            body = b"".join(head.splitlines(keepends=True)[dialect.skipped_lines :])
-            values, line = [], dialect.skipped_lines + 1
-            for piece in chain([body], pieces):
-                cells = _without_labels(piece, line, dialect.index) if dialect.index else piece
-                values.append(parse_numbers(cells, line, decimal_comma=dialect.decimal_comma))
-                line += count_lines(piece)
+            dialect = _sniff(_line_starts(file))
+            file.seek(0)
+            values, line, within_line = [np.empty(0)], 1, False
+            for piece in _pieces(file):
+                skipped = max(0, dialect.skipped_lines + 1 - line)
+                cells = b"".join(piece.split(b"\n", skipped)[skipped:])
+                if dialect.index:
+                    cells = _without_labels(cells, line + skipped, dialect.index, within_line and not skipped)
+                values.append(parse_numbers(cells, line + skipped, decimal_comma=dialect.decimal_comma))
+                line, within_line = line + count_lines(piece), not piece.endswith(b"\n")
         return Arrays({"": np.concatenate(values)}, note=dialect.note)
 
     def write_flat(self, params: Array, path: Path) -> None:
@@ -48,31 +54,49 @@ class TextFormat(Format):
             file.write(b"\n")
 
 
-def _without_labels(piece: bytes, first_line: int, index: re.Pattern[bytes]) -> bytes:
-    if gap := re.search(rb'(?m)^"?\w+"?[,;\t][ "]*$', piece):
+def _without_labels(piece: bytes, first_line: int, index: re.Pattern[bytes], within_line: bool) -> bytes:
+    start = (piece.find(b"\n") + 1 or len(piece)) if within_line else 0
+    if gap := _LABEL_ALONE.search(piece, start):
         line = first_line + piece.count(b"\n", 0, gap.start())
         raise ModelError(f"Line {line} has a row label, but its value is empty.")
-    return index.sub(b"", piece)
+    return piece[:start] + index.sub(b"", piece[start:])
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    """Cut a file after line ends or, within a very long line, after the separator before a number."""
-    rest, size = b"", _HEAD
-    while more := file.read(size):
-        data = rest + more
-        if len(more) < size:
-            yield data
-            return
-        size = _PIECE
+    """Cut a file after line ends or, within a very long line, between numbers."""
+    rest, size = file.read(len(BOM)).removeprefix(BOM), _SAMPLE
+    while len(more := file.read(size)) == size:
+        data, size = rest + more, _PIECE
         cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-        if not cut and b"#" not in data:
-            cut = next(filter(None, (data.rfind(mark) + 1 for mark in (b";", b"\t", b", ", b" ", b","))), 0)
+        if not cut and b"#" not in data and not data.lstrip().startswith((b"%", b"//")):
+            cut = _between_numbers(data)
         rest = data[cut:]
         limits.ROW_BYTES.check(len(rest), "One token or comment")
         if cut:
-            yield data[:cut]
-    if rest:
-        yield rest
+            yield with_line_feeds(data[:cut])
+    yield with_line_feeds(rest + more)
+
+
+def _between_numbers(line: bytes) -> int:
+    """Find the end of the last separator. A bare comma is the last resort, since it may be a decimal one."""
+    marks = (b";", b"\t", b", ", b'",', b" ", b",")
+    return next((line.rfind(mark) + len(mark) for mark in marks if mark in line[-_LINE_END:]), 0)
+
+
+def _line_starts(file: IO[bytes]) -> list[str]:
+    """Sample the top of a file. Long lines are cut short, so that a wide header does not hide what is below it."""
+    starts, size, within_line = [], 0, False
+    for piece in _pieces(file):
+        for line in piece.splitlines()[within_line:]:
+            start = line if len(line) <= _LINE_START else line[: _between_numbers(line[:_LINE_START])]
+            starts.append(start)
+            size += 0 if start.startswith(b"#") else len(start)
+            if size > _SAMPLE:
+                break
+        if size > _SAMPLE:
+            break
+        within_line = not piece.endswith(b"\n")
+    return decode(b"\n".join(starts), "The file", ModelError).split("\n")
 
 
 @dataclass(frozen=True)
@@ -84,61 +108,85 @@ class _Dialect:
     note: str = ""
 
 
-def _sniff(head: bytes) -> _Dialect:
-    raw = decode(head, "The file", ModelError).split("\n")
-    lines = [(number, line) for number, line in enumerate(undecorated("\n".join(raw)).split("\n")) if tokens(line)]
-    titles = next((place for place, (number, line) in enumerate(lines) if not _is_title(raw[number], line)), len(lines))
-    if titles == len(lines):
+def _sniff(raw: list[str]) -> _Dialect:
+    plain = undecorated("\n".join(raw)).split("\n")
+    filled = [number for number, line in enumerate(plain) if tokens(line)]
+    titles = list(takewhile(lambda number: _is_title(raw[number], plain[number]), filled))
+    body = [raw[number] for number in filled[len(titles) :]]
+    if not body:
         return _Dialect()
-    header = raw[lines[titles - 1][0]] if titles else None
-    (first, line), rest = lines[titles], [line for _, line in lines[titles + 1 :]]
-    labelled = header is not None and re.match(r'\s*("")?[,;\t]\s*[^,;\s]', header) is not None
-    notes = []
-    if rest and _is_numbered_header(raw[first], rest):
-        labelled, titles = not line.lstrip()[0].isdigit(), titles + 1
-        notes.append(f"Line {first + 1} was read as pandas's header; if its numbers are parameters, write 0 as 0.0.")
-    body = [raw[number] for number, _ in lines[titles:]]
-    index = None
-    separator = next((mark for mark in ";\t," if mark in body[0].rstrip(";\t, ")), " ")
-    if labelled or _is_counted(body, separator):
-        index = re.compile(_FIRST_CELL % (separator.encode(), separator.encode()))
+    skipped, header = filled[len(titles)], raw[titles[-1]] if titles else ""
+    notes = [f"The numbers were read from line {skipped + 1} on, below a title or header."] if titles else []
+    if _is_numbered_header(body):
+        notes.append(f"Line {skipped + 1} was read as pandas's header; if its numbers are parameters, write 0 as 0.0.")
+        skipped, header = skipped + 1, body.pop(0)
+    if index := _index(header, body):
         body = [index.sub(b"", line.encode()).decode() for line in body]
         notes.append("The first column was read as row labels.")
-    words = re.split(r"[;\s]+", undecorated("\n".join(body)).strip("; \t\n"))
-    decimal_comma = len(words) > 1 and all(map(_COMMA_NUMBER.fullmatch, words)) and any("," in w[1:] for w in words)
-    if decimal_comma:
+    if decimal_comma := _has_decimal_commas("" if index else header, "\n".join(body)):
         notes.append("Its commas were read as decimal commas.")
-    return _Dialect(lines[titles][0] if titles else 0, index, decimal_comma, " ".join(notes))
+    return _Dialect(skipped, index, decimal_comma, " ".join(notes))
 
 
-def _is_title(raw: str, line: str) -> bool:
+def _is_value(token: str) -> bool:
+    """Whether a token is meant as a number, even if it is a damaged one."""
+    return NUMBER.match(token) is not None and not _DATE_OR_TIME.fullmatch(token)
+
+
+def _is_title(raw: str, plain: str) -> bool:
     """A line of words, in which any number is outweighed, is a title or a header."""
-    cells = tokens(line)
-    numbers = sum(NUMBER.match(cell) is not None for cell in cells)
-    if any(map(_NOT_FINITE.fullmatch, cells)) and len(cells) < 3:
+    cells = tokens(plain)
+    values = sum(map(_is_value, cells))
+    if (any if len(cells) < 3 else all)(map(_NOT_FINITE.fullmatch, cells)):
         return False
-    return not numbers or (len(cells) - numbers > numbers and not NUMBER.match(cells[0]) and "(" not in raw[:12])
+    is_call = "(" in raw[:12]
+    return not values or (len(cells) > 2 * values and not _is_value(cells[0]) and not is_call)
 
 
-def _is_numbered_header(raw: str, rest: list[str]) -> bool:
+def _is_numbered_header(lines: list[str]) -> bool:
     """pandas names columns 0, 1, 2 and so on, and writes every float with a point or an exponent."""
-    names = [name.strip('"') for name in tokens(raw)]
-    if names != [str(number) for number in range(len(names))]:
+    header, *rows = lines
+    names = [name.strip('"') for name in tokens(header) if name != '""']
+    if not rows or names != [str(number) for number in range(len(names))]:
         return False
-    if re.match(r'("")?[,;\t]', raw):
-        return True
-    values = [
-        cell
-        for line in rest
-        for cell in re.split(r"[;\t ]+" if "." not in line and len(names) == 1 else r"[,;\t ]+", line)
-    ]
-    return all(re.search("[.,eE]", value) for value in values if value)
+    if _STARTS_EMPTY.match(header):
+        return not _STARTS_EMPTY.match(rows[0])
+    has_decimal_commas = not any("." in row for row in rows) and (len(names) == 1 or re.search("[;\t]", header))
+    cells = re.split(r"[;\s]+" if has_decimal_commas else r"[,;\s]+", "\n".join(rows))
+    return all(re.search("[.,eE]", cell) for cell in cells if cell)
 
 
-def _is_counted(body: list[str], separator: str) -> bool:
-    """Whether each line is a row number, counting from 0 or 1, and one value."""
+def _index(header: str, body: list[str]) -> re.Pattern[bytes] | None:
+    """Return a pattern for the first cell of each line, if it holds a row label or is an empty margin."""
+    separator = next((mark for mark in ";\t," if mark in body[0].rstrip(";\t, ")), " ")
+    is_margin = len(body) > 1 and all(line.startswith(separator) for line in body) and separator in ",;"
+    if is_margin and not _STARTS_EMPTY.match(header):
+        return re.compile(rb"(?m)^" + separator.encode())
+    if (separator != " " and _STARTS_EMPTY.match(header)) or _is_counted(header, body, separator):
+        return re.compile(_FIRST_CELL % (separator.encode(), separator.encode()))
+    return None
+
+
+def _is_counted(header: str, body: list[str], separator: str) -> bool:
+    """Whether each line is a row number and one value."""
     rows = [re.split(f"{separator}+", line.replace('"', "").strip(";\t, ")) for line in body]
-    if len(rows) < 3 or any(len(row) != 2 for row in rows):
+    if len(rows) < 3 or any(len(row) != 2 for row in rows) or not counts_rows([row[0] for row in rows]):
         return False
-    labels = [row[0] for row in rows]
-    return any(labels == [str(start + place) for place in range(len(rows))] for start in (0, 1))
+    if separator != "," or not all(_COMMA_NUMBER.fullmatch(line.strip()) for line in body):
+        return True
+    if not header:
+        raise ModelError(
+            f"Lines such as {excerpt(body[1].strip())} could be a row number and a value, or a decimal comma. "
+            "Save the values alone, with decimal points."
+        )
+    return "," in header
+
+
+def _has_decimal_commas(header: str, text: str) -> bool:
+    """Whether every comma is between digits, and no number has two. Programs print lists with points."""
+    if re.fullmatch(r"[^,;\t]+,[^,;\s][^,;\t]*", header) and not re.search(r"[;\t]", text):
+        return False  # It names two columns.
+    words = undecorated(text).replace(";", " ").split()
+    is_list = re.search(r"(?m)^[^#\n]*?(\[(?!\d+\] )|[({])", text) is not None
+    has_commas = any("," in word for word in words)
+    return len(words) > 1 and has_commas and not is_list and all(map(_COMMA_NUMBER.fullmatch, words))
