@@ -165,6 +165,15 @@ def test_mat_files_flatten_column_by_column():
     assert flatnet.load("w.mat", **MATLAB) == NET
 
 
+@pytest.mark.parametrize(("place", "byte"), [(176, 99), (176, 14), (145, 8)], ids=["type", "matrix", "complex"])
+def test_a_damaged_mat_file_never_reaches_scipy(place, byte):
+    scipy.io.savemat("w.mat", {"w": NET.params, "v": NET.params})
+    data = bytearray(Path("w.mat").read_bytes())
+    data[place] = byte
+    with pytest.raises(flatnet.ModelError, match="damaged"):
+        flatnet.load(write("w.mat", data), key="w", **MATLAB)
+
+
 def test_octave_text_flattens_column_by_column():
     sections = [
         f"# name: {name}\n# type: matrix\n# rows: {len(matrix)}\n# columns: {matrix.shape[1]}\n"

@@ -1,8 +1,6 @@
 """MATLAB's binary files, up to version 7."""
 
-import struct
 import warnings
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,8 @@ import numpy as np
 from flatnet.core import limits
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError, describe
+from flatnet.formats.mat_structure import check_structure
 from flatnet.plugin.format import Arrays, Format
-
-_COMPRESSED = 15
 
 
 class MatFormat(Format):
@@ -31,9 +28,9 @@ class MatFormat(Format):
         except ImportError:
             raise UnsupportedError("Reading a .mat file needs scipy: pip install scipy") from None
         data = path.read_bytes()
-        if data.startswith((b"MATLAB 7.3", b"\x89HDF", b"Octave-1")):
+        if data.startswith((b"MATLAB 7.3", b"\x89HDF", b"Octave-1")) or data[124:128] == b"\0\2IM":
             raise UnsupportedError("This is an HDF5 or Octave binary file. Save it again with save -v7.")
-        _check_unpacked_size(data)
+        check_structure(data)
         try:
             with warnings.catch_warnings(action="error"), path.open("rb") as file:
                 variables = loadmat(file)
@@ -41,25 +38,6 @@ class MatFormat(Format):
             raise ModelError(f"This is not a readable .mat file. {describe(error)}") from None
         found = (pair for name, value in variables.items() if name[:2] != "__" for pair in _matrices(name, value, 0))
         return Arrays(dict(found), flatten="F")
-
-
-def _check_unpacked_size(data: bytes) -> None:
-    """Walk the top-level elements of a version 5 to 7 file, and inflate them without keeping the result."""
-    if data[126:128] not in (b"IM", b"MI"):
-        return
-    tag = struct.Struct("<II" if data[126:128] == b"IM" else ">II")
-    limit, total, start = limits.unpacked_bytes(len(data)), 0, 128
-    while start + tag.size <= len(data):
-        kind, length = tag.unpack_from(data, start)
-        start, stop = start + tag.size, min(start + tag.size + length, len(data))
-        inflater = zlib.decompressobj()
-        for piece in range(start, stop, 2**14) if kind == _COMPRESSED else ():
-            try:
-                total += len(inflater.decompress(data[piece : min(piece + 2**14, stop)]))
-            except zlib.error as error:
-                raise ModelError(f"This is not a readable .mat file: {error}") from None
-            limit.check(total, "The file")
-        start = stop
 
 
 def _matrices(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array]]:

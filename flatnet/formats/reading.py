@@ -125,8 +125,11 @@ def _check_unpacked_size(path: Path) -> None:
     """Many formats are zip archives. Python's reader, like PyTorch's, holds each entry to its declared size."""
     with path.open("rb") as file:
         if file.read(2) == b"PK" and zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    unpacked = sum(member.file_size for member in archive.infolist())
+            except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+                raise ModelError(f"It is a damaged archive: {error}") from None
             limits.unpacked_bytes(path.stat().st_size).check(unpacked, "The file")
 
 
