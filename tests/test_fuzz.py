@@ -1,0 +1,157 @@
+"""Damaged files give a result or a clear refusal, and generated files give their known numbers.
+
+Set FLATNET_FUZZ to a whole number to try that many times as many examples.
+"""
+
+import csv
+import io
+import json
+import os
+from contextlib import suppress
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import scipy.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import flatnet
+from flatnet.core.arrays import FLOAT64
+from flatnet.tables.reading import open_table, read_rows
+from flatnet.tables.table import Request
+from tests import test_tables, test_text_lists
+from tests.helpers import make, write
+from tests.test_containers import STATED, state_dict
+from tests.test_described_files import NNET, fann
+from tests.test_tables import binary
+
+FACTOR = int(os.environ.get("FLATNET_FUZZ", "1"))
+NET = make(test_text_lists.SIZES)
+TENSORS = {name: array.copy() for name, array in state_dict(NET, [0, 2]).items()}
+DESCRIBED = {"sizes": NET.sizes, "activations": ["tanh", "identity"], "params": NET.params.round(2).tolist()}
+DESCRIBED |= {"version": 1, "input_steps": [{"kind": "clip", "low": [0, None, 1], "high": 2}]}
+MAT_TEXT = b"MATLAB 5.0 MAT-file".ljust(116)  # In place of the time of writing, so that every run has the same bytes.
+
+MODELS = {
+    "w.txt": list(test_text_lists.FORMS.values()),
+    "w.json": [json.dumps(DESCRIBED), json.dumps({name: array.round(2).tolist() for name, array in TENSORS.items()})],
+    "octave.mat": [test_text_lists.FORMS["Octave"], "# name: w\n# type: matrix\n# ndims: 2\n 1 11\n" + " 1\n" * 11],
+    "w.mat": [
+        MAT_TEXT + binary(partial(scipy.io.savemat, mdict=contents, do_compression=packed))[116:]
+        for packed in (False, True)
+        for contents in ({"w": NET.params}, {"net": {"w": NET.params, "note": "hello"}})
+    ],
+    "w.npy": [binary(lambda file: np.save(file, NET.params))],
+    "w.npz": [binary(partial(save, **TENSORS)) for save in (np.savez, np.savez_compressed)],
+    "w.safetensors": [safetensors.numpy.save(TENSORS)],
+    "w.bin": [NET.params.tobytes(), NET.params.astype("float32").tobytes()],
+    "w.nnet": [NNET],
+    "w.net": [fann(), fann(last=0)],
+    "w.ann": ["2 1 3 1" + " 0.5" * 13],
+}
+BATCHES = {
+    kind: [contents for form, contents in test_tables.FORMS.items() if form.startswith(kind)]
+    for kind in ("JSON", "npy", "Parquet")
+}
+BATCHES["CSV"] = [contents for form, contents in test_tables.FORMS.items() if not form.startswith(tuple(BATCHES))]
+
+SCRAPS = [*'\n\r\t ,;|"#[]{}():=-+.e0179\0\N{MINUS SIGN}\ufeff\x0c\u2028\N{SUPERSCRIPT TWO}', "", "nan", "null", "true"]
+SCRAPS += ["1e999", "9" * 30, "# ", '""', "[]", "{}", "..."]
+
+
+@st.composite
+def damaged(draw, samples):
+    sample = draw(st.sampled_from(samples))
+    data = bytearray(sample.encode() if isinstance(sample, str) else sample)
+    scraps = st.sampled_from(SCRAPS).map(str.encode) | st.binary(min_size=1, max_size=4)
+    for _ in range(draw(st.integers(1, 4))):
+        start, scrap = draw(st.integers(0, 2**16)) % (len(data) + 1), draw(scraps)
+        length = draw(st.sampled_from([len(scrap)] * 6 + [0, 0, 1, 8, len(data)]))
+        data[start : start + length] = scrap
+    return bytes(data)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=30 * FACTOR)
+@given(data=st.data())
+def test_a_damaged_model_is_read_or_refused_with_a_reason(name, data):
+    options = {} if name.endswith(("net", "ann")) else {"sizes": NET.sizes}
+    options |= STATED if name.endswith(("npz", "safetensors")) else {}
+    message = ""
+    try:
+        flatnet.load(write(name, data.draw(damaged(MODELS[name]))), **options)
+    except flatnet.FlatnetError as error:
+        message = str(error)
+    assert "could not be read as" not in message
+
+
+def read(contents, request, arrow=False):
+    """Return the rows and the kept cells, with pyarrow taking even the smallest table if so asked."""
+    with (
+        mock.patch("flatnet.tables.delimited._ARROW_PAYS", 0 if arrow else 2**30),
+        open_table(write("batch", contents), request) as table,
+    ):
+        blocks = [parse() for parse in table.blocks]
+    kept = [cell if isinstance(cell, str) else str(cell) for block in blocks for each in block.kept for cell in each]
+    return [row for block in blocks for row in block.values.tolist()], kept
+
+
+REQUESTS = [Request(FLOAT64), Request(FLOAT64, 3), Request(FLOAT64, 2, keep=["1"]), Request(FLOAT64, 1, ["2"])]
+REQUESTS += [Request(FLOAT64, 3, header=True), Request(FLOAT64, 3, header=False), Request(FLOAT64, 1, ["b"], ["a"])]
+
+
+@pytest.mark.parametrize("kind", BATCHES)
+@settings(max_examples=60 * FACTOR)
+@given(data=st.data())
+def test_a_damaged_batch_is_read_or_refused_alike_at_any_size(kind, data):
+    contents, request, outcomes = data.draw(damaged(BATCHES[kind])), data.draw(st.sampled_from(REQUESTS)), {}
+    for arrow in (False, True):
+        with suppress(flatnet.FlatnetError):
+            outcomes[arrow] = repr(read(contents, request, arrow))
+    assert outcomes.get(False) == outcomes.get(True)
+
+
+# None has three decimals, which after a comma could be thousands, and none is 0, which could be a header.
+VALUES = st.integers(-99999, 99999).filter(bool).map(lambda number: number / 100) | st.sampled_from([1e-7, -2.5e20])
+LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r", "\n\n"])
+TITLES = st.sampled_from(["", "", "Results\n", "# made on May 5, 2024\n", "Results of run 3\n\n"])
+IDS = st.sampled_from(["ann", "x7", "007", "#7", "# 7", "a|b", "a;b", "Room 12", "Lee, Ann", "2024-01-05", '5" nail'])
+
+
+@settings(max_examples=150 * FACTOR)
+@given(st.data(), st.sampled_from(",;\t|"), st.sampled_from(".,"), st.integers(1, 4), TITLES, LINE_ENDS)
+def test_a_generated_table_gives_its_rows(data, delimiter, point, width, title, line_end):
+    rows = data.draw(st.lists(st.lists(VALUES, min_size=width, max_size=width), min_size=1, max_size=5))
+    has_header, has_index, has_ids, trailing, arrow = (data.draw(st.booleans()) for _ in range(5))
+    ids = [data.draw(IDS) for _ in rows] if has_ids else []
+    lines = [[*ids[at : at + 1], *(str(value).replace(".", point) for value in row)] for at, row in enumerate(rows)]
+    if has_header:
+        lines.insert(0, ["id"] * has_ids + [f"x{column}" for column in range(width)])
+        lines = [[at - 1 if at else ""] * has_index + line for at, line in enumerate(lines)]
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(line + [""] * trailing for line in lines)
+    contents = (title + text.getvalue().replace("\r\n", "\n")).replace("\n", line_end)
+    request = Request(FLOAT64, width, keep=["id" if has_header else "1"] * has_ids)
+    assert read(contents, request, arrow) == (rows, ids)
+    if has_header and not has_ids:
+        assert read_rows(write("batch", contents), Request(FLOAT64)).tolist() == rows
+
+
+@settings(max_examples=150 * FACTOR)
+@given(st.data(), st.lists(VALUES, min_size=2, max_size=12), st.integers(1, 12), TITLES, LINE_ENDS)
+def test_a_generated_list_gives_its_numbers(data, values, per_line, title, line_end):
+    separator = data.draw(st.sampled_from([",", ", ", ";", "; ", "\t", " ", "   "]))
+    point = "." if "," in separator else data.draw(st.sampled_from(".,"))
+    spelling = data.draw(st.sampled_from(["{}", "{:.17e}", "{:+}", '"{}"']))
+    words = [spelling.format(value).replace(".", point) for value in values]
+    text = title + "\n".join(test_text_lists.wrapped(words, separator, per_line))
+    with mock.patch("flatnet.formats.numbers._ARROW_PAYS", data.draw(st.sampled_from([1, 2**30]))):
+        try:
+            network = flatnet.load(write("w.txt", text.replace("\n", line_end)), sizes=[len(values) - 1, 1])
+        except flatnet.ModelError as error:
+            if "row number" in str(error) or "row labels" in str(error):  # Values may count 1, 2, 3 by chance.
+                return
+            raise
+    assert network.params.tolist() == values
