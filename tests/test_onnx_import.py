@@ -86,6 +86,15 @@ def test_small_files_that_stand_for_enormous_work():
         flatnet.load(graph.save(*outputs))
 
 
+@pytest.mark.parametrize("activated", [True, False])
+def test_constants_that_cancel_when_folded_raise_no_false_alarm(activated):
+    graph = Graph()
+    large = 3000 + graph.w(4)
+    value = graph.Sub(graph.Gemm(graph.x, graph.w(4, 4), large), large)
+    value = graph.Tanh(value) if activated else graph.Sub(graph.Add(graph.Tanh(value), large), large)
+    cli("verify", graph.save(graph.dense(value)), "--backend", "pure")
+
+
 def test_steps_at_the_ends_stay_steps():
     graph = Graph()
     network = flatnet.load(graph.save(graph.Mul(graph.dense(graph.Sub(graph.x, 1e6)), 2.0)))

@@ -5,8 +5,9 @@ Two estimates travel with every value. The *spread* is the standard deviation of
 docs/verification.md gives the reasoning.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -37,17 +38,20 @@ def check_tolerance(option: str, value: float | None) -> None:
 
 
 @np.errstate(all="ignore")
-def estimate(network: Network, batch: Array, dtype: DType, *, narrowed: bool = False) -> Estimate:
+def estimate(
+    network: Network, batch: Array, dtype: DType, *, narrowed: bool = False, folded: Sequence[float] = ()
+) -> Estimate:
     """Run ``batch`` in float64, and bound the error of running it in ``dtype``.
 
     ``narrowed`` says that the inputs and the steps' constants may have been rounded to ``dtype`` as well.
+    ``folded`` gives, for each layer, the size of further terms in its sums that cancel each other.
     """
     signal = _Signal(batch, dtype, narrowed)
     on, off = [], []
     for step in network.input_steps:
         signal.step(step)
-    for layer in network.layers:
-        signal.weigh(layer)
+    for layer, cancelling in zip(network.layers, chain(folded, repeat(0.0)), strict=False):
+        signal.weigh(layer, cancelling)
         on.append((signal.values > 0).any(axis=0))
         off.append((signal.values <= 0).any(axis=0))
         signal.activate(layer)
@@ -78,11 +82,11 @@ class _Signal:
         bound: Array = _DEVIATIONS * self.spread + np.abs(self.drift)
         return bound
 
-    def weigh(self, layer: Layer) -> None:
+    def weigh(self, layer: Layer, cancelling: float) -> None:
         weights, biases = layer.weights.T.astype(FLOAT64), layer.biases.astype(FLOAT64)
         terms, unit, magnitudes = len(weights) + 1, self.unit, np.abs(self.values)
         sums = self.values @ weights + biases
-        mass = magnitudes @ np.abs(weights) + np.abs(biases)
+        mass = magnitudes @ np.abs(weights) + np.abs(biases) + cancelling
         self._watch(mass)
         independent = (mass + np.abs(sums)) * (unit / 2 * np.sqrt((terms + 1) / 3))
         underflow = self.tiny * (terms + unit * magnitudes.sum(axis=1, keepdims=True))

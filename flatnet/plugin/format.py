@@ -35,7 +35,8 @@ class Executable:
     forward: Forward
     dtype: DType
     """The narrowest dtype that it computes in."""
-    runtime: str
+    folded: tuple[float, ...] = ()
+    """For each layer, the size of any constants that the runtime adds one by one, but reading folded together."""
 
 
 class Format:

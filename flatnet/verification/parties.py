@@ -30,6 +30,7 @@ class Party:
     """The precision that it is held to."""
     forward: Forward | None = None
     narrowed: bool = False
+    folded: tuple[float, ...] = ()
     slack: float = 0.0
     is_slow: bool = False
     prepare: Callable[[Network], Forward | None] | None = None
@@ -91,6 +92,7 @@ def file_party(name: str, kind: Kind, file: ModelFile, network: Network, counter
     try:
         if executable := file.execute():
             party.dtype, party.forward = min(network.dtype, executable.dtype), executable.forward
+            party.folded = executable.folded if len(executable.folded) == len(network.layers) else ()
     except UnsupportedError as error:
         party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))
     return party

@@ -23,6 +23,8 @@ class _Dense(NamedTuple):
     weights: Array
     biases: Array | None
     activation: str = "identity"
+    folded: float = 0.0
+    """How large the constants were that went into the biases. They may cancel here, but not in the file's own sums."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,22 @@ class Chain:
         chain, scales, shifts = self._settled()
         if shifts is not None:
             biases = weights @ shifts + (0 if biases is None else biases)
-        layer = _Dense(weights if scales is None else weights * scales, biases)
+        folded = 0.0 if shifts is None else float((np.abs(weights) @ self._shifted_by(0)).max())
+        layer = _Dense(weights if scales is None else weights * scales, biases, folded=folded)
         return replace(chain, width=len(weights), layers=(*chain.layers, layer))
 
     def activate(self, activation: str) -> Self:
         if not self._is_open or any(isinstance(step, Clip) for step in self.pending):
             return self.dense(self._identity()).activate(activation)
         chain, scales, shifts = self._settled()
-        weights, biases, _ = chain.layers[-1]
+        weights, biases, _, folded = chain.layers[-1]
+        if self.pending:
+            folded = float(self._shifted_by(folded + (0 if biases is None else np.abs(biases))).max())
         if scales is not None:
             weights, biases = weights * scales[:, None], None if biases is None else biases * scales
         if shifts is not None:
             biases = shifts + (0 if biases is None else biases)
-        return chain._with_last(weights=weights, biases=biases, activation=activation)
+        return chain._with_last(weights=weights, biases=biases, activation=activation, folded=folded)
 
     def select(self, features: Array) -> Self:
         """Keep these features, in this order, by keeping those neurons of the last layer."""
@@ -66,7 +71,7 @@ class Chain:
             return self
         if not self.layers:
             return self.dense(self._identity()[features])
-        weights, biases, activation = self.layers[-1]
+        weights, biases, activation, _ = self.layers[-1]
         if activation.endswith("softmax") and len(features) < self.width:
             return self.dense(self._identity()[features])
         steps = tuple(type(step)(*(values[features] for values in step.operands)) for step in self.pending)
@@ -77,7 +82,7 @@ class Chain:
         """Turn ``p`` into ``[1 - p, p]``, which is ``[sigmoid(-z), sigmoid(z)]``."""
         if self.pending or not self.layers or self.layers[-1].activation != "sigmoid":
             raise NotAChainError("joins 1 - p with p, where p is not the output of a sigmoid")
-        weights, biases, _ = self.layers[-1]
+        weights, biases, *_ = self.layers[-1]
         biases = None if biases is None else np.concatenate([-biases, biases])
         return replace(
             self._with_last(weights=np.concatenate([-weights, weights]), biases=biases), width=2 * self.width
@@ -90,7 +95,7 @@ class Chain:
                 cast(np.zeros(len(weights)) if biases is None else biases, dtype, f"Layer {number}"),
                 name,
             )
-            for number, (weights, biases, name) in enumerate(self.layers, 1)
+            for number, (weights, biases, name, _) in enumerate(self.layers, 1)
         )
         return Network.from_layers(layers, self.input_steps, self.pending)
 
@@ -98,7 +103,7 @@ class Chain:
     def _is_open(self) -> bool:
         return bool(self.layers) and self.layers[-1].activation == "identity"
 
-    def _with_last(self, **changes: Array | str | None) -> Self:
+    def _with_last(self, **changes: Array | str | float | None) -> Self:
         return replace(self, layers=(*self.layers[:-1], self.layers[-1]._replace(**changes)))  # type: ignore[arg-type]
 
     def _identity(self) -> Array:
@@ -121,6 +126,14 @@ class Chain:
             else:
                 shifts = values if shifts is None else shifts + values
         return chain, scales, shifts
+
+    def _shifted_by(self, start: Array | float) -> Array:
+        """Follow a magnitude through the pending steps, as if no shift ever cancelled."""
+        reach = np.zeros(self.width) + start
+        for step in self.pending:
+            if not isinstance(step, Clip):
+                reach = reach * np.abs(step.values) if isinstance(step, Scale) else reach + np.abs(step.values)
+        return reach
 
     def _clipped(self, clip: Clip) -> Self:
         """JAX and PyTorch's ``clamp`` write a ReLU as a clip from zero."""

@@ -12,7 +12,7 @@ from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.network import Network
 from flatnet.core.steps import Clip, Step
-from flatnet.formats.onnx.recipes import COMPOSED, OPERATORS, STEPS, Recipe, X
+from flatnet.formats.onnx.recipes import COMPOSED, OPERATORS, STEPS, USUAL_SILU, Recipe, X
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"
@@ -63,8 +63,10 @@ class _Builder:
         name = activation.name
         if name == "identity":
             return value
-        if name in COMPOSED and (name not in OPERATORS or self.dtype == FLOAT64):
+        if name in COMPOSED and self.dtype == FLOAT64:
             return self.spell(COMPOSED[name], f"{scope}.{name}", value, {"slope": activation.slope})
+        if name == "silu":
+            return self.spell(USUAL_SILU, f"{scope}.{name}", value, {})
         attributes = {"alpha": activation.slope} if name in COMPOSED else {}
         return self.node(OPERATORS[name], f"{scope}.{name}", [value], **attributes)
 

@@ -18,7 +18,6 @@ from flatnet.formats.onnx.recipes import COMPOSITES, Recipe, X
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 _FIRST_OPSET = 6
-_WORK = limits.Limit(5 * limits.GRAPH_VALUES.most, "values computed while following a graph")
 _NODE_WORK = 500
 """The values that take about as long as visiting one node."""
 _COMMUTATIVE = ("Mul", "Min", "Max")
@@ -81,7 +80,7 @@ class Graph:
     def visit(self, values: int = 0) -> None:
         """Count the work on one node. Many outputs, many nodes and large shapes multiply, though each is in bounds."""
         self._work += _NODE_WORK + values
-        _WORK.check(self._work, "The graph")
+        limits.GRAPH_WORK.check(self._work, "The graph")
 
     def original(self, name: str) -> str:
         """Name a tensor by what it is a copy of."""

@@ -23,6 +23,7 @@ class _Ports:
     tensor: str
     dtype: DType
     """The narrowest that the graph computes in."""
+    folded: tuple[float, ...] = ()
     input_places: Array | None = None
     result_places: Array | None = None
     """Both are None where rows simply go down the first axis."""
@@ -55,7 +56,7 @@ def execute(path: Path, output: str | None) -> Executable:
         padded = np.resize(batch, (-(-count // rows), rows, width))
         return np.concatenate([call(part) for part in padded])[:count]
 
-    return Executable(forward, ports.dtype, "ONNX Runtime")
+    return Executable(forward, ports.dtype, ports.folded)
 
 
 def _load(model: bytes | str) -> Session:
@@ -71,11 +72,11 @@ def _find_ports(graph: Graph, output: str | None) -> _Ports:
     except UnsupportedError:
         return _conventional_ports(graph, output)
     start, results = found.start, found.result_places
-    shape = declared_shape(graph.inputs[found.source])
+    shape, folded = declared_shape(graph.inputs[found.source]), tuple(layer.folded for layer in found.chain.layers)
     in_order = all(np.array_equal(places.ravel(), np.arange(places.size)) for places in (start.places, results))
     if in_order and start.any_rows and None not in shape[1:] and start.rows == len(start.places):
-        return _Ports(found.source, found.tensor, found.end.narrowest)
-    return _Ports(found.source, found.tensor, found.end.narrowest, start.places, results)
+        return _Ports(found.source, found.tensor, found.end.narrowest, folded)
+    return _Ports(found.source, found.tensor, found.end.narrowest, folded, start.places, results)
 
 
 def _conventional_ports(graph: Graph, output: str | None) -> _Ports:

@@ -19,12 +19,15 @@ OPERATORS = {
     "log_softmax": "LogSoftmax",
 }
 
-# ONNX Runtime has no float64 LeakyRelu or Elu, and their slope attribute is float32.
+# ONNX Runtime has no float64 LeakyRelu or Elu, and their slope attribute is float32. Some of its releases fuse
+# x * Sigmoid(x) into an operator that has no float64 kernel either.
 COMPOSED: dict[str, Recipe] = {
-    "silu": ("Mul", X, ("Sigmoid", X)),
+    "silu": ("Div", X, ("Add", ("Exp", ("Neg", X)), 1.0)),
     "leaky_relu": ("Where", ("Less", X, 0.0), ("Mul", X, "slope"), X),
     "elu": ("Where", ("Less", X, 0.0), ("Mul", ("Sub", ("Exp", ("Min", X, 0.0)), 1.0), "slope"), X),
 }
+
+USUAL_SILU: Recipe = ("Mul", X, ("Sigmoid", X))
 
 # ONNX's own Clip takes one pair of bounds for all features.
 STEPS: dict[str, Recipe] = {
@@ -36,6 +39,7 @@ STEPS: dict[str, Recipe] = {
 # The groups of nodes that import reads as one, each under a name that no operator has.
 COMPOSITES: list[tuple[str, Recipe]] = [
     *COMPOSED.items(),
+    ("silu", USUAL_SILU),
     ("clip", STEPS["clip"]),
     ("silu", ("Mul", X, ("Sigmoid", ("Mul", 1.0, X)))),  # TensorFlow's swish, with its default beta.
     ("both_classes", ("Concat", ("Sub", 1.0, X), X)),  # scikit-learn's binary classifiers.
