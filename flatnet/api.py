@@ -13,7 +13,7 @@ from flatnet.core.layouts import Layout, as_layout
 from flatnet.core.network import Network, flat_activations
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS
-from flatnet.core.sizes import SizesLike, as_sizes
+from flatnet.core.sizes import SizesLike, as_sizes, optional_sizes
 from flatnet.core.wording import excerpt
 from flatnet.detection.result import Detection
 from flatnet.detection.search import search
@@ -72,7 +72,10 @@ def load(
 ) -> Network:
     """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
     return read_network(
-        path, ModelOptions(sizes, layout, bias, activation, output_activation, dtype, format, key, graph_output)
+        path,
+        ModelOptions(
+            optional_sizes(sizes), layout, bias, activation, output_activation, dtype, format, key, graph_output
+        ),
     )
 
 
@@ -155,7 +158,9 @@ def detect(
             contents = file.read()
     else:
         contents = Arrays({"": as_floats(params, "The parameter list")})
-    vectors, clues = vectors_and_clues(contents, ModelOptions(sizes, layout, True, activation, output_activation))
+    vectors, clues = vectors_and_clues(
+        contents, ModelOptions(optional_sizes(sizes), layout, True, activation, output_activation)
+    )
     rows = as_batch(inputs, None, FLOAT64, "The batch of inputs")
     return search(vectors, rows, _outputs(expected, None), replace(clues, atol=atol), lambda done, total: None)
 

@@ -125,6 +125,11 @@ def test_an_option_may_not_contradict_the_file(option):
     assert flatnet.load("net.json", sizes="2,2,1", layout="torch", dtype="float32", **STATED).dtype == "float32"
 
 
+@pytest.mark.parametrize("sizes", [np.array([2, 2, 1]), iter([2, 2, 1]), "2x2x1", "[2, 2, 1]"])
+def test_sizes_of_any_kind(sizes):
+    assert flatnet.load(write("w.txt", str(XOR[1])), sizes=sizes) == flatnet.Network(*XOR)
+
+
 def test_the_smallest_file_leaves_activations_to_the_user():
     assert flatnet.load(XOR_FILE, activation="tanh").activations == ("tanh", "identity")
 

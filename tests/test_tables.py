@@ -140,6 +140,7 @@ def test_a_first_row_that_could_be_either_must_be_settled():
         (",a,b\n0,1,2\n1,3,4\n", "has 2 columns"),
         ("1,2,3\n#N/A,5,6\n", "row 2, column 1 holds '#N/A'"),
         ("NA,NA,NA\n1,2,3\n", "row 1, column 1 holds 'NA'"),
+        ("a,b,c\none,two,three\n4,5,6\n", "row 2, column 1 (a) holds 'one'"),
         ("1,two,3\n4,5,6\n", "row 1, column 2 holds 'two'"),
         ("1,2,3\na,b,c\n4,5,6\n", "row 2, column 1 holds 'a'"),
         ("1,2,3\n1_0,5,6\n", "'1_0'"),

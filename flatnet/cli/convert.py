@@ -9,6 +9,7 @@ from flatnet.cli.console import DISAGREE, say, warn_about_plugins
 from flatnet.cli.options import Model
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
+from flatnet.core.sizes import spell
 from flatnet.files.access import STDIN, refuse_overwrite, replacing
 from flatnet.formats.reading import ModelOptions, open_model
 from flatnet.formats.writing import Target, choose_target
@@ -64,7 +65,7 @@ def _advice(network: Network, target: Target, output: Path) -> str:
         return ""
     needed = target.options_to_read(network)
     flags = {
-        "--sizes": needed.sizes,
+        "--sizes": spell(network.sizes),
         "--layout": needed.layout,
         "--activation": needed.activation,
         "--output-activation": needed.output_activation,

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from flatnet.core.arrays import DType
+from flatnet.core.sizes import optional_sizes
 from flatnet.formats.reading import ModelOptions
 from flatnet.tables.table import Request
 
@@ -38,7 +39,9 @@ def _model_options(
     key: Annotated[str | None, _text("--key", "NAMES", "Which arrays, or which prefix, to read from the file.")] = None,
     graph_output: Annotated[str | None, _text("--graph-output", "NAME", "Which output of an ONNX graph.")] = None,
 ) -> ModelOptions:
-    return ModelOptions(sizes, layout, not no_bias, activation, output_activation, dtype, format, key, graph_output)
+    return ModelOptions(
+        optional_sizes(sizes), layout, not no_bias, activation, output_activation, dtype, format, key, graph_output
+    )
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ def as_sizes(sizes: SizesLike) -> Sizes:
     return widths
 
 
+def optional_sizes(sizes: SizesLike | None) -> Sizes | None:
+    return None if sizes is None else as_sizes(sizes)
+
+
 def _width(place: int, width: Any) -> int:
     with suppress(TypeError):
         if not isinstance(width, bool) and operator.index(width) > 0:

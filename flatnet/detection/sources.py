@@ -9,7 +9,6 @@ from flatnet.core.arrays import Array, as_dtype, cast, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
-from flatnet.core.sizes import as_sizes
 from flatnet.detection.clues import HIDDEN, LAST, Clues
 from flatnet.formats.choosing import candidates, joined, keyed
 from flatnet.formats.reading import ModelOptions
@@ -24,10 +23,9 @@ def vectors_and_clues(contents: Network | Arrays, options: ModelOptions) -> tupl
             "It says how to read it, so there is nothing to detect. `flatnet verify` checks it against outputs."
         )
     named = options.activation.split(",") if isinstance(options.activation, str) else options.activation
-    sizes = options.sizes if options.sizes is not None else contents.sizes
     clues = Clues(
         layouts=[as_layout(options.layout)] if options.layout else list(registry().layouts),
-        sizes=None if sizes is None else as_sizes(sizes),
+        sizes=options.sizes or contents.sizes,
         biases=(True, False) if options.bias else (False,),
         hidden=list(dict.fromkeys(map(Activation, named))) if named else HIDDEN,
         last=[Activation(options.output_activation)] if options.output_activation else LAST,

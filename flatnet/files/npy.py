@@ -64,3 +64,8 @@ def read_values(file: IO[bytes], count: int, dtype: DType, name: str, error: typ
 def read_array(file: IO[bytes], header: Header, name: str, error: type[FlatnetError]) -> Array:
     values = read_values(file, header.size, header.dtype, name, error)
     return values.reshape(header.shape, order="F" if header.by_column else "C") if header.size else values
+
+
+def write_header(file: IO[bytes], shape: tuple[int, ...], dtype: DType) -> None:
+    """NumPy pads the header, so that one with more rows can later take its place."""
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})

@@ -32,7 +32,7 @@ class NpyFormat(Format):
 
     def write_flat(self, params: Array, path: Path) -> None:
         with path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(params))
+            npy.write_header(file, params.shape, params.dtype)
             file.write(params.data)
 
 
@@ -63,8 +63,8 @@ class NpzFormat(Format):
         return Arrays(named, ordered=True, mentions_activations=words)
 
     def write_flat(self, params: Array, path: Path) -> None:
-        with path.open("wb") as file:
-            np.savez(file, params=params)
+        with zipfile.ZipFile(path, "w") as archive, archive.open("params.npy", "w", force_zip64=True) as file:
+            np.lib.format.write_array(file, params)
 
 
 class RawFormat(Format):

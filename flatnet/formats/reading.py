@@ -15,7 +15,7 @@ from flatnet.core.activations import Names, per_layer
 from flatnet.core.errors import FlatnetError, ModelError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network, flat_activations, stated_activations
-from flatnet.core.sizes import Sizes, SizesLike, as_sizes, spell
+from flatnet.core.sizes import Sizes, as_sizes, spell
 from flatnet.files.access import PathLike, as_path, label, reading
 from flatnet.files.text import is_text
 from flatnet.formats.choosing import choose_vector, keyed
@@ -37,7 +37,7 @@ _ADVICE = {
 class ModelOptions:
     """What the user says about a model file. None leaves a matter to the file."""
 
-    sizes: SizesLike | None = None
+    sizes: Sizes | None = None
     layout: str | Layout | None = None
     bias: bool = True
     activation: Names | None = None
@@ -162,13 +162,12 @@ def _from_arrays(arrays: Arrays, options: ModelOptions) -> Network:
     layout = as_layout(options.layout or NATIVE)
     if all(map(has_layer_names, groups)) and (options.key is None or options.sizes is None or len(groups) == 1):
         return _from_tensors(chain_layers(groups, arrays.ordered), options)
-    if arrays.sizes is not None:
-        _check_sizes(arrays.sizes, options)
-    elif options.sizes is None:
+    sizes = options.sizes if arrays.sizes is None else as_sizes(arrays.sizes)
+    if sizes is None:
         raise UsageError(
             "It holds numbers but no layer widths. Give --sizes, such as --sizes 4,8,3, or run `flatnet detect`."
         )
-    sizes = as_sizes(arrays.sizes or options.sizes or ())
+    _check_sizes(sizes, options)
     vector = choose_vector(arrays, groups, sizes, layout, options.bias)
     if arrays.mentions_activations:
         stated_activations(sizes, options.activation, options.output_activation, "What flatnet can read of it")
@@ -208,8 +207,8 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
 
 
 def _check_sizes(recorded: Sizes, options: ModelOptions) -> None:
-    if options.sizes is not None and (stated := as_sizes(options.sizes)) != recorded:
-        raise _contradiction(f"--sizes {spell(stated)}", f"sizes {spell(recorded)}")
+    if options.sizes is not None and options.sizes != recorded:
+        raise _contradiction(f"--sizes {spell(options.sizes)}", f"sizes {spell(recorded)}")
 
 
 def _check_bias(network: Network, options: ModelOptions) -> None:

@@ -7,7 +7,6 @@ from flatnet.core.activations import per_layer
 from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
-from flatnet.core.sizes import spell
 from flatnet.core.wording import listing
 from flatnet.formats.reading import ModelOptions
 from flatnet.plugin.format import Format, implements
@@ -48,7 +47,7 @@ class Target:
         *hidden, last = network.activations
         is_default = self.layout == NATIVE and network.activations == per_layer(len(network.layers))
         return ModelOptions(
-            sizes=spell(network.sizes),
+            sizes=network.sizes,
             layout=None if self.layout == NATIVE else self.layout.name,
             bias=self.bias,
             activation=None if is_default else ",".join(hidden[:1] if len(set(hidden)) == 1 else hidden) or None,

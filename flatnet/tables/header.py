@@ -77,9 +77,9 @@ def _first_data(rows: list[Record], width: int) -> int:
     if start is None:  # Whatever is below the first full row is data, to be refused.
         return next((place + 1 for place in places if rows[place].width >= width), len(rows))
     full = [place for place in places if place < start and rows[place].width >= width > 1]
-    if len(full) > 1 and len(numeric) < width and rows[full[-2]].line + 1 == rows[full[-1]].line:
+    if len(full) > 1 and rows[full[-2]].line + 1 == rows[full[-1]].line:
         above = rows[full[-2]]
-        if not above.is_prose and above.cell(0):  # The lower may be a row with an id, and words for its numbers.
+        if not above.is_prose and above.cell(0):  # The lower may be a row with words for its numbers.
             return full[-1]
     if full:
         return start

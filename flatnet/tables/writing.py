@@ -11,6 +11,7 @@ import numpy as np
 from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import DataError, UsageError
 from flatnet.core.wording import printable
+from flatnet.files import npy
 from flatnet.files.text import json_numbers
 from flatnet.tables.table import Block, Table
 
@@ -115,9 +116,7 @@ class NpyWriter(Writer):
         self._write_header()
 
     def _write_header(self) -> None:
-        # NumPy pads the header so that the number of rows can grow in place.
-        fields = {"descr": self.dtype.str, "fortran_order": False, "shape": (self._rows, self.width)}
-        np.lib.format.write_array_header_1_0(self.file, fields)
+        npy.write_header(self.file, (self._rows, self.width), self.dtype)
 
     def encode(self, block: Block) -> Array:
         return np.ascontiguousarray(block.values, self.dtype)
