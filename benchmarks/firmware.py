@@ -3,6 +3,7 @@
 Usage: python -m benchmarks.firmware
 """
 
+import contextlib
 import ctypes
 import subprocess
 import tempfile
@@ -54,7 +55,7 @@ def compare(sizes, activation):
     with warnings.catch_warnings(action="ignore"):
         model = MLPRegressor(hidden_layer_sizes=sizes[1:-1], activation=activation, max_iter=5, random_state=0)
         model.fit(rows, random.normal(size=(ROWS, sizes[-1])))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # emlearn leaves files behind.
         flatnet.save(flatnet.from_sklearn(model), Path(folder, "ours.h"))
         emlearn.convert(model, method="loadable", return_type="regressor").save(
             file=f"{folder}/theirs.h", name="theirs"

@@ -13,7 +13,7 @@ from flatnet.core.layouts import Layout, as_layout
 from flatnet.core.network import Network, flat_activations
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS
-from flatnet.core.sizes import SizesLike, as_sizes, optional_sizes
+from flatnet.core.sizes import SizesLike, as_sizes, check_bias, optional_sizes
 from flatnet.core.wording import excerpt
 from flatnet.detection.result import Detection
 from flatnet.detection.search import search
@@ -74,7 +74,15 @@ def load(
     return read_network(
         path,
         ModelOptions(
-            optional_sizes(sizes), layout, bias, activation, output_activation, dtype, format, key, graph_output
+            optional_sizes(sizes),
+            layout,
+            check_bias(bias),
+            activation,
+            output_activation,
+            dtype,
+            format,
+            key,
+            graph_output,
         ),
     )
 
@@ -88,7 +96,7 @@ def save(
     bias: bool = True,
 ) -> None:
     """Write a network, whole or not at all. ``layout`` and ``bias`` shape a bare vector."""
-    target = choose_target(as_path(path), format, layout, bias)
+    target = choose_target(as_path(path), format, layout, check_bias(bias))
     with replacing(as_path(path)) as draft:
         target.write(_network(network), draft)
 
@@ -115,7 +123,9 @@ def prepare_population(
     """
     sizes, layout = as_sizes(sizes), as_layout(layout)
     activations = flat_activations(sizes, layout, activation, output_activation)
-    return PreparedPopulation(Population(sizes, as_dtype(dtype), activations, layout, bias), backend, threads)
+    return PreparedPopulation(
+        Population(sizes, as_dtype(dtype), activations, layout, check_bias(bias)), backend, threads
+    )
 
 
 def verify(
@@ -132,7 +142,7 @@ def verify(
     sizes = _network(network).sizes
     trial = Trial(
         inputs=None if inputs is None else as_batch(inputs, sizes[0], network.dtype, "The batch of inputs"),
-        expected=None if expected is None else _outputs(expected, sizes[-1]),
+        expected=None if expected is None else _outputs(expected),
         backends=[backends] if isinstance(backends, str | Backend) else backends,
         fixed=FixedTolerance.of(atol, rtol),
     )
@@ -162,7 +172,7 @@ def detect(
         contents, ModelOptions(optional_sizes(sizes), layout, True, activation, output_activation)
     )
     rows = as_batch(inputs, None, FLOAT64, "The batch of inputs")
-    return search(vectors, rows, _outputs(expected, None), replace(clues, atol=atol), lambda done, total: None)
+    return search(vectors, rows, _outputs(expected), replace(clues, atol=atol), lambda done, total: None)
 
 
 def _network(network: Network) -> Network:
@@ -173,7 +183,7 @@ def _network(network: Network) -> Network:
     return network
 
 
-def _outputs(expected: ArrayLike, width: int | None) -> Array:
+def _outputs(expected: ArrayLike) -> Array:
     subject = "The batch of expected outputs"
     values = as_floats(expected, subject, DataError)
-    return as_batch(values[:, None] if values.ndim == 1 and width in (None, 1) else values, width, FLOAT64, subject)
+    return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, subject)

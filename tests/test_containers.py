@@ -232,6 +232,20 @@ def test_shapes_place_differently_named_layers_or_the_user_must():
     assert flatnet.load(path, key="encoder,decoder", **STATED) == square
 
 
+def test_an_unnumbered_layer_is_not_taken_to_be_the_first():
+    network = make([4, 8, 8, 4])
+    np.savez("w.npz", **(named := state_dict(network, ["fc1", "fc2", "fc"])))
+    assert flatnet.load("w.npz", **STATED) == network
+    with pytest.raises(flatnet.ModelError, match="several orders"):
+        flatnet.load(tensors(named), **STATED)
+
+
+def test_one_matrix_exposes_a_wrong_layout_too():
+    np.save("w.npy", W1.T)
+    with pytest.raises(flatnet.ModelError, match="fit --layout keras"):
+        flatnet.load("w.npy", sizes="3,4", bias=False)
+
+
 def test_several_stacks_need_a_key():
     actor, critic = make([4, 8, 4]), make([4, 8, 1], seed=1)
     path = tensors(state_dict(actor, [0, 2], "actor.") | state_dict(critic, [0, 2], "critic."))

@@ -32,6 +32,22 @@ def test_deeper_networks_need_their_sizes():
     assert search(network, "flax", sizes=network.sizes).candidates[0].layout == "flax"
 
 
+def test_a_binary_classifiers_two_columns():
+    network = make([2, 6, 1], last="sigmoid")
+    rows = rows_for(network, 12)
+    np.savetxt("in.csv", rows)
+    np.savetxt("out.csv", np.c_[1 - forward(network, rows), forward(network, rows)])
+    np.save("w.npy", network.params)
+    for sizes in ([], ["--sizes", "2,6,1"]):
+        cli("detect", "w.npy", "--inputs", "in.csv", "--expected", "out.csv", "-o", "net.json", *sizes)
+        assert flatnet.load("net.json") == network
+    cli("verify", "net.json", "--inputs", "in.csv", "--expected", "out.csv", "--backend", "pure")
+    assert (
+        "2 columns, but the network gives 1"
+        in cli("verify", "net.json", "--inputs", "in.csv", "--expected", "in.csv", status=2).stderr
+    )
+
+
 def test_no_biases():
     network = flatnet.Network.from_layers(
         (each.weights, 0 * each.biases, each.activation) for each in make([4, 6, 2]).layers

@@ -109,8 +109,8 @@ def test_many_blocks():
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        ([[0, 0], [1]], "1 value in row 2, but 2"),
-        ([[0, 0, 0]], "3 values in each row, but 2"),
+        ([[0, 0], [1]], "1 value in row 2, but should have 2"),
+        ([[0, 0, 0]], "3 values in each row, but should have 2"),
         (np.zeros((2, 3)), "3 values in each row"),
         ([0, 1], r"single row as \[row\]"),
         ([[0, "1"]], "'1' in row 1, column 2"),

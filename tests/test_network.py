@@ -117,6 +117,9 @@ def test_activation_spellings():
         (*XOR, {"activation": "relu,tanh"}, "names 2 activations.*1 hidden layer"),
         (*XOR, {"activation": "tanh:2"}, "has a slope"),
         (*XOR, {"activation": "elu:nan"}, "finite"),
+        (*XOR, {"activation": 3}, "Unknown activation"),
+        (*XOR, {"bias": "False"}, "True or False"),
+        ([1, 1], [np.ones((1, 1)), np.ones(1)], {}, "Flatten and join"),
         (*XOR, {"layout": "kears"}, "Did you mean keras"),
     ],
 )
@@ -132,6 +135,12 @@ def test_bad_networks_are_explained(sizes, params, options, message):
 def test_bad_steps(steps):
     with pytest.raises(flatnet.ModelError, match="step"):
         Network(*XOR).with_steps(steps())
+
+
+@pytest.mark.parametrize("layers", [None, [], [([[1]], [0])], [([[1]], [0, 0], "relu")], [([[1, 1]], [0], "relu")] * 2])
+def test_bad_layers(layers):
+    with pytest.raises(flatnet.ModelError, match="ayer"):
+        Network.from_layers(layers)
 
 
 def test_nothing_is_lost_quietly():

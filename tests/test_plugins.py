@@ -48,10 +48,11 @@ def test_a_plugin_joins_in(install):
         ("raise SystemExit(3)", "SystemExit"),
         (named("x").replace("def flatnet_backends", "def flatnet_backend"), "unknown hook 'flatnet_backend'"),
         (named("x").replace("@flatnet.hookimpl", ""), "hookimpl missing"),
+        (named("x").replace('name = "x"', 'name = activations = "relu"'), "must be a tuple"),
         (named("x").replace("[Example()]", "[Example]"), "not a named Backend instance"),
         (named("x").replace("def network_forward", "def forward"), "neither network_forward nor prepare"),
     ],
-    ids=["import", "exit", "misspelled", "unmarked", "class", "empty"],
+    ids=["import", "exit", "misspelled", "unmarked", "string", "class", "empty"],
 )
 def test_a_broken_plugin_is_named_and_harms_nothing(install, source, reason):
     install("flatnet-broken", source)

@@ -236,7 +236,7 @@ def test_json_is_stable():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"expected": [0]}, "--inputs too"),
+        ({"expected": [0]}, "inputs too"),
         ({"inputs": []}, "no rows"),
         ({"inputs": TRUTH_TABLE, "expected": [0]}, "4 rows"),
         ({"atol": -1}, "--atol"),

@@ -27,7 +27,7 @@ def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> Non
     warn_about_plugins()
     with open_model(model, options.format, options.graph_output) as file:
         network = file.network(contents := file.read(), options)
-    layout = as_layout(options.layout or NATIVE) if isinstance(contents, Arrays) else NATIVE
+    layout = as_layout(options.layout) if isinstance(contents, Arrays) else NATIVE
     facts = {"format": file.format.name, "layout": layout.name, **describe_network(network)}
     facts |= {"parameters": count_params(network.sizes, options.bias), "layers": _layers(network, layout, options.bias)}
     if as_json:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from flatnet.core.arrays import DType
 from flatnet.core.sizes import optional_sizes
+from flatnet.core.wording import items
 from flatnet.formats.reading import ModelOptions
 from flatnet.tables.table import Request
 
@@ -58,7 +59,7 @@ class TableOptions:
 
 
 def names(listed: str | None) -> list[str]:
-    return [] if listed is None else [name.strip() for name in listed.split(",")]
+    return [] if listed is None else items(listed)
 
 
 _GROUPS: dict[type, Callable[..., object]] = {ModelOptions: _model_options, TableOptions: TableOptions}

@@ -1,12 +1,12 @@
 """The names of the activations, and how they are spelled."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self, TypeAlias
 
 from flatnet.core.errors import ModelError, unknown_name
-from flatnet.core.wording import counted, excerpt
+from flatnet.core.wording import counted, excerpt, items
 
 ACTIVATIONS = ("identity", "relu", "leaky_relu", "elu", "silu", "sigmoid", "tanh", "softmax", "log_softmax")
 _ALIASES = {"linear": "identity", "logistic": "sigmoid"}
@@ -59,8 +59,7 @@ def per_layer(layers: int, hidden: Names = RELU, output: str = IDENTITY) -> tupl
     """Spread one hidden activation, or one for each hidden layer, and the output's over a network."""
     if hidden == RELU and output == IDENTITY:
         return (RELU,) * (layers - 1) + (IDENTITY,)
-    names = hidden if isinstance(hidden, Iterable) and not isinstance(hidden, str) else str(hidden).split(",")
-    chosen = tuple(map(Activation, names))
+    chosen = tuple(map(Activation, items(hidden)))
     if len(chosen) == 1:
         chosen *= layers - 1
     if len(chosen) != layers - 1:

@@ -38,7 +38,8 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
     try:
         array = np.asarray(values)
     except ValueError:
-        raise error(f"{subject} must be a regular array of numbers, but its parts differ in length.") from None
+        advice = " Flatten and join them: np.concatenate([np.ravel(part) for part in parts])." * (error is ModelError)
+        raise error(f"{subject} must be one array of numbers, but its parts differ in length.{advice}") from None
     except (TypeError, RuntimeError) as cause:
         raise error(f"{subject} cannot be read as numbers. {describe(cause)}") from None
     if array.dtype is FLOAT64 or array.dtype is FLOAT32:
@@ -89,8 +90,14 @@ def as_batch(batch: ArrayLike, width: int | None, dtype: DType, subject: str = "
         advice = " Write a single row as [row]." if array.ndim == 1 else ""
         raise DataError(f"{subject} has shape {array.shape}, but must hold one row for each example.{advice}")
     if width not in (None, array.shape[1]):
-        raise DataError(f"{subject} has {counted(array.shape[1], 'value')} in each row, but {width} were expected.")
+        raise DataError(f"{subject} has {counted(array.shape[1], 'value')} in each row, but should have {width}.")
     return contiguous(cast(array, dtype, subject, DataError))
+
+
+def second_class(outputs: Array) -> Array | None:
+    """If the rows are a binary classifier's ``[1 - p, p]``, return ``p``, which is what its network computes."""
+    is_binary = outputs.shape[1] == 2 and np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=2e-4, equal_nan=True)
+    return outputs[:, 1:] if is_binary else None
 
 
 def contiguous(array: Array) -> Array:
@@ -106,9 +113,7 @@ def _refuse_uneven_row(batch: object, width: int | None, subject: str) -> None:
                 and getattr(row, "shape", None) != ()
                 and len(row) != (width := width or len(row))
             ):
-                raise DataError(
-                    f"{subject} has {counted(len(row), 'value')} in row {number}, but {width} were expected."
-                )
+                raise DataError(f"{subject} has {counted(len(row), 'value')} in row {number}, but should have {width}.")
 
 
 def _at(place: tuple[Any, ...]) -> str:

@@ -112,7 +112,7 @@ NATIVE = Layout("native", aliases=("torch",), description="PyTorch parameters_to
 finders: list[Callable[[str], Layout]] = []
 
 
-def as_layout(layout: str | Layout) -> Layout:
+def as_layout(layout: str | Layout | None) -> Layout:
     if isinstance(layout, Layout):
         return layout
-    return NATIVE if layout == NATIVE.name else finders[-1](layout)
+    return NATIVE if layout is None or layout == NATIVE.name else finders[-1](layout)

@@ -12,9 +12,9 @@ from flatnet.core.activations import IDENTITY, RELU, Activation, Names, per_laye
 from flatnet.core.arrays import FLOAT32, Array, DType, as_dtype, as_floats, cast, contiguous, read_only, require_finite
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError
 from flatnet.core.layouts import NATIVE, Layout, as_layout
-from flatnet.core.sizes import Sizes, SizesLike, as_sizes, count_params, spell, wrong_count
+from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
 from flatnet.core.steps import Step, fit_steps
-from flatnet.core.wording import counted
+from flatnet.core.wording import counted, excerpt
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Network:
         output_activation: str | None = None,
     ) -> Self:
         """Read a flat list in any layout. Only the native one has default activations."""
-        sizes, layout = as_sizes(sizes), as_layout(layout)
+        sizes, layout, bias = as_sizes(sizes), as_layout(layout), check_bias(bias)
         layers = layout.split(as_vector(params, sizes, bias), sizes, bias)
         activations = flat_activations(sizes, layout, activation, output_activation)
         return cls(sizes, NATIVE.join(layers), activations, _adopt=True)
@@ -83,8 +83,10 @@ class Network:
         """Build a network from ``(weights, biases, activation)`` for each layer."""
         arrays: list[tuple[Array, Array]] = []
         activations = []
-        for number, layer in enumerate(layers, 1):
+        for number, layer in enumerate(layers if isinstance(layers, Iterable) else [layers], 1):
             parts = (layer.weights, layer.biases, layer.activation) if isinstance(layer, Layer) else layer
+            if not isinstance(parts, Sequence) or len(parts) != 3:
+                raise ModelError(f"Layer {number} must be (weights, biases, activation), not {excerpt(parts)}.")
             weights, biases = (as_floats(part, f"Layer {number}") for part in parts[:2])
             if weights.ndim != 2 or biases.shape != weights.shape[:1]:
                 raise ModelError(

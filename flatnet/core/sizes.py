@@ -38,6 +38,12 @@ def as_sizes(sizes: SizesLike) -> Sizes:
     return widths
 
 
+def check_bias(bias: bool) -> bool:
+    if bias not in (True, False):
+        raise ModelError(f"bias must be True or False, not {excerpt(bias)}.")
+    return bool(bias)
+
+
 def optional_sizes(sizes: SizesLike | None) -> Sizes | None:
     return None if sizes is None else as_sizes(sizes)
 

@@ -95,7 +95,7 @@ Step: TypeAlias = Shift | Scale | Clip
 
 
 def fit_steps(steps: Iterable[Step], width: int, dtype: DType) -> tuple[Step, ...]:
-    given = tuple(steps)
+    given = tuple(steps) if isinstance(steps, Iterable) else (steps,)
     limits.STEPS.check(len(given), "The network")
     for step in given:
         if not isinstance(step, Step):

@@ -1,4 +1,4 @@
-"""Small pieces of wording that errors and reports share."""
+"""Small pieces of text handling that options, errors and reports share."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -13,6 +13,12 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def items(given: object) -> list[str]:
+    """Read a list of names that may be given as a sequence, or as one text with commas."""
+    names = given if isinstance(given, Iterable) and not isinstance(given, str) else str(given).split(",")
+    return [str(name).strip() for name in names]
 
 
 def counted(count: int, noun: str) -> str:

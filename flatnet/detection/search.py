@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from flatnet.core import limits
-from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.arrays import FLOAT64, Array, second_class
 from flatnet.core.errors import DataError, LimitError
 from flatnet.core.layouts import Layout
 from flatnet.core.network import Network
@@ -32,7 +32,24 @@ def search(
     progress: Callable[[int, int], None],
 ) -> Detection:
     """``vectors`` are the arrays that might be the parameters, by the ``--key`` that picks each."""
-    inputs, expected = _usable_rows(inputs, expected, clues)
+    probabilities = second_class(expected)
+    readings = [expected] if probabilities is None else [expected, probabilities]
+    readings = [each for each in readings if not clues.sizes or each.shape[1] == clues.sizes[-1]] or [expected]
+    found = []
+    for outputs in readings:
+        found.append(_search(vectors, *_usable_rows(inputs, outputs, clues), clues, progress))
+        if found[-1].ok:
+            return found[-1]
+    return found[0]
+
+
+def _search(
+    vectors: Mapping[str | None, Array],
+    inputs: Array,
+    expected: Array,
+    clues: Clues,
+    progress: Callable[[int, int], None],
+) -> Detection:
     judge, wide = Judge(vectors, inputs, expected, clues), [vector.astype(FLOAT64) for vector in vectors.values()]
     telling, ends = _telling_rows(inputs, expected, max(map(len, wide))), (inputs.shape[1], expected.shape[1])
     depths = range(_MOST_HIDDEN_LAYERS + 1) if clues.sizes is None else [len(clues.sizes) - 2]

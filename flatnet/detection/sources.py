@@ -9,6 +9,7 @@ from flatnet.core.arrays import Array, as_dtype, cast, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
+from flatnet.core.wording import items
 from flatnet.detection.clues import HIDDEN, LAST, Clues
 from flatnet.formats.choosing import candidates, joined, keyed
 from flatnet.formats.reading import ModelOptions
@@ -22,7 +23,7 @@ def vectors_and_clues(contents: Network | Arrays, options: ModelOptions) -> tupl
         raise UsageError(
             "It says how to read it, so there is nothing to detect. `flatnet verify` checks it against outputs."
         )
-    named = options.activation.split(",") if isinstance(options.activation, str) else options.activation
+    named = None if options.activation is None else items(options.activation)
     clues = Clues(
         layouts=[as_layout(options.layout)] if options.layout else list(registry().layouts),
         sizes=options.sizes or contents.sizes,

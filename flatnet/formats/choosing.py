@@ -10,7 +10,7 @@ from flatnet.core.arrays import Array, as_floats
 from flatnet.core.errors import ModelError, unknown_name
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes, count_params, spell, wrong_count
-from flatnet.core.wording import counted, listing
+from flatnet.core.wording import counted, items, listing
 from flatnet.plugin.format import Arrays
 from flatnet.plugin.registry import registry
 
@@ -23,7 +23,7 @@ def keyed(arrays: Arrays, key: str | Sequence[str] | None) -> list[Mapping[str, 
     if key is None:
         return [arrays.named]
     groups: list[Mapping[str, Array]] = []
-    for name in [part.strip() for part in key.split(",")] if isinstance(key, str) else key:
+    for name in items(key):
         prefixes = tuple(name.rstrip("./") + mark for mark in "./")
         group = {each: array for each, array in arrays.named.items() if each == name or each.startswith(prefixes)}
         if not group:
@@ -82,7 +82,8 @@ def _check_shapes(arrays: Arrays, parts: Mapping[str, Array], sizes: Sizes, layo
             for shape, block in zip(shapes, blocks, strict=True)
         )
 
-    if len(shapes) > 1 and not fits(layout) and (others := [each.name for each in registry().layouts if fits(each)]):
+    is_flat = len(shapes) == 1 and math.prod(shapes[0]) in (*shapes[0], 1)
+    if not is_flat and not fits(layout) and (others := [each.name for each in registry().layouts if fits(each)]):
         raise ModelError(
             f"Its arrays have the shapes {listing(array.shape for array in parts.values())}, which is not how the "
             f"{layout.name} layout stores sizes {spell(sizes)}. They fit --layout {' or '.join(others)}."

@@ -73,7 +73,7 @@ class ModelFile:
         """Interpret what `read` gave, in the light of the options."""
         with self.blamed():
             if self.graph_output is not None and not implements(self.format, "execute"):
-                raise UsageError(f"--graph-output applies to ONNX, but this is a {self.format.name} file.")
+                raise UsageError(f"--graph-output applies to ONNX, but the format is {self.format.name}.")
             if isinstance(contents, Network):
                 _check_recorded(contents, self.format, options)
                 network = contents
@@ -159,7 +159,7 @@ def _identify(path: Path, head: bytes) -> Format:
 
 def _from_arrays(arrays: Arrays, options: ModelOptions) -> Network:
     groups = keyed(arrays, options.key)
-    layout = as_layout(options.layout or NATIVE)
+    layout = as_layout(options.layout)
     if all(map(has_layer_names, groups)) and (options.key is None or options.sizes is None or len(groups) == 1):
         return _from_tensors(chain_layers(groups, arrays.ordered), options)
     sizes = options.sizes if arrays.sizes is None else as_sizes(arrays.sizes)

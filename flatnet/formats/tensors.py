@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, pairwise, permutations
-from string import digits
 
 import numpy as np
 
@@ -69,9 +68,9 @@ def _in_order(layers: list[NamedLayer], ordered: bool) -> list[NamedLayer]:
     """Numbered layers follow their numbers. Others need their shapes, or the writer's order, to place them."""
     groups: dict[str, list[NamedLayer]] = {}
     for layer in layers:
-        groups.setdefault(layer.name.rstrip(digits).removesuffix("_"), []).append(layer)
-    if len({re.sub(r"\d+", "", name) for name in groups}) == 1:
-        return sorted(layers, key=lambda layer: _natural(layer.name))
+        # Keras calls its layers dense, dense_1 and so on. Elsewhere, fc may as well come after fc1 as before it.
+        family = re.sub(r"_?\d+", "" if layer.by_input else "#", layer.name)
+        groups.setdefault(family, []).append(layer)
     runs = [sorted(group, key=lambda layer: _natural(layer.name)) for group in groups.values()]
     if sum(len(run) > 1 for run in runs) > 1:
         raise _unclear(layers, "form several stacks")

@@ -74,7 +74,7 @@ def choose_target(path: Path, format: str | None, layout: str | Layout | None, b
     bare = next((each for each in choices if implements(each, "write_flat")), None)
     whole = next((each for each in choices if implements(each, "write")), None)
     if bare and (layout is not None or whole is None):
-        return Target(bare, as_layout(layout or NATIVE), bias)
+        return Target(bare, as_layout(layout), bias)
     if layout is not None and as_layout(layout) != NATIVE:
-        raise UsageError(f"A layout orders a bare vector, but a {choices[0].name} file has an order of its own.")
+        raise UsageError(f"A layout orders a bare vector, but the format {choices[0].name} has an order of its own.")
     return Target(choices[0], None, bias)

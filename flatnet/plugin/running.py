@@ -32,6 +32,8 @@ _ENDLESS = 10**15  # The work to plan for when a network is prepared for any num
 
 def get_backend(name: str | Backend) -> Backend:
     """Return an installed backend by name."""
+    if isinstance(name, type):
+        raise UsageError(f"Expected a backend or its name, but got a class. Pass {name.__name__}() instead.")
     return name if isinstance(name, Backend) else registry().backends.get(name)
 
 

@@ -150,7 +150,7 @@ def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block
         place = f"{name}, row {record.line + 1}"
         filled = max(record.width, min(len(record.cells), dialect.count))
         if filled != dialect.count:
-            raise DataError(f"{place} has {counted(filled, 'cell')}, but {dialect.count} were expected.")
+            raise DataError(f"{place} has {counted(filled, 'cell')}, but should have {dialect.count}.")
         if any(record.cells[column].strip() for column in dialect.empty):
             raise DataError(f"{place} has a value in a column that was empty above it.")
         rows.append(_numbers(record, place, dialect))

@@ -100,7 +100,7 @@ def _cells(row: Any, place: str, count: int, selection: Selection, request: Requ
     else:
         cells = row if isinstance(row, list) else [row]
         if len(cells) != count:
-            raise DataError(f"{place} has {counted(len(cells), 'value')}, but {count} were expected.")
+            raise DataError(f"{place} has {counted(len(cells), 'value')}, but should have {count}.")
     for column in selection.features:
         if type(cells[column]) not in (int, float):
             fault = (

@@ -59,15 +59,16 @@ def read_rows(path: Path, request: Request) -> Array:
 def read_outputs(path: Path, request: Request, rows: int) -> Array:
     """Read the outputs for a known number of input rows, which settles what the file alone cannot."""
     request = replace(request, rows=rows, header=None, columns=(), keep=())
-    try:
-        outputs = read_rows(path, request)
-    except DataError as error:
-        if request.width != 1 or not path.is_file():
-            raise
-        try:  # One output for each row may be written along a single line.
-            outputs = read_rows(path, replace(request, width=rows))
-        except DataError:
-            raise error from None
+    # A single output may come as a binary classifier's two columns, or with all its rows along one line.
+    errors = []
+    for width in (1, 2, rows) if request.width == 1 and path.is_file() else (request.width,):
+        try:
+            outputs = read_rows(path, replace(request, width=width))
+            break
+        except DataError as error:
+            errors.append(error)
+    else:
+        raise errors[0]
     if len(outputs) == rows + 1 and np.array_equal(outputs[0], np.arange(outputs.shape[1])):
         return outputs[1:]  # pandas's numbered header.
     is_one_line = outputs.shape == (1, rows) and request.width in (None, 1)

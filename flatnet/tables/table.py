@@ -68,13 +68,13 @@ def select(
     if not features and request.width is None:
         raise DataError(f"{name} has no columns of numbers.")
     if request.width not in (None, len(features)):
-        subject = "--columns picks" if request.columns else f"{name} has"
+        subject = "The choice in --columns has" if request.columns else f"{name} has"
         which = f" ({listing(names[column] for column in features)})" if names else ""
         advice = ""
-        if request.width and len(features) > request.width and not request.columns:
-            advice = " Pick the inputs with --columns, or set an id aside with --keep, by name or by number from 1."
+        if request.width and len(features) > request.width and not request.columns and request.rows is None:
+            advice = " Pick the inputs with --columns, by name or by number from 1. In run, --keep sets an id aside."
         raise DataError(
-            f"{subject} {counted(len(features), 'column')}{which}, but {request.width} were expected.{advice}"
+            f"{subject} {counted(len(features), 'column')}{which}, but should have {request.width}.{advice}"
         )
     return Selection(features, kept, names)
 

@@ -189,5 +189,7 @@ class _Bench:
         if arguments != given:
             raise Fault("It changed the lists that it was given.")
         wanted = np.array(Reference(network).forward(given[0]))
-        if got.shape != wanted.shape or not np.abs(got - wanted).max() <= 1.001 * ROUNDING_ALLOWANCE:
+        if got.shape != wanted.shape:
+            raise Fault(f"{network} gave shape {got.shape}, not {wanted.shape}.")
+        if not np.abs(got - wanted).max() <= 1.001 * ROUNDING_ALLOWANCE:
             raise Fault(f"{network} gave {got.tolist()[:1]} for its first row, not {wanted[:1].round(4).tolist()}.")

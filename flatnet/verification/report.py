@@ -113,7 +113,10 @@ def _failure(result: Result) -> Iterator[str]:
     yield f"{result.name}: {where}, output {worst.output} is {worst.got!r}; the reference is {worst.reference!r}."
     if result.layer is not None:
         yield f"  The first layer that differs is layer {result.layer}."
-    elif result.kind != "expected":
+    elif result.kind == "expected":
+        yield "  If that is far off, check the layout, the activations and any scaling, or run `flatnet detect`."
+        yield "  If it is close, were the parameters or the inputs saved with few digits? --atol allows for that."
+    else:
         yield "  The difference cannot be pinned to one layer."
     row = ",".join(repr(value) for value in worst.input)
     if worst.layer_alone is None:

@@ -1,12 +1,12 @@
 """Run every party on the same rows, then judge each against the reference."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, second_class
 from flatnet.core.errors import DataError
 from flatnet.core.network import Network
 from flatnet.core.precision import printed_error
@@ -41,7 +41,7 @@ class Trial:
 
 
 def judge(network: Network, trial: Trial, progress: Progress = lambda done, total: None) -> Report:
-    _check(trial)
+    trial = _checked(trial, network.sizes[-1])
     chosen = registry().backends if trial.backends is None else map(get_backend, trial.backends)
     backends = {backend.name: backend for backend in (get_backend(REFERENCE), *chosen)}
     parties = [*(backend_party(backend, network) for backend in backends.values()), *trial.files]
@@ -64,16 +64,23 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
     return Report(str(network), len(rows), trial.inputs is None, evidence.coverage(), results, notes)
 
 
-def _check(trial: Trial) -> None:
+def _checked(trial: Trial, width: int) -> Trial:
     if trial.inputs is None:
         if trial.expected is not None:
-            raise DataError("Expected outputs need the inputs that gave them. Give --inputs too.")
+            raise DataError("Expected outputs need the inputs that gave them. Give the inputs too.")
     elif not len(trial.inputs):
         raise DataError("The inputs have no rows, so there is nothing to compare.")
     elif trial.expected is not None and len(trial.expected) != len(trial.inputs):
         raise DataError(
             f"The inputs have {counted(len(trial.inputs), 'row')}, but the expected outputs have {len(trial.expected)}."
         )
+    if trial.expected is None or trial.expected.shape[1] == width:
+        return trial
+    if width != 1 or (probabilities := second_class(trial.expected)) is None:
+        raise DataError(
+            f"The expected outputs have {counted(trial.expected.shape[1], 'column')}, but the network gives {width}."
+        )
+    return replace(trial, expected=probabilities)
 
 
 def _blocks(rows: int, widest: int) -> list[Array]:

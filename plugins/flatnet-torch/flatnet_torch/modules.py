@@ -52,6 +52,8 @@ class Step(nn.Module):
 
 
 def to_module(network: flatnet.Network) -> nn.Sequential:
+    if not isinstance(network, flatnet.Network):
+        raise flatnet.UsageError(f"Expected a Network, such as flatnet.load gives, but got {network!r:.40}.")
     parts: list[nn.Module] = list(map(Step, network.input_steps))
     for layer in network.layers:
         linear = nn.Linear(layer.weights.shape[1], len(layer.biases), device="meta")  # Which draws no random numbers.
@@ -119,7 +121,7 @@ def _parts(module: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
 
 
 def _refusal(name: str, part: object, reason: str) -> flatnet.UnsupportedError:
-    return flatnet.UnsupportedError(f"This is not a chain of dense layers: {name}, a {type(part).__name__}, {reason}.")
+    return flatnet.UnsupportedError(f"This is not a chain of dense layers: {name} ({type(part).__name__}) {reason}.")
 
 
 def as_array(tensor: torch.Tensor) -> NDArray[Any]:
