@@ -83,8 +83,4 @@ def bench(session: nox.Session) -> None:
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
     everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"]]
     for module, *arguments in [session.posargs] if session.posargs else everything:
-        # -P keeps the checkout off the front of the path, so that the installed wheel is what is timed.
-        program = (
-            f"import runpy, sys; sys.path.append('.'); runpy.run_module('benchmarks.{module}', run_name='__main__')"
-        )
-        session.run("python", "-P", "-c", program, *arguments)
+        session.run("python", "-m", f"benchmarks.{module}", *arguments)

@@ -3,9 +3,13 @@
 Usage: python -m benchmarks.verification_study [NETWORKS [FIRST_SEED]]
 """
 
+import os
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 
@@ -25,6 +29,10 @@ class Findings:
     planted: Counter = field(default_factory=Counter)
     missed: list = field(default_factory=list)
     fixed_caught: Counter = field(default_factory=Counter)
+
+    def __add__(self, other):
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return Findings(**sums | {"worst_share": max(self.worst_share, other.worst_share)})
 
     def caught(self, fault):
         return self.planted[fault] - sum(name == fault for name, _ in self.missed)
@@ -71,7 +79,10 @@ def study(seeds, backends=("numpy", "onnx")):
 
 
 def main(count=2000, first=0):
-    found = study(range(first, first + count), ("numpy", "onnx", "jit"))
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    shares = [range(start, min(start + 20, first + count)) for start in range(first, first + count, 20)]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        found = sum(pool.map(partial(study, backends=("numpy", "onnx", "jit")), shares), Findings())
     alarmed = len({seed for _, seed in found.false_alarms})
     print("| | networks | derived tolerance | 1e-5 absolute plus 1e-5 relative |\n|---|--:|--:|--:|")
     print(f"| false alarms | {found.networks} | {alarmed} | {found.fixed_false_alarms} |")

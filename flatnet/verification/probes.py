@@ -35,13 +35,13 @@ def network_probes(network: Network, dtype: DType) -> Array:
 
 @np.errstate(all="ignore")
 def layer_probes(layer: Layer, dtype: DType) -> Array:
-    """Rows that lift each weight far above its bias and its neighbours, in both signs, after a few ordinary ones."""
+    """Rows that lift each weight far above its bias and its neighbours, in both signs, then a few ordinary ones."""
     inputs = layer.weights.shape[1]
     count = min(inputs, _MOST_ISOLATING_ROWS)
     lift = 1024 * max(1.0, float(np.abs(layer.biases).max())) / (float(np.abs(layer.weights).max()) or 1.0)
     isolating = (np.arange(inputs) % count == np.arange(count)[:, None]) * lift
     ordinary = _scattered(np.random.default_rng(_SEED), layer, 32)
-    return _held(np.concatenate([np.zeros((1, inputs)), ordinary, isolating, -isolating]), dtype)
+    return _held(np.concatenate([np.zeros((1, inputs)), isolating, -isolating, ordinary]), dtype)
 
 
 def bare(layer: Layer) -> Layer:

@@ -126,13 +126,13 @@ class _Block:
         source, target = self.advance()
         self.product.set(source=source, source_stride=self.stride, target=target, target_stride=stride, weights=weights)
         self.product.set(inputs=self.width, vectors=vectors, relu=int(relu), masks=0, next=0, share=share)
-        sparse = dense.skipping_width(self.width, vectors) if may_be_zero else 0
-        if sparse:
+        if may_be_zero and (group := dense.skipping_width(self.width, vectors)):
+            self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
         if is_shared:
-            code.call(m.routine(threads.share), m.routine(dense.multiply, sparse=sparse), self.product, helpers)
+            code.call(m.routine(threads.share), m.routine(dense.multiply), self.product, helpers)
         else:
-            code.call(m.routine(dense.multiply, sparse=sparse), self.product)
+            code.call(m.routine(dense.multiply), self.product)
         self.width, self.stride = width, stride
 
     def elementwise(self, name: str) -> None:

@@ -23,22 +23,23 @@ class Product(Record):
         *("source", "source_stride", "target", "target_stride", "rows"),
         *("weights", "inputs", "vectors", "relu"),
         "masks",  # For each word of inputs and each row, which are not zero; or null, to use them all.
+        "skipping",  # The kernel that follows the masks.
         *("next", "share"),  # The next vector that no thread has taken, and how many each takes.
     )
 
 
-def multiply(code: Code, m: Machine, address: Value, *, sparse: int) -> None:
-    """Compute shares of a product's vectors until none is left. ``sparse`` is the `skipping_width`."""
+def multiply(code: Code, m: Machine, address: Value) -> None:
+    """Compute shares of a product's vectors until none is left."""
     product, rows = Product(code, address), m.cpu.tile_rows
 
     def compute(first: Value, stop: Value) -> None:
         is_dense = product.masks.equals(0)
-        if sparse:
-            with code.when(product.masks.differs(0)):
-                code.call(m.routine(skipping, width=sparse), product, first, stop)
+        with code.when(product.masks.differs(0)):
+            code.call(product.skipping, product, first, stop)
         by_row = product.rows.equals(1) | ((product.rows <= rows // 2) & (stop - first >= GROUP))
         with code.when(is_dense & by_row):
-            code.call(m.routine(tiles, height=1, width=GROUP), product, first, stop)
+            lone, group = (m.routine(tiles, height=1, width=width) for width in (1, GROUP))
+            code.call((stop - first <= PANEL).choose(lone, group), product, first, stop)
         with code.when(is_dense & by_row.equals(0)):
             whole = stop - stop % PANEL
             with code.when(first < whole):

@@ -48,7 +48,7 @@ class Cpu:
     def target_machine(self) -> Any:
         features = [f"+{name}" for name in sorted(self.features)] + [f"-{name}" for name in sorted(self.lacks)]
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.name, ",".join(features), opt=2, jit=True
+            self.name, ",".join(features), opt=1, jit=True
         )
 
 
