@@ -22,6 +22,8 @@ from tests.helpers import cli, forward, write
 def test_each_pattern_against_the_runtime(pattern):
     options, build = PATTERNS[pattern]
     graph = Graph(**options)
+    if graph.opset > onnx.defs.onnx_opset_version():
+        pytest.skip(f"needs opset {graph.opset}")
     assert_imports_right(graph, path := graph.save(build(graph)))
     assert "original file  passed" in cli("verify", path, "--backend", "numpy").stdout
 
@@ -190,6 +192,7 @@ def test_a_file_that_is_no_chain_and_has_another_width():
 REFUSALS = {
     "Conv node 'n0' is a real convolution": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 2, 2))),
     "Conv node 'n0' is a real": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3, 3), pads=[1] * 4)),
+    "Conv node 'n0' has biases": ({"shape": ["N", 1, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3), g.w())),
     "Add node 'n1' joins two paths": ({}, lambda g: g.Add(g.dense(g.x), g.x)),
     "Add node 'n1' joins": ({}, lambda g: g.Add(g.dense(g.x), g.input("y", ["N", 4]))),
     "Mul node 'n3' joins": ({}, lambda g: g.Mul(g.dense(g.x), g.Sigmoid(g.dense(g.x)))),

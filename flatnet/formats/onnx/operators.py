@@ -107,6 +107,8 @@ def _conv(
     spread = any(step != 1 and extent > 1 for step, extent in zip(dilations, kernels.shape[2:], strict=False))
     if not covered or any(pads) or spread or not (is_point or auto_pad in (b"NOTSET", b"VALID")):
         raise NotAChainError("is a real convolution: its kernel does not cover its whole input exactly once")
+    if biases is not None and biases.shape != kernels.shape[:1]:
+        raise NotAChainError(f"has biases of shape {biases.shape} for {len(kernels)} kernels")
     flow = flow.dense(flow.places.reshape(len(flow.places), -1), kernels.reshape(len(kernels), -1))
     flow = flow if biases is None else _shift(flow, biases)
     return flow.moved(flow.places.reshape(flow.places.shape + (1,) * (kernels.ndim - 2)))
