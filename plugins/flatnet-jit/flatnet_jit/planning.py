@@ -7,8 +7,7 @@ from flatnet_jit.architecture import Architecture
 from flatnet_jit.packing import vectors_for
 
 _BLOCK_BYTES = 2**14  # Narrow layers hand their outputs on within the L1 cache.
-_FEWEST_ROWS = 48  # Wide ones must use each weight this often while they have it.
-_FEWEST_ROWS_FAR, _FAR_BYTES = 132, 2**21  # And more often still, when the weights come from beyond the L2 cache.
+_FEWEST_ROWS = 96  # Wide ones must use each weight this often while they have it.
 _MOST_BLOCK_BYTES = 2**24
 _ROW_MULTIPLE = 24  # Whole tiles, of every height.
 _CYCLES_PER_THREAD = 6_000
@@ -21,8 +20,7 @@ def schedule(shape: Architecture, rows: int, members: int | None, most_threads: 
     cycles = _cycles(shape, rows) if members is None else members * _cycles(shape, rows + 4)  # Packing costs 4 rows.
     count = max(1, min(most_threads or threads.available(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD))
     row_bytes = shape.widest * shape.machine.dtype.itemsize
-    fewest = _FEWEST_ROWS_FAR if shape.layer_offsets[-1] * shape.machine.dtype.itemsize > _FAR_BYTES else _FEWEST_ROWS
-    most_rows = max(1, min(max(fewest, _BLOCK_BYTES // row_bytes), _MOST_BLOCK_BYTES // row_bytes))
+    most_rows = max(1, min(max(_FEWEST_ROWS, _BLOCK_BYTES // row_bytes), _MOST_BLOCK_BYTES // row_bytes))
 
     # With few rows, threads divide each layer's neurons, so that each reads only its own part of the weights.
     by_layer = members is None and rows <= min(most_rows, _ROW_MULTIPLE * count) and _is_mostly_wide(shape)
