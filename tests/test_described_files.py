@@ -66,12 +66,37 @@ def test_fann_holds_a_linear_output_within_150_over_its_steepness():
     assert outputs("a.net", fann(last=0).replace("(6, -0.4)", "(6, 1000)")).tolist() == [[200]] * 3
 
 
+@pytest.mark.parametrize(("code", "slope"), [(18, 0), (19, 0.01)])
+def test_fann_relu_and_leaky_relu(code, slope):
+    sums = [0.5, 1, 2] * (ROWS @ W1.T + B1)
+    sums = 0.75 * (np.maximum(sums, slope * sums) @ W2.T + B2)
+    np.testing.assert_allclose(outputs("a.net", fann(hidden=code, last=code)), np.maximum(sums, slope * sums))
+
+
+@pytest.mark.parametrize(
+    ("code", "steepness", "lowest", "highest"),
+    [(18, 0.75, 0, 200), (19, 0.75, -2, 200), (5, 100, np.tanh(-1.5), np.tanh(1.5)), (3, 100, expit(-3), expit(3))],
+)
+def test_fann_holds_the_sum_before_any_output_activation(code, steepness, lowest, highest):
+    text = fann(last=code).replace("0.75)", f"{steepness})")
+    np.testing.assert_allclose(outputs("a.net", text.replace("(6, -0.4)", "(6, -1000)")), lowest)
+    np.testing.assert_allclose(outputs("a.net", text.replace("(6, -0.4)", "(6, 1000)")), highest)
+
+
+def scaled_fann(deviation_in="3 4", deviation_out="5"):
+    lines = ["mean_in=1 2", f"deviation_in={deviation_in}", "new_min_in=0 0", "factor_in=0.5 0.5"]
+    lines += ["mean_out=10", f"deviation_out={deviation_out}", "new_min_out=0.25", "factor_out=0.125"]
+    return fann(scaling="\n".join(["scale_included=1", *(f"scale_{line}" for line in lines)]))
+
+
 def test_fann_scaling():
-    lines = ["mean_in=1 2", "deviation_in=3 4", "new_min_in=0 0", "factor_in=0.5 0.5"]
-    lines += ["mean_out=10", "deviation_out=5", "new_min_out=0.25", "factor_out=0.125"]
-    scaling = "\n".join(["scale_included=1", *(f"scale_{line}" for line in lines)])
     inner = expit(2 * fann_sum(((ROWS - [1, 2]) / [3, 4] + 1) * 0.5))
-    np.testing.assert_allclose(outputs("a.net", fann(scaling=scaling)), ((inner - 0.25) / 0.125 - 1) * 5 + 10)
+    np.testing.assert_allclose(outputs("a.net", scaled_fann()), ((inner - 0.25) / 0.125 - 1) * 5 + 10)
+
+
+def test_fann_does_not_scale_a_constant_column():
+    rows = np.c_[((ROWS[:, 0] - 1) / 3 + 1) * 0.5, ROWS[:, 1]]
+    np.testing.assert_allclose(outputs("a.net", scaled_fann("3 0", "0")), expit(2 * fann_sum(rows)))
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.ann", {}), ("a.txt", {"format": "genann"})])
@@ -86,6 +111,9 @@ def test_genann_negates_its_biases(name, options):
         ("a.net", fann(hidden=4), "SIGMOID_STEPWISE"),
         ("a.net", fann(last=7), "GAUSSIAN"),
         ("a.net", fann().replace("(3, 5, 1)", "(3, 3, 1)"), "mixes"),
+        ("a.net", fann(last=20), "function 20"),
+        ("a.net", fann().replace("(3, 5, 1)", "(3, 5, 100)"), "Layer 1 has steepness 100"),
+        ("a.net", fann().replace("0.75)", "-0.75)"), "Layer 2 has a negative steepness"),
         ("a.net", fann(network_type=1), "shortcut"),
         ("a.net", fann(edit=lambda connections: connections[1:]).replace("(3, 5, 0.5)", "(2, 5, 0.5)"), "sparse"),
         ("a.net", fann().replace("(3, 2.0)", "(0, 2.0)"), "not layer to layer"),

@@ -19,10 +19,19 @@ from flatnet.plugin.format import Format
 # FANN's enumeration, in order.
 _FUNCTIONS = """LINEAR THRESHOLD THRESHOLD_SYMMETRIC SIGMOID SIGMOID_STEPWISE SIGMOID_SYMMETRIC
 SIGMOID_SYMMETRIC_STEPWISE GAUSSIAN GAUSSIAN_SYMMETRIC GAUSSIAN_STEPWISE ELLIOT ELLIOT_SYMMETRIC LINEAR_PIECE
-LINEAR_PIECE_SYMMETRIC SIN_SYMMETRIC COS_SYMMETRIC SIN COS""".split()  # noqa: SIM905
+LINEAR_PIECE_SYMMETRIC SIN_SYMMETRIC COS_SYMMETRIC SIN COS LINEAR_PIECE_RECT
+LINEAR_PIECE_RECT_LEAKY""".split()  # noqa: SIM905
 # The activation that each is, and the factor on the sum besides the steepness.
-_EXACT = {"LINEAR": ("identity", 1), "SIGMOID": ("sigmoid", 2), "SIGMOID_SYMMETRIC": ("tanh", 1)}
+_EXACT = {
+    "LINEAR": ("identity", 1),
+    "SIGMOID": ("sigmoid", 2),
+    "SIGMOID_SYMMETRIC": ("tanh", 1),
+    "LINEAR_PIECE_RECT": ("relu", 1),
+    "LINEAR_PIECE_RECT_LEAKY": ("leaky_relu", 1),
+}
+_LEAK = 0.01  # The slope of FANN's leaky ReLU, and of ours by default.
 _LARGEST_SUM = 150  # fann_run holds each steepened sum within this, divided by the steepness.
+_STEEPEST = 20  # Up to this steepness, holding the sum moves neither sigmoid by as much as 1e-6.
 
 
 class FannFormat(Format):
@@ -50,10 +59,10 @@ class FannFormat(Format):
         dense = []
         for number, (layer, (matrix, biases)) in enumerate(zip(layers, FANN.split(weights, sizes), strict=True), 1):
             activation, factor = _activation(layer[:, 1], number)
+            _check_steepness(layer[:, 2], activation, number, is_hidden=number < len(layers))
             steepness = factor * layer[:, 2]
             dense.append((matrix * steepness[:, None], biases * steepness, activation))
-        limit = _LARGEST_SUM / np.abs(layers[-1][:, 2])
-        held: list[Step] = [Clip(-limit, limit)] if dense[-1][2] == "identity" else []
+        held = _output_bounds(activation=dense[-1][2], steepness=layers[-1][:, 2])
         before, after = _scaling(fields, sizes)
         return Network.from_layers(dense, before, held + after)
 
@@ -111,12 +120,53 @@ def _activation(codes: Array, layer: int) -> tuple[str, int]:
     return _EXACT[names[0]]
 
 
+def _is_cut_short(activation: str, steepness: Array) -> bool:
+    """Whether FANN's limit on the sum stops a sigmoid before it has levelled off."""
+    return activation in ("sigmoid", "tanh") and steepness.max() > _STEEPEST
+
+
+def _check_steepness(steepness: Array, activation: str, layer: int, is_hidden: bool) -> None:
+    if np.signbit(steepness).any():
+        raise UnsupportedError(
+            f"Layer {layer} has a negative steepness, with which FANN turns any activation into a step."
+        )
+    if is_hidden and _is_cut_short(activation, steepness):
+        raise UnsupportedError(
+            f"Layer {layer} has steepness {steepness.max():g}. Above {_STEEPEST}, FANN's limit on each sum cuts "
+            "a sigmoid short, and flatnet cannot hold such a limit between layers."
+        )
+
+
+def _output_bounds(activation: str, steepness: Array) -> list[Step]:
+    """Restate FANN's limit on the last sums as a limit on the outputs. No activation falls, so the two are the same."""
+    limit = _LARGEST_SUM / steepness
+    if activation == "identity":
+        return [Clip(-limit, limit)]
+    if activation == "relu":
+        return [Clip(high=limit)]
+    if activation == "leaky_relu":
+        return [Clip(-_LEAK * limit, limit)]
+    if not _is_cut_short(activation, steepness):
+        return []
+    top = np.tanh(limit)
+    if activation == "tanh":
+        return [Clip(-top, top)]
+    return [Clip((1 - top) / 2, (1 + top) / 2)]  # FANN's sigmoid is (1 + tanh) / 2.
+
+
 def _scaling(fields: _Fields, sizes: Sizes) -> tuple[list[Step], list[Step]]:
     """Follow fann_scale_input and fann_descale_output."""
     if "scale_included" not in fields.lines or not fields["scale_included"].any():
         return [], []
-    parts = ("mean", "deviation", "new_min", "factor")
-    mean, deviation, low, factor = (fields.table(f"scale_{part}_in", sizes[0], 1)[:, 0] for part in parts)
+    mean, deviation, low, factor = _scaling_columns(fields, "in", sizes[0])
     before: list[Step] = [Shift(-mean), Scale(factor / deviation), Shift(factor + low)]
-    mean, deviation, low, factor = (fields.table(f"scale_{part}_out", sizes[-1], 1)[:, 0] for part in parts)
+    mean, deviation, low, factor = _scaling_columns(fields, "out", sizes[-1])
     return before, [Shift(-low - factor), Scale(deviation / factor), Shift(mean)]
+
+
+def _scaling_columns(fields: _Fields, side: str, width: int) -> list[Array]:
+    """Return the means, deviations, new minimums and factors. FANN leaves a column alone if its deviation is 0."""
+    unscaled = {"mean": 0.0, "deviation": 1.0, "new_min": -1.0, "factor": 1.0}
+    saved = {part: fields.table(f"scale_{part}_{side}", width, 1)[:, 0] for part in unscaled}
+    is_constant = saved["deviation"] == 0
+    return [np.where(is_constant, unscaled[part], saved[part]) for part in unscaled]
