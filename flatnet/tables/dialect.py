@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
-from flatnet.tables.header import is_index_name, split_top, usual_width
+from flatnet.tables.header import is_index_heading, split_top, usual_width
 from flatnet.tables.records import Record, find_delimiter, records
 from flatnet.tables.table import Request, Selection, select
 
@@ -31,7 +31,7 @@ class Dialect:
 
 def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | None:
     """Return None for text that holds nothing but blank rows and comments."""
-    delimiter = find_delimiter(text, request)
+    delimiter = find_delimiter(text, name, request)
     rows = list(records(text, delimiter, name, whole=whole))
     names, data = split_top(rows, delimiter, name, request) if rows else (None, [])
     if not names and not data:
@@ -40,7 +40,7 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
         raise DataError(f"{name} has no rows of numbers. It starts with {excerpt(rows[0].text.strip())}.")
     count = len(names) if names else _count(data, request)
     empty = _empty_columns(data, count, names, request)
-    selection = select(name, request, count, names, [*empty, *_index_columns(names or [], empty, request)])
+    selection = select(name, request, count, names, _unnamed_index(names or [], empty), empty)
     empty = sorted(set(empty) - set(selection.kept))
     decimal_comma = _decimal_comma([row.cell(at) for row in data for at in selection.features], delimiter, name)
     first_line, cells = (data[0].line, max(count, len(data[0].cells))) if data else (None, count)
@@ -66,13 +66,11 @@ def _empty_columns(data: list[Record], count: int, names: list[str] | None, requ
     return empty if count - len(empty) >= (request.width or 1) else []
 
 
-def _index_columns(names: list[str], empty: list[int], request: Request) -> list[int]:
+def _unnamed_index(names: list[str], empty: list[int]) -> list[int]:
     """Find the index at the left, which is there several times if a table was saved, read and saved again."""
     filled = sorted(set(range(len(names))) - set(empty))
-    index = list(takewhile(lambda column: is_index_name(names[column]), filled[:-1]))
-    if index and names[index[-1]].casefold() == "index" and len(filled) - len(index) + 1 == request.width:
-        index.pop()  # A feature may have that name too.
-    return index
+    index = takewhile(lambda column: is_index_heading(names[column]), filled[:-1])
+    return [column for column in index if not names[column]]
 
 
 def _decimal_comma(cells: list[str], delimiter: str, name: str) -> bool | None:

@@ -7,7 +7,7 @@ from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
 from flatnet.tables.records import SPACE, Record, is_missing, is_number, is_numberlike
-from flatnet.tables.table import Request, is_position
+from flatnet.tables.table import Request, is_index_name, is_position
 
 _MOST_TITLES = 10
 
@@ -42,8 +42,8 @@ def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -
     return Top(None, data)
 
 
-def is_index_name(title: str) -> bool:
-    return title.casefold() in ("", "index") or title.casefold().startswith("unnamed: 0")
+def is_index_heading(title: str) -> bool:
+    return not title or is_index_name(title)
 
 
 def usual_width(rows: list[Record]) -> int:
@@ -100,7 +100,7 @@ def _is_numbered(data: list[Record]) -> bool:
     if len(data) < 2:
         return False
     cells = [cell.strip() for cell in data[0].cells[: data[0].width]]
-    if cells and (is_index_name(cells[0]) or cells[0].casefold() == "id" or (cells[0].isalpha() and len(cells) > 2)):
+    if cells and (is_index_heading(cells[0]) or cells[0].casefold() == "id" or (cells[0].isalpha() and len(cells) > 2)):
         del cells[0]
     return bool(cells) and cells == [str(number) for number in range(len(cells))]
 
@@ -108,7 +108,7 @@ def _is_numbered(data: list[Record]) -> bool:
 def _is_numbered_header(data: list[Record], name: str, request: Request) -> bool:
     if not _is_numbered(data):
         return False
-    if request.header or (is_index_name(data[0].cell(0)) and data[1].cell(0)):
+    if request.header or (is_index_heading(data[0].cell(0)) and data[1].cell(0)):
         return True
     if (
         data[0].width + 1 == data[1].width
@@ -146,6 +146,7 @@ def _has_row_names(data: list[Record], count: int, request: Request) -> bool:
     if all(row.text.startswith(f'"{row.cell(0)}"') and row.text.count('"') < 2 * count for row in data):
         return not any("," in label for label in labels)  # R quotes its row names, but not its numbers.
     if count == request.width:
-        return False
+        # Either an input is missing or the heading is a title. Two rows of two cells count 0, 1 too often by chance.
+        return counts_rows(labels) and len(labels) > 1 and count * len(labels) > 4
     are_words = not any(is_numberlike(label) or is_missing(label) for label in labels)
     return are_words or (counts_rows(labels) and (len(labels) > 1 or labels == ["0"] or request.width is not None))

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flatnet.core.errors import DataError
-from flatnet.files.text import NUMBER, plain_notation
-from flatnet.tables.table import Request, is_position
+from flatnet.core.wording import excerpt
+from flatnet.files.text import NUMBER, counts_rows, plain_notation
+from flatnet.tables.table import Request, is_index_name, is_position
 
 SPACE = " "
 _LINES, _LINE_LENGTH = 20, 2000  # Enough to tell a delimiter by.
@@ -57,7 +58,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_numberlike(cell: str) -> bool:
-    return _NUMBERLIKE.fullmatch(cell.strip()) is not None
+    return _NUMBERLIKE.fullmatch(cell.strip()) is not None and not is_index_name(cell)
 
 
 def is_missing(cell: str) -> bool:
@@ -85,7 +86,7 @@ def records(text: str, delimiter: str, name: str, first_line: int = 0, *, whole:
         raise DataError(f"{name}, row {first_line + start + 1}: {error}. Is a quote left open?") from None
 
 
-def find_delimiter(text: str, request: Request) -> str:
+def find_delimiter(text: str, name: str, request: Request) -> str:
     """Let each row vote for the mark that lays bare most numbers. The comma, which may be decimal, loses a tie."""
     unquoted = re.sub(r'"([^"]*)"', lambda quoted: "0.0" if is_number(quoted[1]) else "q", text)
     lines = [line.strip(" ") for line in re.split(r"[\r\n]+", unquoted) if line.strip() and not _REMARK.match(line)]
@@ -94,7 +95,7 @@ def find_delimiter(text: str, request: Request) -> str:
     marks = [mark for mark in "\t;|" if any(mark in row for row in rows)]
     if rows and _is_spaced(rows[-1]):
         marks.append(SPACE)
-    if SPACE not in marks and _is_one_column([line.strip("\t;| ") for line in lines], request):
+    if SPACE not in marks and _is_one_column([line.strip("\t;| ") for line in lines], name, request):
         return [*marks, "\t"][0]  # Anything but the comma.
 
     votes: Counter[str] = Counter()
@@ -113,7 +114,7 @@ def _is_spaced(row: str) -> bool:
     return not re.search("[,\t]", row) or re.search(r"\d +[-+\N{MINUS SIGN}.]*\d", row) is not None
 
 
-def _is_one_column(lines: list[str], request: Request) -> bool:
+def _is_one_column(lines: list[str], name: str, request: Request) -> bool:
     """Whether lines such as ``1,5`` are one number each, and not two whole ones."""
     start = next((place for place, line in enumerate(lines) if is_number(line)), len(lines))
     heading, rows = lines[start - 1] if start else "", lines[start:]
@@ -125,7 +126,17 @@ def _is_one_column(lines: list[str], request: Request) -> bool:
         return False
     if not all(is_number(row) or "," not in row for row in rows):
         return False
+    if request.width == 1 and request.rows is None and not heading and _could_be_indexed(rows):
+        raise DataError(
+            f"{name}: {excerpt(rows[0])} could be an index and a value, or one number with a decimal comma. "
+            "Give --columns 2 for the first. For the second, put the column's name on a line above it."
+        )
     if request.width is not None:
         return request.width == 1
     # Two columns would have two names and two cells in each row, and hardly -0,5 or 1,05 or 0,4878.
     return len(heading.split()) == 1 or any("," not in row or re.search(r"^-0,|,0\d|^0,\d{4}", row) for row in rows)
+
+
+def _could_be_indexed(rows: list[str]) -> bool:
+    pairs = [row.split(",") for row in rows]
+    return len(rows) > 2 and all(len(pair) == 2 for pair in pairs) and counts_rows([pair[0] for pair in pairs])

@@ -9,6 +9,12 @@ from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import DataError, UsageError, unknown_name
 from flatnet.core.wording import counted, excerpt, listing
 
+# What pandas, Dask, polars and R call the column of row labels that they add to a table.
+_INDEX_NAME = re.compile(
+    r"index|level_0|unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|row_nr|row\.?names?|_row|\.\.\.1",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,27 +62,57 @@ class Selection:
 
 
 def select(
-    name: str, request: Request, count: int, names: Sequence[str] | None, aside: Sequence[int] = ()
+    name: str,
+    request: Request,
+    count: int,
+    names: Sequence[str] | None,
+    index: Sequence[int] = (),
+    empty: Sequence[int] = (),
 ) -> Selection:
-    """Choose among ``count`` columns. Those ``aside``, such as an index, are features only if asked for by name."""
+    """Choose among ``count`` columns. One that is kept, empty or an index is a feature only if the request names it."""
     titles = _Titles(name, count, names)
     kept = [column for key in request.keep for column in titles.find(key)]
     features = [column for key in request.columns for column in titles.find(key)]
-    if not features:
-        usable = set(range(count)) - set(aside)
-        features = sorted(usable if len(usable) == request.width else usable - set(kept))
+    labels = {*kept, *index}
+    # Outputs have no --columns to bring a column back, and a wrong one among them shows as a disagreement.
+    if request.rows is None or count != request.width:
+        labels.update(column for column, title in enumerate(names or ()) if is_index_name(title))
+    selection = Selection(features or sorted(set(range(count)) - labels - set(empty)), kept, names)
+    _check_features(name, request, selection, sorted(labels))
+    return selection
+
+
+def _check_features(name: str, request: Request, selection: Selection, labels: list[int]) -> None:
+    features, names = selection.features, selection.names
+    chose_by_default = not request.columns and request.rows is None
     if not features and request.width is None:
         raise DataError(f"{name} has no columns of numbers.")
-    if request.width not in (None, len(features)):
+    if request.width is None:
+        return
+    if len(features) != request.width:
         subject = "The choice in --columns has" if request.columns else f"{name} has"
-        which = f" ({listing(names[column] for column in features)})" if names else ""
+        which = f" ({listing(names[column] for column in features)})" if names and features else ""
         advice = ""
-        if request.width and len(features) > request.width and not request.columns and request.rows is None:
+        if chose_by_default and len(features) > request.width:
             advice = " Pick the inputs with --columns, by name or by number from 1. In run, --keep sets an id aside."
+        elif chose_by_default and labels:
+            advice = (
+                f" That leaves out {listing(map(selection.title, labels))}: "
+                "a kept column or an index is an input only if --columns names it."
+            )
         raise DataError(
             f"{subject} {counted(len(features), 'column')}{which}, but should have {request.width}.{advice}"
         )
-    return Selection(features, kept, names)
+    for column in features:
+        if chose_by_default and names and names[column].strip().casefold() == "id":
+            raise DataError(
+                f"{name} has {counted(request.width, 'column')} only if {selection.title(column)} is counted. "
+                "Is an input missing? An id is an input only if --columns names it."
+            )
+
+
+def is_index_name(title: str) -> bool:
+    return _INDEX_NAME.fullmatch(title.strip()) is not None
 
 
 def is_position(key: str) -> bool:
