@@ -145,7 +145,7 @@ def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block
     selection, rows = dialect.selection, []
     kept: list[list[str]] = [[] for _ in selection.kept]
     for record in records(text, dialect.delimiter, name, line):
-        if record.is_comment(dialect.count):
+        if dialect.is_comment(record):
             continue
         place = f"{name}, row {record.line + 1}"
         filled = max(record.width, min(len(record.cells), dialect.count))

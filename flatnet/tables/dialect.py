@@ -1,13 +1,13 @@
 """Work out from its first lines how a delimited file is written. Where that is in doubt, ask."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
 from flatnet.tables.header import is_index_heading, split_top, usual_width
-from flatnet.tables.records import Record, find_delimiter, records
+from flatnet.tables.records import Record, find_delimiter, is_missing, is_number, records
 from flatnet.tables.table import Request, Selection, select
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
@@ -27,6 +27,19 @@ class Dialect:
     empty: list[int]
     """Columns that are set aside only because nothing is in them."""
     selection: Selection
+    is_compact: bool
+    """Whether the rows have no space after their commas, so that a line with one is prose."""
+
+    def is_comment(self, row: Record) -> bool:
+        """Where the first column may hold text, a line that is a row in every other way is one, whatever its start."""
+        if not row.is_comment(self.count):
+            return False
+        features = self.selection.features
+        if 0 in features or 0 in self.empty or (self.is_compact and row.is_spaced_out):
+            return True
+        if not row.width <= self.count <= len(row.cells):
+            return True
+        return not all(is_number(row.cells[column]) or is_missing(row.cells[column]) for column in features)
 
 
 def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | None:
@@ -35,7 +48,8 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
     rows = list(records(text, delimiter, name, whole=whole))
     names, data = split_top(rows, delimiter, name, request) if rows else (None, [])
     if not names and not data:
-        if all(row.is_comment(1) for row in rows):
+        could_have_ids = bool(request.keep or request.columns)
+        if all(row.is_comment(1) for row in rows) and not (whole and rows and could_have_ids):
             return None
         raise DataError(f"{name} has no rows of numbers. It starts with {excerpt(rows[0].text.strip())}.")
     count = len(names) if names else _count(data, request)
@@ -43,8 +57,20 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
     selection = select(name, request, count, names, _unnamed_index(names or [], empty), empty)
     empty = sorted(set(empty) - set(selection.kept))
     decimal_comma = _decimal_comma([row.cell(at) for row in data for at in selection.features], delimiter, name)
-    first_line, cells = (data[0].line, max(count, len(data[0].cells))) if data else (None, count)
-    return Dialect(delimiter, decimal_comma, first_line, count, cells, empty, selection)
+    cells = max(count, len(data[0].cells)) if data else count
+    is_compact = bool(data) and not any(row.is_spaced_out for row in data)
+    dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, selection, is_compact)
+    return replace(dialect, first_line=_first_line(rows, data, dialect))
+
+
+def _first_line(rows: list[Record], data: list[Record], dialect: Dialect) -> int | None:
+    """Take back any rows just above the data that passed for comments while the columns were unknown."""
+    first_line = data[0].line if data else None
+    above = [row for row in rows if first_line is None or row.line < first_line]
+    for row in takewhile(lambda row: row.is_comment(dialect.count), reversed(above)):
+        if not dialect.is_comment(row):
+            first_line = row.line
+    return first_line
 
 
 def _count(data: list[Record], request: Request) -> int:

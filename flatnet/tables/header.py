@@ -6,6 +6,7 @@ from typing import NamedTuple
 from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
+from flatnet.tables.numeric_header import sign_of_header
 from flatnet.tables.records import SPACE, Record, is_missing, is_number, is_numberlike
 from flatnet.tables.table import Request, is_index_name, is_position
 
@@ -24,21 +25,28 @@ def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -
     def from_row(start: int) -> list[Record]:
         return [row for row in rows[start:] if not row.is_comment(width)]
 
-    if (place := _named_row(rows, request)) is not None:
+    if (place := _named_row(rows, width, request)) is not None:
         data = from_row(place + 1)
         return Top(_names(rows[place], data, delimiter, request), data)
     start = _first_data(rows, width)
     data, titles = from_row(start), [row for row in rows[:start] if not row.is_comment(width)]
     if request.header is False:
         return Top(None, [row for row in titles[-1:] if row.width >= width] + data)
+    sign = sign_of_header(data[0], data[1:]) if data else None
     # NumPy writes its header as a comment, so the last comment may be one, if nothing else is.
+    comment_may_be_header = not sign and not (request.header and _is_numbered(data))
     for row in titles[-1:] + rows[:start][-1:]:
         names = _names(row, data, delimiter, request)
-        if names and not (request.header and row.is_comment(width) and _is_numbered(data)):
+        if names and (comment_may_be_header or not row.is_comment(width)):
             return Top(names, data)
     has_heading = any(row.width >= min(width, 2) for row in titles[-1:])
-    if _is_numbered_header(data, name, request) or (request.header and data and not has_heading):
+    if _is_numbered_header(data, name, request) or (request.header and data and (sign or not has_heading)):
         return Top(_names(data[0], data[1:], delimiter, request), data[1:])
+    if sign and request.rows is None:
+        raise DataError(
+            f"{name}, row {data[0].line + 1}: {excerpt(data[0].text.strip())} could be a header or a row of data. "
+            f"{sign}. Say which with --header or --no-header."
+        )
     return Top(None, data)
 
 
@@ -51,13 +59,15 @@ def usual_width(rows: list[Record]) -> int:
     return Counter(row.width for row in reversed(rows)).most_common(1)[0][0] if rows else 0
 
 
-def _named_row(rows: list[Record], request: Request) -> int | None:
-    """Find the row that holds every name that the user gave."""
+def _named_row(rows: list[Record], width: int, request: Request) -> int | None:
+    """Find the row that holds every name that the user gave, unless data comes first and would be lost."""
     wanted = {key.strip().casefold() for key in (*request.columns, *request.keep) if not is_position(key)}
     if wanted and request.header is not False:
         for place, row in enumerate(rows):
             if wanted <= {cell.strip(" #").casefold() for cell in row.cells}:
                 return place
+            if row.width >= width > 1 and all(map(is_number, row.cells[: row.width])):
+                break
     return None
 
 
@@ -129,7 +139,8 @@ def _names(row: Record, data: list[Record], delimiter: str, request: Request) ->
     names, count = [cell.strip() for cell in row.cells[: row.width]], usual_width(data)
     if names and names[0].startswith("#"):
         names = names[1:] if delimiter == SPACE and names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
-        return names if len(names) == count else None
+        could_be_row = len(names) > 1 and all(map(is_number, names[1:])) and not request.header
+        return names if len(names) == count and not could_be_row else None
     if not data or len(names) == count:
         return names
     if delimiter == "," and row.is_prose and not data[0].is_prose:

@@ -40,11 +40,21 @@ class Record(NamedTuple):
         """Whether its commas have a space after them, as programs seldom write."""
         return ", " in self.text
 
+    @property
+    def is_spaced_out(self) -> bool:
+        """Whether a comma and a space end its first cell. Unlike `is_prose`, it ignores commas within cells."""
+        return self.text.lstrip(" ").startswith((f"{self.cells[0]}, ", f'"{self.cells[0]}", '))
+
     def is_comment(self, count: int) -> bool:
-        """Whether this is a remark among rows of ``count`` cells, and not ``#N/A`` or a row with the id ``# 7``."""
-        if "#" not in self.cells[0] or not re.match(r'[ "]*#([ #]|$)', self.text.rstrip(",;\t\r\n")):
+        """Whether this looks like a remark among rows of ``count`` cells, and not ``#N/A`` or the id ``# 7``.
+
+        A cell in quotes is never one. `Dialect.is_comment` has the last word, since it knows the inputs' columns.
+        """
+        if "#" not in self.cells[0] or not re.match(r" *#([ #]|$)", self.text.rstrip(",;\t\r\n")):
             return False
-        if self.cells[0] == "#" or len(self.cells) < count or self.is_prose:
+        if any("\n" in cell or "\r" in cell for cell in self.cells):  # A quote in it has swallowed other lines.
+            return False
+        if self.cells[0] == "#" or len(self.cells) < count or self.is_spaced_out:
             return True
         if count == 1:  # A spreadsheet fills a cell with hashes where its number does not fit.
             return bool(self.cell(0).strip("#"))
