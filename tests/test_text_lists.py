@@ -11,6 +11,7 @@ SIZES = [3, 2, 1]
 VALUES = [0.5, -1.25, 0.001, 2.0, -0.75, 3.5, 1.0, -2.0, 0.125, 10.5, -0.0625]
 WORDS = list(map(str, VALUES))
 COMMAS = [word.replace(".", ",") for word in WORDS]
+JULIA = ["0.5f0", "-1.25f0", "1.0f-3", "2.0", "-7.5f-1", "3.5", "1.0f0", "-2.0", "0.125", "1.05f1", "-6.25f-2"]
 SERIES = pd.Series(VALUES)
 
 
@@ -39,6 +40,9 @@ FORMS = {
     "many comments": "# a remark\n" * 10_000 + SERIES.to_csv() + "# in all, 11\n",
     "printed series": str(SERIES.rename("w")),
     "Julia": "11-element Vector{Float64}:\n " + "\n ".join(WORDS),
+    "Julia Float32, displayed": "11-element Vector{Float32}:\n " + "\n ".join(JULIA),
+    "Julia Float32, printed": f"Float32[{', '.join(JULIA)}]",
+    "Julia Float32, one a line": "\n".join(JULIA),
     "quoted": "\n".join(f'"{word}"' for word in WORDS),
     "title and header": "Weights of run 7, exported today\n\nweight\n" + "\n".join(WORDS),
     "pandas series": SERIES.to_csv(),
@@ -94,6 +98,10 @@ def with_fifth(word, separator="\n"):
         *(
             (with_fifth(word), f"Line 5 has '{word}'")
             for word in ("abc", "1_0", "1e999", "nan", "-inf", "NA", "#N/A", "1.2.3", "0x1F", "5%", "--1")
+        ),
+        *(
+            (with_fifth(word), f"Line 5 has '{word}'")
+            for word in ("1.0f", "1.0f-", "1.0f-2.0f", "3f800000", "12f3", "1.5f32x", "1.0F5")
         ),
         ("nan\n" + "\n".join(WORDS), "Line 1 has 'nan'"),
         (with_fifth("(0.75)"), r"Line 5 has '\(0.75\)'"),

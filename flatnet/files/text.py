@@ -15,6 +15,8 @@ from flatnet.core.wording import excerpt
 BOM = b"\xef\xbb\xbf"
 NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[0-9.])[dD](?=[-+]?[0-9])")
+# Julia always prints a point. Without one, 12f3 is as likely to be hexadecimal or a name.
+_JULIA_EXPONENT = re.compile(r"(\.[0-9]+)f(-?[0-9]+)(?![\w.])")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -31,8 +33,9 @@ def decode(data: bytes, name: str, error: type[FlatnetError], first_line: int = 
 
 
 def plain_notation(text: str) -> str:
-    """Respell a typeset minus and Fortran's ``1.0D-3`` as Python reads them."""
-    return _FORTRAN_EXPONENT.sub("e", text.replace("\N{MINUS SIGN}", "-"))
+    """Respell a typeset minus, Fortran's ``1.0D-3`` and Julia's ``1.0f-3`` as Python reads them."""
+    text = _FORTRAN_EXPONENT.sub("e", text.replace("\N{MINUS SIGN}", "-"))
+    return _JULIA_EXPONENT.sub(r"\1e\2", text) if "f" in text else text
 
 
 def count_lines(data: bytes) -> int:
