@@ -117,9 +117,11 @@ def _sniff(raw: list[str]) -> _Dialect:
         return _Dialect()
     skipped, header = filled[len(titles)], raw[titles[-1]] if titles else ""
     notes = [f"The numbers were read from line {skipped + 1} on, below a title or header."] if titles else []
-    if _is_numbered_header(body):
+    if not _lacks_first_value(header, body) and _is_numbered_header(body):
         notes.append(f"Line {skipped + 1} was read as pandas's header; if its numbers are parameters, write 0 as 0.0.")
         skipped, header = skipped + 1, body.pop(0)
+    if _lacks_first_value(header, body):
+        raise ModelError(f"Line {skipped + 1} has a row label, but its value is empty.")
     if index := _index(header, body):
         body = [index.sub(b"", line.encode()).decode() for line in body]
         notes.append("The first column was read as row labels.")
@@ -141,6 +143,15 @@ def _is_title(raw: str, plain: str) -> bool:
         return False
     is_call = "(" in raw[:12]
     return not values or (len(cells) > 2 * values and not _is_value(cells[0]) and not is_call)
+
+
+def _lacks_first_value(header: str, body: list[str]) -> bool:
+    """Whether the header has two columns, but the first row ends after its number. That is pandas's NaN."""
+    row = re.fullmatch(r"[01]([,;\t]) *", body[0])
+    if not row:
+        return False
+    names = header.split(row[1])
+    return len(names) == 2 and names[1].strip() != "" and not names[1].startswith(" ")
 
 
 def _is_numbered_header(lines: list[str]) -> bool:
