@@ -20,6 +20,7 @@ class JitBackend(flatnet.Backend):
     description = "Vectorised machine code, through llvmlite"
     activations = flatnet.ACTIVATIONS
     takes_steps = True
+    interruptible = True
 
     def __init__(self, cpu: str | None = None) -> None:
         self.cpu = cpu

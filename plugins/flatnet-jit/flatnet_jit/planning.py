@@ -13,10 +13,14 @@ _ROW_MULTIPLE = 24  # Whole tiles, of every height.
 _CYCLES_PER_THREAD = 6_000
 _CYCLES_PER_TAKE = 3_000
 _GIL_CYCLES = 30_000  # Taking the GIL back can cost a whole switch interval, so short jobs keep it.
+_CYCLES_PER_LAP = 200_000_000  # For each thread. Python sees Ctrl-C only between laps.
 
 
-def schedule(shape: Architecture, rows: int, members: int | None, most_threads: int | None) -> dict[str, int]:
-    """Return those fields of a `Plan` that depend on the amount of work. ``members`` is None for a single network."""
+def schedule(shape: Architecture, rows: int, members: int | None, most_threads: int | None) -> list[dict[str, int]]:
+    """For each lap of a job, return those fields of its `Plan` that depend on the amount of work.
+
+    ``members`` is None for a single network.
+    """
     cycles = _cycles(shape, rows) if members is None else members * _cycles(shape, rows + 4)  # Packing costs 4 rows.
     count = max(1, min(most_threads or threads.available(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD))
     row_bytes = shape.widest * shape.machine.dtype.itemsize
@@ -27,19 +31,20 @@ def schedule(shape: Architecture, rows: int, members: int | None, most_threads: 
     block = _block_rows(shape, rows, most_rows, 1 if by_layer or (members or 1) >= 4 * count else count)
     blocks = -(-rows // block)
     tasks = (members or 1) * blocks
-    at_once = max(tasks // (16 * count), _CYCLES_PER_TAKE * tasks // cycles)
-    return {
+    lap = min(tasks, count * max(1, tasks * _CYCLES_PER_LAP // cycles))
+    at_once = max(lap // (16 * count), _CYCLES_PER_TAKE * tasks // cycles)
+    fields = {
         "rows": rows,
         "block": block,
         "blocks": blocks,
-        "tasks": tasks,
-        "tasks_at_once": max(1, min(at_once, tasks // count)),
+        "tasks_at_once": max(1, min(at_once, lap // count)),
         "helpers": 0 if by_layer else min(count, tasks) - 1,
         "layer_helpers": count - 1 if by_layer else 0,
         "release_gil": count > 1 or cycles > _GIL_CYCLES,
         "scratch": shape.scratch_bytes(block),
         "buffer": shape.buffer_bytes(block),
     }
+    return [fields | {"first_task": first, "stop_task": min(first + lap, tasks)} for first in range(0, tasks, lap)]
 
 
 def _cycles(shape: Architecture, rows: int) -> int:

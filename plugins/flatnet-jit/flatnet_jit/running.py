@@ -85,19 +85,22 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
     enter = program.enter
 
     @lru_cache(_CACHED_PLANS)
-    def plan(rows: int) -> Array:
-        return program.plan(**schedule(program.shape, rows, None, threads))
+    def plans(rows: int) -> list[Array]:
+        return [program.plan(**lap) for lap in schedule(program.shape, rows, None, threads)]
 
-    plan_for_one, new_row = plan(1), np.zeros((1, width), dtype).copy
+    (plan_for_one,), new_row = plans(1), np.zeros((1, width), dtype).copy
 
     def run(batch: Array) -> Array:
         rows = len(batch)
         if rows == 1:  # The case where a tenth of a microsecond counts.
-            status = enter(plan_for_one, packed, batch, outputs := new_row())
-        else:
-            status = enter(plan(rows), packed, batch, outputs := np.empty((rows, width), dtype))
-        if status:
-            raise MemoryError
+            outputs = new_row()
+            if enter(plan_for_one, packed, batch, outputs):
+                raise MemoryError
+            return outputs
+        outputs = np.empty((rows, width), dtype)
+        for plan in plans(rows):
+            if enter(plan, packed, batch, outputs):
+                raise MemoryError
         return outputs
 
     return run
@@ -113,24 +116,25 @@ def prepare_population(
     del numbered
 
     @lru_cache(_CACHED_PLANS)
-    def plan(members: int, rows: int, own_batches: bool) -> Array:
-        return program.plan(
-            **schedule(program.shape, rows, members, threads),
-            pack=program.pack,
-            sources=sources.ctypes.data,
-            layers=len(sources),
-            packed=-(-program.shape.layer_offsets[-1] * dtype.itemsize // 64) * 64,
-            member_params=population.param_count * dtype.itemsize,
-            member_batch=own_batches * rows * sizes[0] * dtype.itemsize,
-        )
+    def plans(members: int, rows: int, own_batches: bool) -> list[Array]:
+        fields = {
+            "pack": program.pack,
+            "sources": sources.ctypes.data,
+            "layers": len(sources),
+            "packed": -(-program.shape.layer_offsets[-1] * dtype.itemsize // 64) * 64,
+            "member_params": population.param_count * dtype.itemsize,
+            "member_batch": own_batches * rows * sizes[0] * dtype.itemsize,
+        }
+        return [program.plan(**lap, **fields) for lap in schedule(program.shape, rows, members, threads)]
 
     def run(batch: Array, params: Array) -> Array:
         members, rows = len(params), batch.shape[-2]
         outputs = np.empty((members, rows, sizes[-1]), dtype)
-        if status := program.enter(plan(members, rows, batch.ndim == 3), params, batch, outputs):
-            if status & NO_MEMORY:
-                raise MemoryError
-            population.require_finite(params)
+        for plan in plans(members, rows, batch.ndim == 3):
+            if status := program.enter(plan, params, batch, outputs):
+                if status & NO_MEMORY:
+                    raise MemoryError
+                population.require_finite(params)
         return outputs
 
     return run

@@ -1,6 +1,7 @@
 import ctypes
 import mmap
 import multiprocessing
+import os
 import pickle
 import platform
 import subprocess
@@ -108,6 +109,38 @@ for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5,
     flatnet.prepare_population(network.sizes, backend="jit")(rows_for(network, rows), [network.params] * 2)
 """
     subprocess.run([sys.executable, "-X", "dev", "-c", program, helpers.ROOT], check=True)
+
+
+def test_a_clean_exit_under_an_allocator_that_spoils_freed_memory():
+    program = f"import flatnet; run = flatnet.prepare(flatnet.Network{XOR}, 'jit'); run([[0, 1]])"
+    helpers.process(program, python=["-c"], env=os.environ | {"PYTHONMALLOC": "malloc", "MALLOC_PERTURB_": "170"})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "flatnet.prepare(network, 'jit')(rows)",
+        "flatnet.prepare_population(network.sizes, 'float64', 'jit')(rows, [network.params] * 2)",
+    ],
+)
+def test_a_signal_ends_a_call_that_would_take_hours(call):
+    program = f"""
+import signal, sys, flatnet, numpy as np
+network, rows = flatnet.Network([1, 3000, 3000, 1], np.ones(9_012_001)), np.ones((50_000_000, 1))
+signal.signal(signal.SIGVTALRM, lambda *_: sys.exit(7))
+signal.setitimer(signal.ITIMER_VIRTUAL, 3)
+{call}"""
+    helpers.process(program, python=["-c"], status=7)
+
+
+def test_a_job_of_several_laps():
+    network = make([2, 300, 300, 2], "tanh")
+    rows = rows_for(network, 1000)
+    many, wanted = np.tile(rows, (130, 1)), np.tile(helpers.forward(network, rows), (130, 1))
+    for threads in (1, 2):
+        np.testing.assert_allclose(flatnet.prepare(network, "jit", threads)(many), wanted, atol=1e-12)
+    run = flatnet.prepare_population(network.sizes, "float64", "jit", activation="tanh")
+    np.testing.assert_allclose(run(rows, [network.params] * 130).reshape(-1, 2), wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
