@@ -94,14 +94,30 @@ def test_a_backend_that_may_round_is_kept_from_what_it_cannot_do():
         flatnet.prepare(flatnet.Network(*XOR), Simple())
     with pytest.raises(flatnet.UnsupportedError, match="may round"):
         flatnet.network_forward(TRUTH_TABLE, *XOR, backend=Simple(), decimals=6)
+    with pytest.raises(flatnet.UnsupportedError, match="may round"):
+        flatnet.prepare_population(XOR[0], backend=Simple())
     for network, reason in ((make([2, 3, 1], "tanh"), "only ReLU"), (make([2, 3, 1], steps=True), "steps")):
         skipped = flatnet.verify(network, backends=["numpy", Simple()]).results[-1]
         assert skipped.status == "skipped"
         assert reason in skipped.reason
 
 
-def test_a_simple_backend_gets_populations_by_a_loop():
-    got = flatnet.prepare_population(XOR[0], backend=Simple())(TRUTH_TABLE, [XOR[1], [0] * 8 + [5]])
+def test_a_long_batch_reaches_a_backend_in_pieces_so_that_ctrl_c_is_seen():
+    lengths = []
+
+    class Counting(flatnet.Backend):
+        name = "counting"
+
+        def prepare(self, network):
+            return lambda batch: lengths.append(len(batch)) or batch[:, :1] * 2
+
+    rows = np.arange(5000.0)[:, None]
+    assert np.array_equal(flatnet.prepare(make([1, 1000, 1000, 1]), Counting())(rows), rows * 2)
+    assert 100 < max(lengths) < 2000
+
+
+def test_a_preparing_backend_gets_populations_by_a_loop():
+    got = flatnet.prepare_population(XOR[0], backend=Preparing())(TRUTH_TABLE, [XOR[1], [0] * 8 + [5]])
     assert got[:, :, 0].tolist() == [[0, 1, 1, 0], [5] * 4]
 
 

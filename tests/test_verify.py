@@ -264,6 +264,10 @@ def _mutating(run, batch):
     return outputs
 
 
+def _skipping_zero_weights(run, batch):
+    return run(batch if run.network.layers[0].weights.any() else np.nan_to_num(batch))
+
+
 def _reusing(run, batch, buffers={}):  # noqa: B006
     outputs = run(batch)
     buffer = buffers.setdefault((outputs.shape, outputs.dtype), outputs)
@@ -275,6 +279,7 @@ def _reusing(run, batch, buffers={}):  # noqa: B006
     ("call", "check"),
     [
         (lambda run, batch: np.nan_to_num(run(batch)), "NaN stays in its row"),
+        (_skipping_zero_weights, "NaN stays in its row"),
         (_mutating, "inputs untouched"),
         (_reusing, "outputs unshared"),
     ],

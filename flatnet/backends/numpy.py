@@ -1,6 +1,6 @@
 """NumPy, working in place through blocks of rows that stay in cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class NumpyBackend(Backend):
     name = "numpy"
     description = "NumPy, in cache-sized blocks"
     activations = ACTIVATIONS
+    interruptible = True
 
     def prepare(self, network: Network) -> Forward:
         block = max(_FEWEST_ROWS, _BLOCK_BYTES // (max(network.sizes[1:]) * network.dtype.itemsize))
@@ -73,12 +74,14 @@ class _BlockLayer:
         self._weights = np.ascontiguousarray(layer.weights.T) if narrow else layer.weights.T
         self._biases = layer.biases[None]
         self._repeated = (self._biases, np.zeros_like(self._biases)) if narrow else None
+        # With one input and one output, `dot` scales by the weight, and gives 0 for NaN times 0.
+        self._product: Callable[[Array, Array], Array] = np.multiply if layer.weights.size == 1 else np.ndarray.dot
         self._is_relu = layer.activation == "relu"
         self._activate = IN_PLACE[layer.activation.name]
         self._slope = layer.activation.slope
 
     def run(self, rows: Array) -> Array:
-        sums: Array = rows.dot(self._weights)
+        sums: Array = self._product(rows, self._weights)
         if self._repeated is None:
             sums += self._biases
             return self._activate(sums, self._slope)

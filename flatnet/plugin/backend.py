@@ -17,6 +17,9 @@ from flatnet.core.rounding import DECIMALS, Rounder, round_array
 Forward: TypeAlias = Callable[[Array], Array]
 PopulationForward: TypeAlias = Callable[[Array, Array], Array]
 
+_PIECE_WORK = 2**30  # Multiplications, which take scalar C code well under a second.
+_NEURON_WORK = 100  # What an activation from the C library costs, in multiplications.
+
 
 class Backend:
     """A way to run networks. Implement either `network_forward` or `prepare`."""
@@ -27,6 +30,8 @@ class Backend:
     activations: Collection[str] = ("relu", "identity")
     takes_steps: bool = False
     """Whether `prepare` applies a network's steps. If not, it never sees any, and flatnet applies them."""
+    interruptible: bool = False
+    """Whether a long call returns to Python often enough to see Ctrl-C. If not, it gets a long batch in pieces."""
     threads: int | None = None
     """The most threads that the caller wants used, or None for no limit. flatnet sets it before `prepare`."""
 
@@ -55,7 +60,7 @@ class Backend:
             population.require_finite(params)
             batches = np.broadcast_to(batch, (len(params), *batch.shape[-2:]))
             members = map(population.member, params)
-            return np.stack([self.prepare(member)(rows) for member, rows in zip(members, batches, strict=True)])
+            return np.stack([bind(self, member)(rows) for member, rows in zip(members, batches, strict=True)])
 
         return forward
 
@@ -133,6 +138,8 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
             forward = backend.prepare(network)
     except Exception as error:
         raise failure(backend, error)  # noqa: B904
+    if not backend.interruptible:
+        forward = _in_pieces(forward, network)
     one_row, one_result, dtype, ndarray = (1, network.sizes[0]), (1, network.sizes[-1]), network.dtype, np.ndarray
 
     def checked(batch: Any) -> Array:
@@ -155,6 +162,17 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
         return outputs
 
     return checked
+
+
+def _in_pieces(forward: Forward, network: Network) -> Forward:
+    rows = max(1, _PIECE_WORK // (network.params.size + _NEURON_WORK * sum(network.sizes)))
+
+    def pieced(batch: Array) -> Array:
+        if len(batch) <= rows:
+            return forward(batch)
+        return np.concatenate([forward(batch[start : start + rows]) for start in range(0, len(batch), rows)])
+
+    return pieced
 
 
 def _between_steps(forward: Forward, network: Network) -> Forward:

@@ -91,6 +91,7 @@ class PreparedPopulation:
         self.population = population
         self.param_count = population.param_count
         self.backend = choose_backend(backend, population, threads=threads)
+        require_unrounded(self.backend)
         require_support(self.backend, population)
         try:
             self._forward = self.backend.prepare_population(population)

@@ -128,6 +128,14 @@ class _Bench:
             batch[1, 0] = batch[8, 2] = np.nan
             self.compare(network, batch, forward := bind(self.backend, network))
             self.compare(network, batch[8:], forward)
+        # NaN times zero is NaN, but libraries take short cuts past zeros, above all in layers that are one wide.
+        for sizes in ((1, 1), (1, 4), (4, 1), (2, 1, 1), (5, 5)):
+            drawn = self.network(sizes)
+            network = Network.from_layers((0 * each.weights, each.biases, each.activation) for each in drawn.layers)
+            batch = self.rows(network, 3)
+            batch[:2, 0] = np.nan
+            self.compare(network, batch, forward := bind(self.backend, network))
+            self.compare(network, batch[:1], forward)
 
     def large_logits(self) -> None:
         for pair in self.pairs:
