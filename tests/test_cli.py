@@ -14,7 +14,7 @@ import pytest
 from matplotlib.image import imread
 
 import flatnet
-from tests.helpers import FIXTURES, IRIS, XOR_FILE, XOR_INPUTS, cli, make, numbers, process, write
+from tests.helpers import FIXTURES, IRIS, XOR, XOR_FILE, XOR_INPUTS, cli, make, numbers, process, write
 
 COMMANDS = ["run", "convert", "verify", "inspect", "detect", "plot", "plugins", "check-backend"]
 FLATNET = [sys.executable, "-m", "flatnet"]
@@ -151,14 +151,16 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(suffix):
     assert (old.read_text(), len(list(Path().iterdir()))) == ("precious", 2)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_run_leaves_the_old_file(how):
     old = write("out.csv", "precious")
     command = [*FLATNET, "run", XOR_FILE, "-", "-o", old]
-    default_interrupt = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=default_interrupt
-    ) as child:
+
+    def stop_ignoring():
+        for ending in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(ending, signal.SIG_DFL)
+
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=stop_ignoring) as child:
         deadline = time.monotonic() + 60
         while not any(draft.stat().st_size for draft in Path().glob(".flatnet-*/*")):
             assert time.monotonic() < deadline
@@ -181,6 +183,44 @@ def test_pipes():
     write("long.csv", "0.25,0.5\n" * 300_000)
     done = shell(f"FLATNET run '{XOR_FILE}' long.csv | head -1")
     assert (done.returncode, done.stdout, done.stderr) == (0, "0.75\n", "")
+
+
+@pytest.mark.parametrize("target", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_a_log_that_the_shell_appends_to_is_kept(target):
+    log = write("log", "earlier\n")
+    Path("link").symlink_to("/dev/stdout")
+    assert shell(f"(FLATNET convert '{XOR_FILE}' {target} --to text; echo later) >> log").returncode == 0
+    assert log.read_text().split() == ["earlier", *(str(float(value)) for value in XOR[1]), "later"]
+
+
+def test_standard_output_may_not_be_an_input():
+    rows = write("in.csv", "0,1\n")
+    done = shell(f"FLATNET run '{XOR_FILE}' in.csv >> in.csv")
+    assert (done.returncode, rows.read_text()) == (2, "0,1\n")
+
+
+def test_the_exit_code_outlives_the_reader():
+    flatnet.save(make([2, 2, 1]), "other.json")
+    unread, closed = os.pipe()
+    os.close(unread)
+    for args, status in ((["verify", XOR_FILE, "other.json"], 1), (["inspect", "missing.json"], 2)):
+        assert subprocess.run([*FLATNET, *args], stdout=closed, stderr=closed).returncode == status
+    os.close(closed)
+
+
+def test_formats_do_not_need_lzma():
+    np.savez("w.npz", XOR[1])
+    program = "import sys; sys.modules['lzma'] = None; import flatnet; print(flatnet.load('w.npz', sizes='2,2,1'))"
+    assert "2,2,1" in process(program, python=["-c"]).stdout
+
+
+@pytest.mark.parametrize(("platform", "mode"), [("linux", 0o700), ("win32", 0o777)])
+def test_a_draft_folder_is_private_only_where_the_output_would_not_inherit_that(platform, mode, monkeypatch):
+    network, modes, mkdir = flatnet.load(XOR_FILE), [], os.mkdir
+    monkeypatch.setattr(os, "mkdir", lambda path, mode: modes.append(mode) or mkdir(path, mode))
+    monkeypatch.setattr(sys, "platform", platform)
+    flatnet.save(network, "net.json")
+    assert modes == [mode]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

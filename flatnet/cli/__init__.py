@@ -62,6 +62,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Ending by an exception removes any half-written draft.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Ending by an exception removes any half-written draft. A signal that is ignored, as under nohup, stays so.
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
+        ending = getattr(signal, name, None)
+        if ending is not None and signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     app(prog_name="flatnet")

@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TextIO
 
 import typer
 
 from flatnet.core.errors import FlatnetError
 from flatnet.core.wording import printable
+from flatnet.files.access import STDIN, reported
 from flatnet.plugin.registry import registry
 
 P = ParamSpec("P")
@@ -26,18 +27,29 @@ _PATIENCE = 0.5  # Seconds of work before a progress bar appears.
 
 def show(text: object) -> None:
     plain = printable(str(text))
-    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print(
-        _STATUS.sub(lambda word: typer.style(word[0], fg=_COLOURS[word[0]]), plain) if coloured else plain, flush=True
-    )
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        plain = _STATUS.sub(lambda word: typer.style(word[0], fg=_COLOURS[word[0]]), plain)
+    _print_result(plain)
 
 
 def show_json(data: object) -> None:
-    print(json.dumps(data, indent=2, allow_nan=False), flush=True)
+    _print_result(json.dumps(data, indent=2, allow_nan=False))
 
 
 def say(text: object) -> None:
-    print(printable(str(text)), file=sys.stderr)
+    _print(printable(str(text)), sys.stderr)
+
+
+def _print_result(text: str) -> None:
+    with reported("write", STDIN):
+        _print(text, sys.stdout)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:  # Nobody is reading, but the command must still finish and give its true exit code.
+        _discard(stream)
 
 
 def warn_about_plugins() -> None:
@@ -47,23 +59,25 @@ def warn_about_plugins() -> None:
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
     @wraps(command)
-    def reported(*args: P.args, **kwargs: P.kwargs) -> None:
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
             command(*args, **kwargs)
-        except BrokenPipeError:  # The reader has had enough, as `head` does.
-            _discard_stdout()
+        except BrokenPipeError:  # The reader of the rows has had enough, as `head` does.
+            _discard(sys.stdout)
         except (FlatnetError, MemoryError, OSError) as error:
-            if isinstance(error, OSError):
-                _discard_stdout()
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _discard(sys.stdout)
             say(f"Error: {'There is not enough memory for this.' if isinstance(error, MemoryError) else error}")
             raise typer.Exit(BAD_INPUT) from None
 
-    return reported
+    return guarded
 
 
-def _discard_stdout() -> None:
+def _discard(stream: TextIO) -> None:
     """Python would otherwise try again to flush it on the way out, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

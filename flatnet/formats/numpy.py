@@ -2,7 +2,6 @@
 
 import zipfile
 import zlib
-from lzma import LZMAError
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +57,7 @@ class NpzFormat(Format):
                             named[name] = npy.read_array(file, header, f"Its entry {name}", ModelError)
                         else:
                             raise ModelError(f"Its entry {name} holds {header.dtype}, but real numbers were expected.")
-        except (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, OSError, RuntimeError, UnicodeError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError) as error:
             raise ModelError(f"This is not a readable .npz archive: {error}") from None
         return Arrays(named, ordered=True, mentions_activations=words)
 
