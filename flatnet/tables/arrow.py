@@ -1,6 +1,7 @@
-"""Between Arrow's columns and NumPy's rows, by routes on which pyarrow does not import pandas."""
+"""Between Arrow's columns and NumPy's rows. Inputs and outputs take routes on which pyarrow does not import pandas."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,15 @@ def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
     for row, column in zip(stacked, columns, strict=True):
         np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)], out=row)
     return np.ascontiguousarray(stacked.T)
+
+
+def arrow_column(cells: Any) -> Any:
+    """Take a list, a NumPy array or a column that is Arrow's already."""
+    if isinstance(cells, list):
+        return pa.array(cells, None if cells else pa.string())
+    if isinstance(cells, np.ndarray):
+        return pa.array(cells.astype(cells.dtype.newbyteorder("=")))
+    return cells
 
 
 def columns(values: Array) -> list[pa.Array]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -33,9 +34,7 @@ def read_npy(file: IO[bytes], length: int | None, name: str, request: Request) -
 
     def block(values: Array) -> Block:
         features = values if selection.features == list(range(count)) else values[:, selection.features]
-        return Block(
-            as_batch(features, None, request.dtype, name), [values[:, kept].tolist() for kept in selection.kept]
-        )
+        return Block(as_batch(features, None, request.dtype, name), [values[:, kept] for kept in selection.kept])
 
     def blocks() -> Iterator[Callable[[], Block]]:
         for start in range(0, rows, step):
@@ -62,8 +61,9 @@ def read_parquet(file: IO[bytes], length: int | None, name: str, request: Reques
     def unreadable(error: Exception) -> DataError:
         return DataError(f"{name} is not a readable Parquet file. {describe(error)}")
 
+    open_file = partial(parquet.ParquetFile, file, buffer_size=2**20, pre_buffer=False)
     try:
-        source = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        source = open_file()
         schema = source.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         names = schema.names
@@ -77,13 +77,31 @@ def read_parquet(file: IO[bytes], length: int | None, name: str, request: Reques
     def blocks() -> Iterator[Callable[[], Block]]:
         row, step = 0, max(1, min(request.block_rows, _BLOCK_VALUES // max(1, len(wanted))))
         try:
-            for batch in source.iter_batches(step, columns=wanted, use_threads=False):
+            reader = (
+                open_file(coerce_int96_timestamp_unit="us") if _has_far_dates(source, open_file, wanted) else source
+            )
+            for batch in reader.iter_batches(step, columns=wanted, use_threads=False):
                 yield partial(_parquet_block, pa.Table.from_batches([batch]), row, name, selection, request)
                 row += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise unreadable(error) from None
 
-    return selection.table(blocks(), source.metadata.num_rows)
+    fields = [schema.field(column) for column in selection.kept]
+    return replace(selection.table(blocks(), source.metadata.num_rows), kept_fields=fields)
+
+
+def _has_far_dates(source: Any, open_file: Callable[..., Any], wanted: list[str]) -> bool:
+    """Spark's and Hive's timestamps are read in nanoseconds, in which a date such as 9999-12-31 wraps around."""
+    import pyarrow as pa
+
+    titles = [leaf.path for leaf in source.schema if leaf.physical_type == "INT96" and leaf.path in wanted]
+    if not titles:
+        return False
+    for batch in open_file(coerce_int96_timestamp_unit="us").iter_batches(columns=titles, use_threads=False):
+        for column in batch.columns:
+            if any(abs(ticks) >= 2**63 // 1000 for ticks in column.drop_null().view(pa.int64()).to_pylist()):
+                return True
+    return False
 
 
 def _parquet_block(table: Any, first_row: int, name: str, selection: Selection, request: Request) -> Block:

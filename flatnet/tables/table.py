@@ -33,8 +33,8 @@ class Request:
 @dataclass(frozen=True)
 class Block:
     values: Array
-    kept: list[Sequence[Any]] = field(default_factory=list)
-    """One list, or one Arrow array, for each kept column."""
+    kept: list[Any] = field(default_factory=list)
+    """One list, NumPy array or Arrow column for each kept column."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Table:
     """An estimate, or None for a stream."""
     kept_names: Sequence[str] = ()
     has_names: bool = False
+    kept_fields: Sequence[Any] = ()
+    """Arrow's description of each kept column, where the file has one."""
 
 
 @dataclass(frozen=True)

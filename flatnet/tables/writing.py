@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from flatnet.core.errors import DataError, UsageError
 from flatnet.core.wording import printable
 from flatnet.files import npy
 from flatnet.files.text import json_numbers
+from flatnet.tables.cells import plain_cells
 from flatnet.tables.table import Block, Table
 
 # What a spreadsheet would run: anything after "=", or after another opener a call, a reference or a command.
@@ -20,6 +22,8 @@ _FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
 
 
 class Writer:
+    is_text = True
+
     def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
         self.file, self.table, self.width, self.dtype = file, table, width, dtype
         self.names = [*table.kept_names, *(f"output_{number}" for number in range(1, width + 1))]
@@ -30,10 +34,23 @@ class Writer:
         raise NotImplementedError
 
     def write(self, encoded: Any) -> None:
-        self.file.write(encoded)
+        self._put(encoded)
 
     def finish(self) -> None:
         self.file.flush()
+
+    def close(self) -> None:
+        """Let go of the file, whether or not the table was finished."""
+
+    def _put(self, data: bytes) -> None:
+        # An unbuffered stream, as standard output may be, takes what fits on the disk and fails only on the next write.
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.file.write(rest) :]
+
+    def _kept_cells(self, block: Block) -> list[list[Any]]:
+        columns = zip_longest(block.kept, self.table.kept_names, self.table.kept_fields)
+        return [plain_cells(column, name, field) for column, name, field in columns]
 
 
 class CsvWriter(Writer):
@@ -51,21 +68,23 @@ class CsvWriter(Writer):
             lines = lines.replace(b",", self.delimiter.encode())
         if not block.kept:
             return lines
-        kept = [map(self._cell, _listed(column)) for column in block.kept]
+        kept = [map(self._cell, cells) for cells in self._kept_cells(block)]
         rows = zip(*kept, lines.decode().splitlines(keepends=True), strict=True)
         return "".join(map(self.delimiter.join, rows)).encode(errors="backslashreplace")
 
     def write(self, encoded: bytes) -> None:
         if self.table.kept_names and self.table.has_names and not self._started:
-            self.file.write(f"{self.delimiter.join(map(self._cell, self.names))}\n".encode(errors="backslashreplace"))
+            self._put(f"{self.delimiter.join(map(self._cell, self.names))}\n".encode(errors="backslashreplace"))
         self._started = True
-        self.file.write(encoded)
+        self._put(encoded)
 
     def finish(self) -> None:
         self.write(b"")
         super().finish()
 
     def _cell(self, value: object) -> str:
+        if isinstance(value, (list, dict)):
+            value = json.dumps(value, ensure_ascii=False)
         text = "" if value is None else str(value)
         if text.isalnum():
             return text
@@ -87,8 +106,8 @@ class JsonLinesWriter(Writer):
     def _rows(self, block: Block) -> list[bytes]:
         if not block.kept:
             return _spelled(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
-        rows = zip(*map(_listed, block.kept), *block.values.T.tolist(), strict=True)
-        return [json.dumps(dict(zip(_distinct(self.names), row, strict=True)), default=str).encode() for row in rows]
+        rows = zip(*self._kept_cells(block), *block.values.T.tolist(), strict=True)
+        return [json.dumps(dict(zip(_distinct(self.names), row, strict=True))).encode() for row in rows]
 
 
 class JsonWriter(JsonLinesWriter):
@@ -99,15 +118,17 @@ class JsonWriter(JsonLinesWriter):
 
     def write(self, encoded: bytes) -> None:
         if encoded:
-            self.file.write(self._opener + encoded)
+            self._put(self._opener + encoded)
             self._opener = b",\n"
 
     def finish(self) -> None:
-        self.file.write(b"\n]\n" if self._opener == b",\n" else b"[]\n")
+        self._put(b"\n]\n" if self._opener == b",\n" else b"[]\n")
         super().finish()
 
 
 class NpyWriter(Writer):
+    is_text = False
+
     def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
         if table.kept_names:
             raise UsageError("A .npy file holds only numbers, so it cannot take --keep. Write CSV or Parquet.")
@@ -132,38 +153,53 @@ class NpyWriter(Writer):
 
 
 class ParquetWriter(Writer):
+    is_text = False
     _sink: Any = None
 
     def encode(self, block: Block) -> Any:
         import pyarrow as pa
 
-        from flatnet.tables.arrow import columns
+        from flatnet.tables.arrow import arrow_column, columns
 
         try:
-            kept = [
-                pa.array(cells, None if cells else pa.string()) if isinstance(cells, list) else cells
-                for cells in block.kept
-            ]
+            kept = [arrow_column(cells) for cells in block.kept]
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise DataError(f"A kept column cannot go into Parquet, which needs one type for each: {error}") from None
-        return pa.Table.from_arrays(
-            [*kept, *columns(block.values.astype(self.dtype, copy=False))], _distinct(self.names)
-        )
+        arrays = [*kept, *columns(block.values.astype(self.dtype, copy=False))]
+        fields = [pa.field(name, array.type) for name, array in zip(_distinct(self.names), arrays, strict=True)]
+        for place, field in enumerate(self.table.kept_fields):  # It may name a type, such as pandas's periods.
+            fields[place] = fields[place].with_metadata(field.metadata or {})
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
     def write(self, encoded: Any) -> None:
+        import pyarrow as pa
         from pyarrow import parquet
 
-        if self._sink is None:
-            self._sink = parquet.ParquetWriter(self.file, encoded.schema, use_dictionary=list(self.table.kept_names))
-        if not encoded.schema.equals(self._sink.schema):
-            raise DataError("A kept column changes its type part-way, and Parquet needs one type for each.")
-        self._sink.write_table(encoded)
+        try:
+            if self._sink is None:
+                repeating = list(self.table.kept_names)
+                self._sink = parquet.ParquetWriter(self.file, encoded.schema, use_dictionary=repeating)
+            if not encoded.schema.equals(self._sink.schema):
+                raise DataError("A kept column changes its type part-way, and Parquet needs one type for each.")
+            self._sink.write_table(encoded)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise DataError(f"A kept column cannot go into Parquet: {error}") from None
 
     def finish(self) -> None:
+        import pyarrow as pa
+
         if self._sink is None:
-            self.write(self.encode(Block(np.empty((0, self.width)), [[] for _ in self.table.kept_names])))
+            kept = [pa.nulls(0, field.type) for field in self.table.kept_fields] or [[] for _ in self.table.kept_names]
+            self.write(self.encode(Block(np.empty((0, self.width)), kept)))
         self._sink.close()
         super().finish()
+
+    def close(self) -> None:
+        # Left open after a failure, pyarrow would later write its footer to a closed file, and print a traceback.
+        if self._sink is not None:
+            with suppress(OSError):
+                self._sink.close()
+            self._sink.is_open = False
 
 
 _WRITERS: dict[str, type[Writer]] = {
@@ -196,10 +232,6 @@ def _spelled(values: Array, spellings: dict[str, str]) -> bytes:
         re.sub("[A-Za-z]+", lambda word: spellings.get(word[0], word[0]), json.dumps(value)).encode() for value in odd
     ]
     return b"".join(part + word for part, word in zip(text.split(b"null"), [*words, b""], strict=True))
-
-
-def _listed(column: Any) -> Sequence[Any]:
-    return column if isinstance(column, list) else column.to_pylist()
 
 
 def _distinct(names: list[str]) -> list[str]:
