@@ -1,11 +1,15 @@
 """``flatnet run``"""
 
+import os
+import signal
 import sys
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 from typer import Argument, Option
 
@@ -13,13 +17,14 @@ from flatnet.cli.console import progress, say, warn_about_plugins
 from flatnet.cli.options import Model, TableOptions, names
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.errors import UsageError
-from flatnet.core.rounding import DECIMALS
-from flatnet.files.access import STDIN, refuse_overwrite, replacing
+from flatnet.core.network import Network
+from flatnet.files.access import STDIN, refuse_overwrite, replacing, reported
 from flatnet.formats.reading import ModelOptions, read_network
-from flatnet.plugin.backend import rounding
-from flatnet.plugin.running import Prepared, choose_backend
+from flatnet.plugin.backend import Backend, bind, may_round, rounding
+from flatnet.plugin.running import choose_backend
+from flatnet.tables.digits import for_text, rounding_refusal
 from flatnet.tables.reading import open_table
-from flatnet.tables.streaming import stream, workers_for
+from flatnet.tables.streaming import Job, stream, workers_for
 from flatnet.tables.writing import writer_for
 
 _BLOCK_OUTPUTS = 2**19
@@ -37,7 +42,7 @@ def run(
         Option("--output", "-o", metavar="FILE", help="Write here, in the suffix's format.", readable=False),
     ] = None,
     backend: Annotated[str, Option(metavar="NAME", help="See `flatnet plugins`.")] = "auto",
-    decimals: Annotated[int | None, Option(metavar="N", help=f"Round to N decimals, not {DECIMALS}.")] = None,
+    decimals: Annotated[int | None, Option(metavar="N", help="Round every output to N decimals.")] = None,
     no_round: Annotated[bool, Option("--no-round", help="Give every digit.")] = False,
     keep: Annotated[
         str | None, Option(metavar="NAMES", help="Copy these columns, such as an id, to the output.")
@@ -47,6 +52,7 @@ def run(
     """Run a batch and print its outputs as CSV.
 
     The batch has one row for each example. Tables of any length stream through in constant memory.
+    Text gets 4 decimals, or 4 significant digits in a column of small outputs. .npy and Parquet get every digit.
 
     \b
     Examples:
@@ -65,19 +71,48 @@ def run(
     network = read_network(model, options)
     request = table_options.request(network.dtype, network.sizes[0])
     request = replace(request, keep=names(keep), block_rows=max(1, _BLOCK_OUTPUTS // network.sizes[-1]))
-    with ExitStack() as stack:
+    is_exact = no_round or (decimals is None and not writer_type.is_text)
+    with _ending_at_once(), ExitStack() as stack:
         table = stack.enter_context(open_table(inputs, request))
         workers = workers_for(table, threads)
         chosen = choose_backend(backend, network, table.rows, 1 if workers > 1 else threads)
-        places = DECIMALS if decimals is None else decimals
-        prepare = partial(Prepared, network, chosen, None) if no_round else partial(rounding, chosen, network, places)
-        file = (
-            sys.stdout.buffer
-            if target == STDIN
-            else stack.enter_context(stack.enter_context(replacing(target)).open("wb"))
-        )
-        writer = writer_type(file, table, network.sizes[-1], network.dtype if no_round else FLOAT64)
+        job = _job(chosen, network, decimals, is_exact)
+        file = stack.enter_context(_opened(target))
+        writer = writer_type(file, table, network.sizes[-1], network.dtype if is_exact else FLOAT64)
+        stack.enter_context(closing(writer))
         update = stack.enter_context(progress("Running", wanted=not file.isatty()))
-        stream(table, prepare, writer, workers, lambda rows: update(rows, table.rows))
+        stream(table, job, writer, workers, lambda rows: update(rows, table.rows))
     if writer.defused:
         say("Kept cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")
+
+
+def _job(backend: Backend, network: Network, decimals: int | None, is_exact: bool) -> Job:
+    if decimals is not None:
+        return Job(partial(rounding, backend, network, decimals))
+    if not is_exact:
+        return Job(partial(bind, backend, network), partial(for_text, backend, network))
+    if may_round(backend):
+        raise rounding_refusal(backend, "this output gets every digit")
+    return Job(partial(bind, backend, network))
+
+
+@contextmanager
+def _opened(target: Path) -> Iterator[IO[bytes]]:
+    if target == STDIN:
+        with reported("write", target):
+            yield sys.stdout.buffer
+    else:
+        with replacing(target) as draft, draft.open("wb") as file:
+            yield file
+
+
+@contextmanager
+def _ending_at_once() -> Iterator[None]:
+    """After a signal, skip Python's wait for worker threads. They never see it, and one block may take minutes."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as ending:
+        if threading.active_count() > 1:
+            status = ending.code if isinstance(ending, SystemExit) else 128 + signal.SIGINT
+            os._exit(status if isinstance(status, int) else 1)
+        raise

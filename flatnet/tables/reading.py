@@ -17,12 +17,12 @@ import numpy as np
 from flatnet.core.arrays import Array
 from flatnet.core.errors import DataError
 from flatnet.files import npy
-from flatnet.files.access import label, reading
+from flatnet.files.access import label, reading, reported
 from flatnet.files.text import BOM, is_text
 from flatnet.tables.binary import read_npy, read_parquet
 from flatnet.tables.delimited import read_delimited
 from flatnet.tables.json import read_json, read_json_lines
-from flatnet.tables.table import Request, Table
+from flatnet.tables.table import Block, Request, Table
 
 _Reader = Callable[[IO[bytes], int | None, str, Request], Table]
 _HEAD = 2**16
@@ -40,14 +40,29 @@ def open_table(path: Path, request: Request) -> Iterator[Table]:
         elif read is read_parquet or (
             read is read_npy and (len(head) < _HEAD or b"'fortran_order': True" in head[:256])
         ):
-            piped, file = file, stack.enter_context(tempfile.TemporaryFile())  # These readers need to seek.
-            file.write(head)
-            shutil.copyfileobj(piped, file)
+            file = stack.enter_context(_copied(head, file, path))  # These readers need to seek.
             length = file.tell()
             file.seek(0)
         else:
             file = io.BufferedReader(_Rejoined(head, file))
-        yield read(file, length, label(path), request)
+        table = read(file, length, label(path), request)
+        yield replace(table, blocks=_blaming(path, table.blocks))
+
+
+def _blaming(path: Path, blocks: Iterator[Callable[[], Block]]) -> Iterator[Callable[[], Block]]:
+    """Name the input where it fails, before the error reaches code that would blame an output."""
+    with reported("read", path):
+        yield from blocks
+
+
+def _copied(head: bytes, rest: IO[bytes], path: Path) -> IO[bytes]:
+    with reported("make a temporary copy of", path), ExitStack() as on_failure:
+        copy = on_failure.enter_context(tempfile.TemporaryFile())
+        copy.write(head)
+        shutil.copyfileobj(rest, copy)
+        copy.flush()
+        on_failure.pop_all()
+        return copy
 
 
 def read_rows(path: Path, request: Request) -> Array:

@@ -3,16 +3,32 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flatnet.core.arrays import Array
+from flatnet.plugin.backend import Forward
 from flatnet.tables.table import Block, Table
 from flatnet.tables.writing import Writer
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
 _HEAD_START = 24  # Blocks.
 _MOST_WORKERS = 8  # Each holds a few blocks, and the one thread that reads and writes cannot feed more.
+
+_Parse = Callable[[], Block]
+_Result = tuple[int, Any]
+"""The number of rows in a block, and its outputs as the writer encoded them."""
+
+
+class Job(NamedTuple):
+    """How to get the function from inputs to outputs."""
+
+    prepare: Callable[[], Forward]
+    adapt: Callable[[Forward, Iterator[Array]], Forward] = lambda forward, batches: forward
+    """Fits the prepared function to the table, of which it may look at the first blocks."""
 
 
 def workers_for(table: Table, threads: int | None) -> int:
@@ -22,59 +38,80 @@ def workers_for(table: Table, threads: int | None) -> int:
     return min(threads or cores, _MOST_WORKERS)
 
 
-def stream(
-    table: Table,
-    prepare: Callable[[], Callable[[Array], Array]],
-    writer: Writer,
-    workers: int,
-    done: Callable[[int], None],
-) -> None:
-    written = 0
-    for rows, encoded in (_in_turn if workers == 1 else partial(_in_parallel, workers))(
-        table.blocks, partial(_stage, prepare, writer)
-    ):
-        writer.write(encoded)
-        done(written := written + rows)
-    writer.finish()
+def stream(table: Table, job: Job, writer: Writer, workers: int, done: Callable[[int], None]) -> None:
+    """If interrupted, this leaves its workers running. The caller must then end the process without waiting."""
+    blocks = _Blocks(table.blocks)
 
+    def stage(prepared: Forward) -> Callable[[_Parse], _Result]:
+        return partial(_process, job.adapt(prepared, blocks.preview()), writer)
 
-_Parse = Callable[[], Block]
-_Stage = Callable[[_Parse], tuple[int, Any]]
+    def write(results: Iterator[_Result]) -> None:
+        written = 0
+        for rows, encoded in results:
+            writer.write(encoded)
+            written += rows
+            done(written)
+        writer.finish()
 
-
-def _stage(prepare: Callable[[], Callable[[Array], Array]], writer: Writer) -> _Stage:
-    forward = prepare()
-
-    def process(parse: _Parse) -> tuple[int, Any]:
-        block = parse()
-        return len(block.values), writer.encode(Block(forward(block.values), block.kept))
-
-    return process
-
-
-def _in_turn(blocks: Iterator[_Parse], set_up: Callable[[], _Stage]) -> Iterator[tuple[int, Any]]:
-    return map(set_up(), blocks)
-
-
-def _in_parallel(workers: int, blocks: Iterator[_Parse], set_up: Callable[[], _Stage]) -> Iterator[tuple[int, Any]]:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    with ThreadPoolExecutor(workers) as pool:
+    if workers == 1:
+        write(map(stage(job.prepare()), blocks))
+        return
+    with _pool(workers) as pool:
         # Preparing a network may mean compiling it, which leaves the other cores free to start parsing.
-        setting_up = pool.submit(set_up)
-        early: list[Block] = []
-        while not setting_up.done() and len(early) < _HEAD_START and (parse := next(blocks, None)):
-            early.append(parse())
-        process = setting_up.result()
-        waiting: deque[Future[tuple[int, Any]]] = deque()
-        parsed: Iterator[_Parse] = (partial(_given, block) for block in early)
-        for each in chain(parsed, blocks):
-            waiting.append(pool.submit(process, each))
-            if len(waiting) > workers + 1:
-                yield waiting.popleft().result()
-        for future in waiting:
-            yield future.result()
+        preparing = pool.submit(job.prepare)
+        for count, _ in enumerate(blocks.preview(), 1):
+            if preparing.done() or count == _HEAD_START:
+                break
+        write(_in_order(pool, stage(preparing.result()), blocks, workers + 1))
+
+
+class _Blocks:
+    """A table's blocks, of which the first may be parsed and looked at before their turn."""
+
+    def __init__(self, blocks: Iterator[_Parse]) -> None:
+        self._rest = blocks
+        self._parsed: deque[Block] = deque()
+
+    def preview(self) -> Iterator[Array]:
+        yield from [block.values for block in self._parsed]
+        for parse in self._rest:
+            self._parsed.append(parse())
+            yield self._parsed[-1].values
+
+    def __iter__(self) -> Iterator[_Parse]:
+        while self._parsed:
+            yield partial(_given, self._parsed.popleft())
+        yield from self._rest
 
 
 def _given(block: Block) -> Block:
     return block
+
+
+def _process(forward: Forward, writer: Writer, parse: _Parse) -> _Result:
+    block = parse()
+    return len(block.values), writer.encode(Block(forward(block.values), block.kept))
+
+
+def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _Blocks, ahead: int) -> Iterator[_Result]:
+    waiting: deque[Future[_Result]] = deque()
+    for parse in blocks:
+        waiting.append(pool.submit(process, parse))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    for future in waiting:
+        yield future.result()
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator["Executor"]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool, is_interrupted = ThreadPoolExecutor(workers), False
+    try:
+        yield pool
+    except (KeyboardInterrupt, SystemExit):
+        is_interrupted = True
+        raise
+    finally:
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
