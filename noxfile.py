@@ -81,6 +81,6 @@ def bench(session: nox.Session) -> None:
     """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
     install(session, TORCH, "jax", "polars", "emlearn", "setuptools", "./plugins/flatnet-jit", "./plugins/flatnet-c")
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
-    everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"]]
+    everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"], ["pair_study"]]
     for module, *arguments in [session.posargs] if session.posargs else everything:
         session.run("python", "-m", f"benchmarks.{module}", *arguments)

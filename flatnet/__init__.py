@@ -19,7 +19,7 @@ from flatnet.core.steps import Clip, Scale, Shift, Step
 from flatnet.detection.result import Detection
 from flatnet.estimators import from_sklearn
 from flatnet.plugin.backend import Backend
-from flatnet.plugin.format import Arrays, Executable, Format
+from flatnet.plugin.format import Arrays, Executable, Format, Reading
 from flatnet.plugin.hooks import hookimpl
 from flatnet.plugin.running import Prepared, PreparedPopulation, get_backend
 from flatnet.verification.report import Report
@@ -47,6 +47,7 @@ __all__ = [
     "Population",
     "Prepared",
     "PreparedPopulation",
+    "Reading",
     "Report",
     "Scale",
     "Shift",

@@ -19,13 +19,16 @@ from flatnet.detection.result import Detection
 from flatnet.detection.search import search
 from flatnet.detection.sources import vectors_and_clues
 from flatnet.files.access import PathLike, as_path, replacing
-from flatnet.formats.reading import ModelOptions, open_model, read_network
+from flatnet.formats.opening import open_model
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.reading import read_network
+from flatnet.formats.scaling import Numbers, read_scaling
 from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, float64_network
 from flatnet.plugin.format import Arrays
 from flatnet.plugin.running import Prepared, PreparedPopulation, choose_backend
 from flatnet.verification.comparison import FixedTolerance
-from flatnet.verification.parties import network_party
+from flatnet.verification.pairs import Other, narrowest_dtype
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Trial, judge
 
@@ -69,6 +72,10 @@ def load(
     format: str | None = None,
     key: str | Sequence[str] | None = None,
     graph_output: str | None = None,
+    input_mean: Numbers | None = None,
+    input_std: Numbers | None = None,
+    output_std: Numbers | None = None,
+    output_mean: Numbers | None = None,
 ) -> Network:
     """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
     return read_network(
@@ -83,6 +90,7 @@ def load(
             format,
             key,
             graph_output,
+            read_scaling(input_mean, input_std, output_std, output_mean),
         ),
     )
 
@@ -139,15 +147,17 @@ def verify(
     rtol: float | None = None,
 ) -> Report:
     """Check the backends, the producer's ``expected`` outputs and any ``other`` network against the reference."""
-    sizes = _network(network).sizes
+    second = None if other is None else Other("other", _network(other))
+    width, dtype = _network(network).sizes[0], narrowest_dtype(network, second)
+    if backends is None and second is not None:
+        backends = ()
     trial = Trial(
-        inputs=None if inputs is None else as_batch(inputs, sizes[0], network.dtype, "The batch of inputs"),
+        inputs=None if inputs is None else as_batch(inputs, width, dtype, "The batch of inputs"),
         expected=None if expected is None else _outputs(expected),
         backends=[backends] if isinstance(backends, str | Backend) else backends,
         fixed=FixedTolerance.of(atol, rtol),
+        other=second,
     )
-    if other is not None:
-        trial = replace(trial, backends=trial.backends or (), files=[network_party("other", _network(other), network)])
     return judge(network, trial)
 
 
@@ -161,6 +171,10 @@ def detect(
     activation: Names | None = None,
     output_activation: str | None = None,
     atol: float | None = None,
+    input_mean: Numbers | None = None,
+    input_std: Numbers | None = None,
+    output_std: Numbers | None = None,
+    output_mean: Numbers | None = None,
 ) -> Detection:
     """Find how to read a bare vector, or a file of one, from a few of its producer's inputs and outputs."""
     if isinstance(params, str | os.PathLike):
@@ -168,9 +182,9 @@ def detect(
             contents = file.read()
     else:
         contents = Arrays({"": as_floats(params, "The parameter list")})
-    vectors, clues = vectors_and_clues(
-        contents, ModelOptions(optional_sizes(sizes), layout, True, activation, output_activation)
-    )
+    scaling = read_scaling(input_mean, input_std, output_std, output_mean)
+    options = ModelOptions(optional_sizes(sizes), layout, True, activation, output_activation, scaling=scaling)
+    vectors, clues = vectors_and_clues(contents, options)
     rows = as_batch(inputs, None, FLOAT64, "The batch of inputs")
     return search(vectors, rows, _outputs(expected), replace(clues, atol=atol), lambda done, total: None)
 

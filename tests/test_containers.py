@@ -26,15 +26,6 @@ def tensors(named):
     return "w.safetensors"
 
 
-def state_dict(network, names, prefix=""):
-    pairs = zip(names, network.layers, strict=True)
-    return {
-        f"{prefix}{name}.{role}": part
-        for name, layer in pairs
-        for role, part in (("weight", layer.weights), ("bias", layer.biases))
-    }
-
-
 @given(networks())
 def test_the_self_describing_file_round_trips(network):
     flatnet.save(network, "net.json")
@@ -192,12 +183,47 @@ def test_octave_text_flattens_column_by_column():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", ["w.bin", "w.dat", "w"])
+@pytest.mark.parametrize("name", ["w.bin", "w.dat", "w.f32"])
 def test_the_length_tells_the_dtype_of_raw_floats(dtype, name):
     NET.params.astype(dtype).tofile(name)
     assert flatnet.load(name, sizes=NET.sizes) == NET.astype(dtype)
     with pytest.raises(flatnet.ModelError, match="headerless"):
         flatnet.load(name, sizes="3,5,2")
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("float32", 2 * 26), ("float64", 26 // 2)])
+def test_raw_floats_are_not_read_in_the_other_dtype_to_make_the_count_fit(dtype, count):
+    np.random.default_rng(0).normal(size=count).astype(dtype).tofile("w.bin")
+    with pytest.raises(flatnet.ModelError, match=f"holds {count} numbers"):
+        flatnet.load("w.bin", sizes=NET.sizes)
+
+
+def test_a_raw_file_holds_the_dtype_of_its_suffix():
+    cli("convert", XOR_FILE, "x.f32")
+    assert np.fromfile("x.f32", "<f4").tolist() == XOR[1]
+    flatnet.save(NET.astype("float32"), "x.f64")
+    assert np.array_equal(np.fromfile("x.f64", "<f8"), NET.params.astype("float32"))
+    with pytest.raises(flatnet.UnsupportedError, match="--dtype float32"):
+        flatnet.save(NET, "x.f32")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "message"),
+    [
+        ("w", b"", "--format raw"),
+        ("w.weights", b"", "--format raw"),
+        ("w.bin", b"PK\x03\x04", "zip archive"),
+        ("w.dat", b"\x1f\x8b\x08", "compressed"),
+        ("w.bin", b"\x1c\0\0\0TFL3", "TFLite"),
+        ("w.bin", b"\x89HDF\r\n", "HDF5"),
+        ("w.joblib", b"x^", "from_sklearn"),
+    ],
+)
+def test_an_unknown_binary_is_not_taken_for_raw_floats(name, start, message):
+    write(name, start + NET.params.tobytes()[len(start) :])
+    with pytest.raises(flatnet.FlatnetError, match=message):
+        flatnet.load(name, sizes=NET.sizes)
+    assert flatnet.load(name, sizes=NET.sizes, format="raw").params[-1] == NET.params[-1]
 
 
 def test_contents_outrank_the_suffix_and_format_outranks_both():
@@ -207,57 +233,43 @@ def test_contents_outrank_the_suffix_and_format_outranks_both():
     assert flatnet.load(write("w.npy", "1 0"), sizes="1,1", format="text").params.tolist() == [1, 0]
 
 
-def test_named_tensors_give_the_sizes_in_natural_order():
-    network = make([3] * 13, dtype="float32")
-    path = tensors(state_dict(network, range(0, 24, 2), "net."))
-    assert flatnet.load(path, **STATED) == network
-    with pytest.raises(flatnet.UsageError, match="does not guess"):
-        flatnet.load(path)
-    with pytest.raises(flatnet.UsageError, match="contradicts"):
-        flatnet.load(path, layout="keras", **STATED)
-
-
-def test_kernels_are_inputs_by_outputs():
-    named = {"dense/kernel": W1.T, "dense/bias": B1, "dense_1/kernel": W2.T, "dense_1/bias": B2}
-    assert flatnet.load(tensors(named), **STATED) == NET
-
-
-def test_shapes_place_differently_named_layers_or_the_user_must():
-    network = make([3, 4, 5, 2])
-    assert flatnet.load(tensors(state_dict(network, ["input", "hidden", "final"])), **STATED) == network
-    square = make([3, 3, 3])
-    path = tensors(state_dict(square, ["encoder", "decoder"]))
-    with pytest.raises(flatnet.ModelError, match="several orders"):
-        flatnet.load(path, **STATED)
-    assert flatnet.load(path, key="encoder,decoder", **STATED) == square
-
-
-def test_an_unnumbered_layer_is_not_taken_to_be_the_first():
-    network = make([4, 8, 8, 4])
-    np.savez("w.npz", **(named := state_dict(network, ["fc1", "fc2", "fc"])))
-    assert flatnet.load("w.npz", **STATED) == network
-    with pytest.raises(flatnet.ModelError, match="several orders"):
-        flatnet.load(tensors(named), **STATED)
-
-
 def test_one_matrix_exposes_a_wrong_layout_too():
     np.save("w.npy", W1.T)
     with pytest.raises(flatnet.ModelError, match="fit --layout keras"):
         flatnet.load("w.npy", sizes="3,4", bias=False)
 
 
-def test_several_stacks_need_a_key():
-    actor, critic = make([4, 8, 4]), make([4, 8, 1], seed=1)
-    path = tensors(state_dict(actor, [0, 2], "actor.") | state_dict(critic, [0, 2], "critic."))
-    with pytest.raises(flatnet.ModelError, match="several stacks"):
-        flatnet.load(path, **STATED)
-    assert flatnet.load(path, key="critic", **STATED) == critic
+SQUARE = make([4, 4, 4, 1])
+WEIGHTS, BIASES = [layer.weights for layer in SQUARE.layers], [layer.biases for layer in SQUARE.layers]
 
 
-def test_no_tensor_is_ignored():
-    path = tensors(state_dict(NET, [0, 3]) | {"1.weight": B1, "1.bias": B1, "1.running_mean": B1})
-    with pytest.raises(flatnet.UnsupportedError, match=r"1\.running_mean"):
-        flatnet.load(path, **STATED)
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ([*WEIGHTS, *BIASES], "no other layout fits"),
+        ([*map(np.ravel, WEIGHTS), *BIASES], "fit --layout sklearn-packed"),
+        ([part for layer in SQUARE.layers for part in (layer.biases, layer.weights)], "no other layout fits"),
+        ([part for layer in SQUARE.layers for part in (layer.weights.T, layer.biases)], "fit --layout keras"),
+        ([np.c_[layer.weights, layer.biases] for layer in SQUARE.layers], "fann"),
+    ],
+)
+def test_arrays_that_contradict_the_layout_are_refused(parts, message):
+    np.savez("w.npz", *parts)
+    with pytest.raises(flatnet.ModelError, match=message):
+        flatnet.load("w.npz", sizes=SQUARE.sizes)
+
+
+@pytest.mark.parametrize("cuts", [[20, 40], [16, 20, 36, 40, 44], [15, 30], [4, 8, 12, 16, 20, 40]])
+def test_a_flat_list_may_come_in_pieces(cuts):
+    np.savez("w.npz", *np.split(SQUARE.params, cuts))
+    assert flatnet.load("w.npz", sizes=SQUARE.sizes) == SQUARE
+
+
+def test_numbered_arrays_must_be_stored_in_order():
+    np.savez("w.npz", w2=WEIGHTS[1], b2=BIASES[1], w1=WEIGHTS[0], b1=BIASES[0], w3=WEIGHTS[2], b3=BIASES[2])
+    with pytest.raises(flatnet.ModelError, match="stores w2 before w1"):
+        flatnet.load("w.npz", sizes=SQUARE.sizes)
+    assert flatnet.load("w.npz", sizes=SQUARE.sizes, key="w1,b1,w2,b2,w3,b3") == SQUARE
 
 
 def test_bfloat16():

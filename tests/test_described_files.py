@@ -103,6 +103,10 @@ def test_fann_does_not_scale_a_constant_column():
 def test_genann_negates_its_biases(name, options):
     text = "2 1 3 1 " + " ".join(map(str, [*np.c_[-B1, W1].ravel(), *np.c_[-B2, W2].ravel()]))
     np.testing.assert_allclose(outputs(name, text, **options), expit(expit(ROWS @ W1.T + B1) @ W2.T + B2))
+    got = outputs(name, text, output_activation="identity", **options)
+    np.testing.assert_allclose(got, expit(ROWS @ W1.T + B1) @ W2.T + B2)
+    with pytest.raises(flatnet.UsageError, match="contradicts"):
+        outputs(name, text, layout="keras", **options)
 
 
 @pytest.mark.parametrize(

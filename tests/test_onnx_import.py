@@ -146,7 +146,7 @@ def test_several_outputs():
     trunk = graph.Relu(graph.dense(graph.x))
     policy, value = graph.dense(trunk), graph.dense(trunk, 4, 1)
     label, other = graph.ArgMax(policy, axis=1), graph.Erf(value)
-    assert_imports_right(graph, graph.save(label, other, graph.Softmax(policy), graph.Identity(graph.x)), 2)
+    assert_imports_right(graph, graph.save(graph.Identity(graph.x), label, graph.Softmax(policy), other), 2)
     path = graph.save(policy, value)
     assert f"{policy}, {value}. Choose one with --graph-output" in cli("convert", path, "net.json", status=2).stderr
     assert_imports_right(graph, path, 1, graph_output=value)
@@ -162,8 +162,69 @@ def test_a_policy_as_unity_ml_agents_writes_it():
     mean = graph.dense(graph.Mul(sums, graph.Sigmoid(sums)), 4, 2)
     sample = graph.Add(mean, graph.Mul(graph.RandomNormalLike(mean), graph.Exp(graph.w(1, 2))))
     actions = [graph.Div(graph.Clip(each, min=-3.0, max=3.0), 3.0) for each in (sample, mean)]
-    assert_imports_right(graph, path := graph.save(graph.Identity(graph.w(1)), *actions), 2)
+    path = graph.save(graph.Identity(graph.w(1)), *actions)
+    assert f"give --graph-output {actions[1]}" in cli("inspect", path, status=2).stderr
+    assert_imports_right(graph, path, 2, graph_output=actions[1])
+    assert "original file  passed" in cli("verify", path, "--backend", "pure", "--graph-output", actions[1]).stdout
+
+
+def test_every_command_says_which_output_was_read():
+    graph = Graph(["N", 2])
+    first = graph.dense(graph.x, 2, 1)
+    path, rows = graph.save(first, graph.Abs(first)), write("rows.csv", "0.5,1\n")
+    for args in (["run", path, rows], ["convert", path, "a.json"], ["inspect", path], ["plot", path, "-o", "a.png"]):
+        assert f"Read the output '{first}', and not 'abs1_0'" in cli(*args).output
+    assert f"Read the output '{first}'." in cli("verify", graph.save(first), "--backend", "numpy").stdout
+
+
+def test_a_label_is_never_answered_with_scores_in_silence():
+    graph = Graph()
+    logits = graph.dense(graph.x)
+    shares = graph.Softmax(logits)
+    label = graph.ArgMax(shares, axis=1)
+    said = cli("inspect", graph.save(label, shares), "--graph-output", label, status=2).stderr
+    assert f"give --graph-output {shares}" in said
+    assert f"'{label}' is a label" in cli("convert", graph.save(label), "a.json").stderr
+    assert flatnet.load(graph.save(label), graph_output=shares) == flatnet.load("a.json")
+
+
+@pytest.mark.parametrize("shape", [["N", 2, 2], ["N", 2, 3], ["N", 3, 1, 2]])
+def test_a_scaler_on_more_than_two_axes(shape):
+    graph, width = Graph(shape), int(np.prod(shape[1:]))
+    offset, scale = graph.w(2, shape[1]).tolist()
+    scaled = graph.Scaler(graph.x, offset=offset, scale=scale, domain="ai.onnx.ml")
+    assert_imports_right(graph, graph.save(graph.dense(graph.Flatten(scaled), width)))
+
+
+@pytest.mark.parametrize("opset", [10, 13, 19, 21])
+@pytest.mark.parametrize("kind", ["int8", "uint8", "rounded on the way"])
+def test_weights_stored_as_integers(opset, kind):
+    graph, shape = Graph(["N", 32], opset=opset), () if opset < 13 else (8,)
+    scale, zero = np.asarray(abs(graph.w(*shape)) / 99), np.full(shape, 3, "uint8" if kind == "uint8" else "int8")
+    stored = graph.random.integers(0, 99, (32, 8)).astype(zero.dtype)
+    if kind == "rounded on the way":
+        stored = graph.QuantizeLinear(graph.w(32, 8), scale, zero)
+    assert_imports_right(graph, path := graph.save(graph.MatMul(graph.x, graph.DequantizeLinear(stored, scale, zero))))
     assert "original file  passed" in cli("verify", path, "--backend", "pure").stdout
+
+
+@pytest.mark.parametrize(("given", "slope"), [({}, 0.5), ({"alpha": 0.25}, 0.25)])
+@pytest.mark.parametrize("called", ["Inner", "Outer"])
+def test_a_functions_default_attribute(given, slope, called):
+    graph = Graph()
+    model = graph.model(getattr(graph, called)(graph.dense(graph.x), domain="local", **given))
+    model.opset_import.add(domain="local", version=1)
+    for name, operator, domain in (("Inner", "LeakyRelu", ""), ("Outer", "Inner", "local")):
+        node = onnx.helper.make_node(operator, ["a"], ["b"], domain=domain)
+        node.attribute.add(name="alpha", ref_attr_name="alpha", type=onnx.AttributeProto.FLOAT)
+        default = [onnx.helper.make_attribute("alpha", 0.5)]
+        function = onnx.helper.make_function("local", name, ["a"], ["b"], [node], model.opset_import, [], default)
+        model.functions.append(function)
+    assert flatnet.load(write("a.onnx", model.SerializeToString())).activations == (f"leaky_relu:{slope}",)
+    if called == "Outer" and not given:
+        del model.functions[1].attribute_proto[:]
+        model.functions[1].attribute.append("alpha")
+        assert "may be missing" in cli("inspect", write("a.onnx", model.SerializeToString()), status=2).stderr
 
 
 def test_labels_of_different_heads_are_different_outputs():

@@ -10,9 +10,9 @@ import flatnet.testing
 from tests.helpers import ROOT
 
 NAMES = """ACTIVATIONS Activation Arrays Backend Clip DataError Detection Executable FileError FlatnetError Format Layer
-Layout LimitError ModelError Network PluginError Population Prepared PreparedPopulation Report Scale Shift Step
-UnsupportedError UsageError detect from_sklearn get_backend hookimpl load network_forward prepare prepare_population
-save verify"""
+Layout LimitError ModelError Network PluginError Population Prepared PreparedPopulation Reading Report
+Scale Shift Step UnsupportedError UsageError detect from_sklearn get_backend hookimpl load network_forward prepare
+prepare_population save verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (
@@ -20,7 +20,8 @@ SIGNATURES = {
     ),
     flatnet.load: (
         "(path, *, sizes=None, layout=None, bias=True, activation=None, output_activation=None, dtype=None, "
-        "format=None, key=None, graph_output=None)"
+        "format=None, key=None, graph_output=None, input_mean=None, input_std=None, output_std=None, "
+        "output_mean=None)"
     ),
     flatnet.save: "(network, path, *, format=None, layout=None, bias=True)",
     flatnet.prepare: "(network, backend='auto', threads=None)",
@@ -30,7 +31,8 @@ SIGNATURES = {
     ),
     flatnet.verify: "(network, inputs=None, expected=None, backends=None, *, other=None, atol=None, rtol=None)",
     flatnet.detect: (
-        "(params, inputs, expected, sizes=None, *, layout=None, activation=None, output_activation=None, atol=None)"
+        "(params, inputs, expected, sizes=None, *, layout=None, activation=None, output_activation=None, atol=None, "
+        "input_mean=None, input_std=None, output_std=None, output_mean=None)"
     ),
     flatnet.Network.from_flat: "(sizes, params, layout='native', bias=True, activation=None, output_activation=None)",
     flatnet.Network.from_layers: "(layers, input_steps=(), output_steps=())",
@@ -40,6 +42,7 @@ SIGNATURES = {
     flatnet.Backend.prepare_population: "(self, population)",
     flatnet.Backend.estimate_seconds: "(self, sizes, work)",
     flatnet.Format.read: "(self, path, output=None)",
+    flatnet.Format.companions: "(self, path)",
     flatnet.Format.write: "(self, network, path)",
     flatnet.Format.write_flat: "(self, params, path)",
 }

@@ -1,8 +1,6 @@
 import json
-from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import flatnet
@@ -175,42 +173,6 @@ def test_one_result_is_no_verdict():
 def test_the_reference_takes_a_share_of_a_large_network():
     pure, numpy = flatnet.verify(make([400, 300, 10]), backends=["numpy"]).results
     assert 3 <= pure.rows < numpy.rows == 257
-
-
-def test_two_files():
-    network = make([4, 6, 6, 3], "tanh", steps=True)
-    flatnet.save(network, "a.json")
-    flatnet.save(network.astype("float32"), "narrow.onnx")
-    cli("verify", "a.json", "narrow.onnx")
-    cli("verify", "narrow.onnx", "a.json")
-    for name in ("b.json", "b.onnx"):
-        flatnet.save(nudged(network, 1), name)
-        assert "first layer that differs is layer 2" in cli("verify", "a.json", name, status=1).stdout
-    assert "cannot be compared" in cli("verify", "a.json", XOR_FILE, status=2).stderr
-
-
-def test_options_describe_whichever_file_is_bare():
-    cli("convert", IRIS[0], "iris.json", *IRIS[1:])
-    cli("verify", IRIS[0], "iris.json", *IRIS[1:])
-    cli("verify", "iris.json", *IRIS)
-
-
-def test_reordered_neurons_are_the_same_network():
-    network = make([4, 6, 3])
-    first, second = network.layers
-    shuffled = [(first.weights[::-1], first.biases[::-1], "relu"), (second.weights[:, ::-1], second.biases, "identity")]
-    assert flatnet.verify(network, other=flatnet.Network.from_layers(shuffled)).ok
-
-
-@pytest.mark.parametrize(("operator", "status"), [("Abs", 0), ("Neg", 1), ("NoSuchOperator", 2)])
-def test_an_onnx_file_is_run_as_it_is(operator, status):
-    flatnet.save(flatnet.Network(*XOR, ["relu", "relu"]), "a.json")
-    flatnet.save(flatnet.load("a.json"), "b.onnx")
-    model = onnx.load("b.onnx")
-    model.graph.node[-1].output[0] = "inner"
-    model.graph.node.append(onnx.helper.make_node(operator, ["inner"], ["output"]))
-    Path("b.onnx").write_bytes(model.SerializeToString())
-    cli("verify", "a.json", "b.onnx", status=status)
 
 
 def test_json_is_stable():

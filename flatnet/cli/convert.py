@@ -1,27 +1,42 @@
 """``flatnet convert``"""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
 from flatnet.cli.console import DISAGREE, say, warn_about_plugins
-from flatnet.cli.options import Model
-from flatnet.core.errors import UsageError
+from flatnet.cli.models import opened
+from flatnet.cli.options import Inputs, Model, TableOptions
+from flatnet.core.arrays import FLOAT32, FLOAT64, as_dtype, cast
+from flatnet.core.errors import DataError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
-from flatnet.files.access import STDIN, refuse_overwrite, replacing
-from flatnet.formats.reading import ModelOptions, open_model
+from flatnet.core.tolerance import check_tolerance
+from flatnet.core.wording import counted
+from flatnet.files.access import STDIN, replacing
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.reading import interpret
 from flatnet.formats.writing import Target, choose_target
-from flatnet.verification.files import check_conversion, original_parties
+from flatnet.tables.reading import read_rows
+from flatnet.verification.files import caveat, check_conversion, original_parties, remarks
+from flatnet.verification.narrowing import narrowing_fault
+from flatnet.verification.report import Report
 
 
 def convert(
     model: Model,
     output: Annotated[Path, Argument(metavar="OUT", help="The file to write, in its suffix's format.", readable=False)],
     options: ModelOptions,
+    table_options: TableOptions,
     to: Annotated[str | None, Option(metavar="FORMAT", help="The format to write; see `flatnet plugins`.")] = None,
     to_layout: Annotated[str | None, Option(metavar="NAME", help="Write a bare vector in this layout.")] = None,
+    inputs: Inputs = None,
+    atol: Annotated[
+        float | None, Option(metavar="X", help="How far --dtype float32 may move the outputs, in place of 1%.")
+    ] = None,
 ) -> None:
     """Write a model in another format or layout.
 
@@ -30,31 +45,51 @@ def convert(
     \b
     Examples:
       flatnet convert params.txt model.onnx --sizes 4,8,3
-      flatnet convert model.onnx model.json
+      flatnet convert model.json model.onnx --dtype float32 --inputs rows.csv
       flatnet convert model.json params.npy --to-layout keras
     """
     if output == STDIN:
         raise UsageError("convert writes a file. To print the result, give /dev/stdout and --to.")
+    check_tolerance("--atol", atol)
     warn_about_plugins()
     target = choose_target(output, to, to_layout, options.bias)
-    refuse_overwrite(output, [model])
-    with open_model(model, options.format, options.graph_output) as source:
-        network = source.network(source.read(), options)
+    wants_float32 = options.dtype is not None and as_dtype(options.dtype) == FLOAT32
+    with opened(model, options, output, [inputs]) as source:
+        contents = source.read()
+        reading = interpret(source, contents, replace(options, dtype=None) if wants_float32 else options)
+        network = reading.network
+        rows = read_rows(inputs, table_options.request(FLOAT64, network.sizes[0])) if inputs else None
+        if wants_float32 and network.dtype == FLOAT64:
+            if fault := narrowing_fault(network, rows, atol):
+                _give_up(fault, output)
+            network = network.astype(FLOAT32)
+        rows = None if rows is None else cast(rows, network.dtype, str(inputs), DataError)
         with replacing(output) as draft:
             target.write(network, draft)
-            report = check_conversion(network, target, draft, str(output), original_parties(source, network))
+            originals = original_parties(source, network, options.scaling)
+            report = check_conversion(network, target, draft, str(output), originals, rows)
             if report is not None and any(result.is_against for result in report.results):
-                say(f"{report}\n{output} was not written.")
-                raise Exit(DISAGREE)
-    say(f"Wrote {output}: {network}.")
-    for result in report.results[1:] if report is not None else ():
+                _give_up(report, output)
+    lines = [f"Wrote {output}: {network}.", *remarks(reading), *_runs(report), caveat(contents, reading)]
+    for line in filter(None, [*lines, _advice(network, target, output)]):
+        say(line)
+
+
+def _give_up(reason: object, output: Path) -> NoReturn:
+    say(f"{reason}\n{output} was not written.")
+    raise Exit(DISAGREE)
+
+
+def _runs(report: Report | None) -> Iterator[str]:
+    if report is None:
+        return
+    for result in report.results[1:]:
         if result.worst:
+            rows = counted(result.rows, "probe" if report.probed else "row")
             error = f"error {result.worst.error:.1e}, allowed {result.worst.allowed:.1e}"
-            say(f"Ran {result.name} on {result.rows} probes: it agrees with the reference ({error}).")
+            yield f"Ran {result.name} on {rows}: it agrees with the reference ({error})."
         else:
-            say(f"Skipped {result.name}: {result.reason}")
-    if advice := _advice(network, target, output):
-        say(advice)
+            yield f"Skipped {result.name}: {result.reason}"
 
 
 def _advice(network: Network, target: Target, output: Path) -> str:

@@ -8,13 +8,13 @@ from typer import Argument, Exit, Option
 
 from flatnet.api import save
 from flatnet.cli.console import DISAGREE, progress, say, show, show_json, warn_about_plugins
+from flatnet.cli.models import opened
 from flatnet.cli.options import AsJson, Expected, Inputs, TableOptions
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.errors import UsageError
 from flatnet.detection.search import search
 from flatnet.detection.sources import vectors_and_clues
-from flatnet.files.access import refuse_overwrite
-from flatnet.formats.reading import ModelOptions, open_model
+from flatnet.formats.options import ModelOptions
 from flatnet.formats.writing import choose_target
 from flatnet.tables.reading import read_outputs, read_rows
 from flatnet.tables.table import Request
@@ -44,11 +44,9 @@ def detect(
     if inputs is None or expected is None:
         raise UsageError("detect needs both --inputs and --expected: a few rows, and what the producer gave for them.")
     warn_about_plugins()
-    if output:
-        refuse_overwrite(output, [params, inputs, expected])
-        if choose_target(output, None, None).layout:
-            raise UsageError(f"{output} would not record what was found. Give a name that ends in .json or .onnx.")
-    with open_model(params, options.format) as file:
+    if output and choose_target(output, None, None).layout:
+        raise UsageError(f"{output} would not record what was found. Give a name that ends in .json or .onnx.")
+    with opened(params, options, output, [inputs, expected]) as file:
         contents = file.read()
         with file.blamed():
             vectors, clues = vectors_and_clues(contents, options)

@@ -8,12 +8,14 @@ from flatnet.cli.console import show, show_json, warn_about_plugins
 from flatnet.cli.options import AsJson, Model
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.layouts import NATIVE, Layout, as_layout
-from flatnet.core.network import Network
 from flatnet.core.sizes import count_params
 from flatnet.core.wording import aligned, counted, listing
 from flatnet.formats.json import describe_network
-from flatnet.formats.reading import ModelOptions, open_model
-from flatnet.plugin.format import Arrays
+from flatnet.formats.opening import open_model
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.reading import interpret
+from flatnet.plugin.format import Arrays, Reading
+from flatnet.verification.files import remarks
 
 
 def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> None:
@@ -26,18 +28,22 @@ def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> Non
     """
     warn_about_plugins()
     with open_model(model, options.format, options.graph_output) as file:
-        network = file.network(contents := file.read(), options)
-    layout = as_layout(options.layout) if isinstance(contents, Arrays) else NATIVE
+        contents = file.read()
+        reading = interpret(file, contents, options)
+    network = reading.network
+    layout = as_layout(contents.layout or options.layout) if isinstance(contents, Arrays) else NATIVE
     facts = {"format": file.format.name, "layout": layout.name, **describe_network(network)}
-    facts |= {"parameters": count_params(network.sizes, options.bias), "layers": _layers(network, layout, options.bias)}
+    facts |= {"parameters": count_params(network.sizes, options.bias), "layers": _layers(reading, layout, options.bias)}
+    facts |= {"graph_output": reading.output, "notes": remarks(reading)}
     if as_json:
         show_json(facts)
     else:
         show(f"{file.name} ({file.format.name}): {network}\n{_described(facts)}")
 
 
-def _layers(network: Network, layout: Layout, bias: bool) -> list[dict[str, Any]]:
-    layers = [
+def _layers(reading: Reading, layout: Layout, bias: bool) -> list[dict[str, Any]]:
+    network = reading.network
+    layers: list[dict[str, Any]] = [
         {
             "inputs": layer.weights.shape[1],
             "outputs": len(layer.biases),
@@ -45,8 +51,9 @@ def _layers(network: Network, layout: Layout, bias: bool) -> list[dict[str, Any]
             "parameters": layer.weights.size + bias * len(layer.biases),
             "weights": {"range": None, **_statistics(layer.weights)},
             "biases": {"range": None, **_statistics(layer.biases)},
+            "tensors": list(reading.tensors[number]) if reading.tensors else [],
         }
-        for layer in network.layers
+        for number, layer in enumerate(network.layers)
     ]
     start = 0
     for block in layout.blocks(network.sizes, bias):
@@ -81,7 +88,11 @@ def _described(facts: dict[str, Any]) -> str:
         rows.append(
             (str(number), shape, layer["activation"], str(layer["parameters"]), *spans, *figures, str(weights["zeros"]))
         )
+    if any(layer["tensors"] for layer in facts["layers"]):
+        names = ["tensors", *(", ".join(layer["tensors"]) for layer in facts["layers"])]
+        rows = [(*row, name) for row, name in zip(rows, names, strict=True)]
     lines = [
+        *facts["notes"],
         f"{counted(facts['parameters'], 'parameter')}. Places are start:stop in the {facts['layout']} layout; "
         "statistics are of the weights.",
         "",

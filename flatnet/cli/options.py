@@ -12,7 +12,8 @@ from typer import Argument, Option
 from flatnet.core.arrays import DType
 from flatnet.core.sizes import optional_sizes
 from flatnet.core.wording import items
-from flatnet.formats.reading import ModelOptions
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.scaling import read_scaling
 from flatnet.tables.table import Request
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a flat list with --sizes.", readable=False)]
@@ -39,9 +40,25 @@ def _model_options(
     ] = None,
     key: Annotated[str | None, _text("--key", "NAMES", "Which arrays, or which prefix, to read from the file.")] = None,
     graph_output: Annotated[str | None, _text("--graph-output", "NAME", "Which output of an ONNX graph.")] = None,
+    input_mean: Annotated[
+        str | None, _text("--input-mean", "VALUES", "Subtract from the inputs: one number, a list or a file.")
+    ] = None,
+    input_std: Annotated[str | None, _text("--input-std", "VALUES", "Then divide the inputs by this.")] = None,
+    output_std: Annotated[str | None, _text("--output-std", "VALUES", "Multiply the outputs by this.")] = None,
+    output_mean: Annotated[str | None, _text("--output-mean", "VALUES", "Then add this to the outputs.")] = None,
 ) -> ModelOptions:
+    scaling = read_scaling(input_mean, input_std, output_std, output_mean)
     return ModelOptions(
-        optional_sizes(sizes), layout, not no_bias, activation, output_activation, dtype, format, key, graph_output
+        optional_sizes(sizes),
+        layout,
+        not no_bias,
+        activation,
+        output_activation,
+        dtype,
+        format,
+        key,
+        graph_output,
+        scaling,
     )
 
 

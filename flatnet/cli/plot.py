@@ -8,10 +8,11 @@ from typer import Option
 
 from flatnet import plotting
 from flatnet.cli.console import say, warn_about_plugins
+from flatnet.cli.models import read_model
 from flatnet.cli.options import Inputs, Model, TableOptions
 from flatnet.core.arrays import FLOAT64
-from flatnet.files.access import refuse_overwrite, replacing
-from flatnet.formats.reading import ModelOptions, read_network
+from flatnet.files.access import replacing
+from flatnet.formats.options import ModelOptions
 from flatnet.tables.reading import read_rows
 
 
@@ -31,8 +32,7 @@ def plot(
       flatnet plot xor.json -o xor.png --inputs points.csv
     """
     warn_about_plugins()
-    refuse_overwrite(output, [model, *filter(None, [inputs])])
-    network = read_network(model, options)
+    network = read_model(model, options, output, [inputs])
     plotting.check_plottable(network, output)
     width = network.sizes[0]
     points = read_rows(inputs, table_options.request(FLOAT64, width)) if inputs else np.empty((0, width))

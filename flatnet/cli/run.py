@@ -14,12 +14,13 @@ from typing import IO, Annotated
 from typer import Argument, Option
 
 from flatnet.cli.console import progress, say, warn_about_plugins
+from flatnet.cli.models import read_model
 from flatnet.cli.options import Model, TableOptions, names
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
-from flatnet.files.access import STDIN, refuse_overwrite, replacing, reported
-from flatnet.formats.reading import ModelOptions, read_network
+from flatnet.files.access import STDIN, replacing, reported
+from flatnet.formats.options import ModelOptions
 from flatnet.plugin.backend import Backend, bind, may_round, rounding
 from flatnet.plugin.running import choose_backend
 from flatnet.tables.digits import for_text, rounding_refusal
@@ -66,9 +67,8 @@ def run(
         raise UsageError("Standard input can hold the model or the inputs, but not both.")
     target = output or STDIN
     writer_type = writer_for(target)
-    refuse_overwrite(target, [model, inputs])
     warn_about_plugins()
-    network = read_network(model, options)
+    network = read_model(model, options, target, [inputs])
     request = table_options.request(network.dtype, network.sizes[0])
     request = replace(request, keep=names(keep), block_rows=max(1, _BLOCK_OUTPUTS // network.sizes[-1]))
     is_exact = no_round or (decimals is None and not writer_type.is_text)

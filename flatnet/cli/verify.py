@@ -10,11 +10,12 @@ from typer import Argument, Exit, Option
 from flatnet.cli.console import BAD_INPUT, DISAGREE, progress, show, show_json, warn_about_plugins
 from flatnet.cli.options import AsJson, Expected, Inputs, Model, TableOptions
 from flatnet.core.arrays import FLOAT64
-from flatnet.formats.reading import ModelOptions
+from flatnet.formats.options import ModelOptions
 from flatnet.tables.reading import read_outputs, read_rows
 from flatnet.tables.table import Request
 from flatnet.verification.comparison import FixedTolerance
-from flatnet.verification.files import UNCHECKED, open_models
+from flatnet.verification.files import open_models
+from flatnet.verification.pairs import narrowest_dtype
 from flatnet.verification.verify import Trial, judge
 
 _EXIT_CODES = {"agree": 0, "disagree": DISAGREE, "inconclusive": BAD_INPUT}
@@ -53,15 +54,17 @@ def verify(
     warn_about_plugins()
     fixed = FixedTolerance.of(atol, rtol)
     with ExitStack() as stack:
-        network, is_bare, parties = stack.enter_context(open_models(model, other, options))
-        trial = Trial(backends=backend or (() if other else None), files=parties, fixed=fixed)
+        models = stack.enter_context(open_models(model, other, options))
+        network, backends = models.network, backend or (() if other else None)
+        trial = Trial(backends=backends, files=models.originals, fixed=fixed, notes=models.notes, other=models.other)
         if inputs:
-            trial = replace(trial, inputs=read_rows(inputs, table_options.request(network.dtype, network.sizes[0])))
+            request = table_options.request(narrowest_dtype(network, models.other), network.sizes[0])
+            trial = replace(trial, inputs=read_rows(inputs, request))
         if expected:
             rows = 0 if trial.inputs is None else len(trial.inputs)
             trial = replace(trial, expected=read_outputs(expected, Request(FLOAT64, network.sizes[-1]), rows))
-        elif is_bare and not other:
-            trial = replace(trial, notes=[UNCHECKED])
+        elif models.caveat:
+            trial = replace(trial, notes=[*models.notes, models.caveat])
         report = judge(network, trial, stack.enter_context(progress("Verifying")))
     if as_json:
         show_json(report.to_json())

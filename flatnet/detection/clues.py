@@ -1,12 +1,13 @@
 """What a search tries, unless the user already knows better."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flatnet.core.activations import Activation
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes
 from flatnet.core.tolerance import check_tolerance
+from flatnet.formats.scaling import Scaling
 
 # Each list runs from the simplest reading to the least likely. The slopes are those that common libraries default to.
 _SLOPED = ("leaky_relu", "leaky_relu:0.1", "leaky_relu:0.2", "leaky_relu:0.3")
@@ -26,6 +27,7 @@ class Clues:
     hidden: Sequence[Activation] = HIDDEN
     last: Sequence[Activation] = LAST
     atol: float | None = None
+    scaling: Scaling = field(default_factory=Scaling)
 
     def __post_init__(self) -> None:
         check_tolerance("--atol", self.atol)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flatnet.core.arithmetic import activate
+from flatnet.core.arithmetic import activate, apply_steps
 from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.layouts import NATIVE, Layout
 from flatnet.core.network import Network
@@ -39,6 +39,7 @@ class Judge:
             return NATIVE.join(layout.split(values, structure.sizes, structure.bias))
 
         network = Network(structure.sizes, ordered(structure.layout, vector), guess.activations, _adopt=True)
+        network = self.clues.scaling.around(network)
         errors = np.abs(_forward(network, network.params, self.inputs[self.sample]) - self.expected[self.sample])
         error, fits = float(np.nan_to_num(errors.max(), nan=np.inf)), False
         if error <= max(self.clues.atol or 0, 0.1 * float(np.abs(self.expected).max()), 1e-4):
@@ -47,7 +48,8 @@ class Judge:
             each.name for each in self.clues.layouts if fits and np.array_equal(ordered(each, vector), network.params)
         ]
         name = same[0] if same else structure.layout.name
-        return Candidate(network, name, structure.bias, error, fits, self.keys[structure.vector], tuple(same[1:]))
+        key, scaling = self.keys[structure.vector], " ".join(map(str, self.clues.scaling.given))
+        return Candidate(network, name, structure.bias, error, fits, key, tuple(same[1:]), scaling)
 
     def _fit(self, network: Network, blur: Array) -> tuple[float, bool]:
         """Allow for a producer in float32, and for the digits lost in printing the outputs and the parameters."""
@@ -73,6 +75,7 @@ def _blur(vector: Array) -> Array:
 
 
 def _forward(network: Network, params: Array, rows: Array) -> Array:
+    rows = apply_steps(rows, network.input_steps)
     for (weights, biases), activation in zip(NATIVE.split(params, network.sizes), network.activations, strict=True):
         rows = activate(rows @ weights.T + biases, activation)
-    return rows
+    return apply_steps(rows, network.output_steps)

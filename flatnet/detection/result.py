@@ -24,6 +24,8 @@ class Candidate:
     """The array of the file that holds the vector, where there was a choice."""
     same_layouts: tuple[str, ...] = ()
     """Other names for this very ordering."""
+    scaling: str = ""
+    """The options for any scaling that the search was given."""
 
     @property
     def activation(self) -> str | None:
@@ -36,7 +38,7 @@ class Candidate:
         words = [f"--sizes {spell(self.network.sizes)}", f"--layout {self.layout}"]
         words += ["--no-bias"] * (not self.bias) + [f"--key {self.key}"] * bool(self.key)
         words += [f"--activation {self.activation}"] * bool(self.activation)
-        return " ".join([*words, f"--output-activation {self.network.activations[-1]}"])
+        return " ".join([*words, f"--output-activation {self.network.activations[-1]}", self.scaling]).rstrip()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -91,7 +93,8 @@ class Detection:
         if not self.ok:
             lines.append(
                 f"None of {self.tried:,} readings fits. Check that the rows belong to this vector and that the inputs "
-                "are scaled as in training. Past three hidden layers, give --sizes; for an inexact producer, --atol."
+                "are scaled as in training (--input-mean, --input-std). "
+                "Past three hidden layers, give --sizes; for an inexact producer, --atol."
             )
         else:
             lines.append(f"The best of {self.tried:,} readings: {best.options}")

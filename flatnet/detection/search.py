@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from flatnet.core import limits
+from flatnet.core.arithmetic import apply_steps
 from flatnet.core.arrays import FLOAT64, Array, second_class
 from flatnet.core.errors import DataError, LimitError
 from flatnet.core.layouts import Layout
@@ -17,6 +18,7 @@ from flatnet.detection.judging import Judge
 from flatnet.detection.result import Candidate, Detection
 from flatnet.detection.screening import Screen, Structure
 from flatnet.detection.widths import fitting_sizes
+from flatnet.formats.scaling import Scaling
 
 _MOST_HIDDEN_LAYERS = 3
 _FINALISTS = 96
@@ -51,7 +53,8 @@ def _search(
     progress: Callable[[int, int], None],
 ) -> Detection:
     judge, wide = Judge(vectors, inputs, expected, clues), [vector.astype(FLOAT64) for vector in vectors.values()]
-    telling, ends = _telling_rows(inputs, expected, max(map(len, wide))), (inputs.shape[1], expected.shape[1])
+    telling = _telling_rows(*_unscaled(inputs, expected, clues.scaling), max(map(len, wide)))
+    ends = inputs.shape[1], expected.shape[1]
     depths = range(_MOST_HIDDEN_LAYERS + 1) if clues.sizes is None else [len(clues.sizes) - 2]
     candidates: list[Candidate] = []
     tried = 0
@@ -67,6 +70,15 @@ def _search(
     if not tried and clues.sizes:
         raise wrong_count("The vector", max(map(len, vectors.values())), clues.sizes, clues.biases[0])
     return Detection(_ranked(candidates, clues, float(np.abs(expected).max())), tried)
+
+
+def _unscaled(inputs: Array, expected: Array, scaling: Scaling) -> tuple[Array, Array]:
+    """Return what the first layer sees, and what the last one must give."""
+    if scaling.output_mean:
+        expected = expected - scaling.output_mean.for_width(expected.shape[1])
+    if scaling.output_std:
+        expected = expected / scaling.output_std.for_width(expected.shape[1])
+    return apply_steps(inputs, scaling.input_steps(inputs.shape[1])), expected
 
 
 def _counter(progress: Callable[[int, int], None], total: int) -> Callable[[int], None]:

@@ -12,30 +12,32 @@ from flatnet.core.network import Network
 from flatnet.core.wording import items
 from flatnet.detection.clues import HIDDEN, LAST, Clues
 from flatnet.formats.choosing import candidates, joined, keyed
-from flatnet.formats.reading import ModelOptions
+from flatnet.formats.options import ModelOptions
 from flatnet.formats.tensors import chain_layers, has_layer_names
-from flatnet.plugin.format import Arrays
+from flatnet.plugin.format import Arrays, Reading
 from flatnet.plugin.registry import registry
 
 
-def vectors_and_clues(contents: Network | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], Clues]:
-    if isinstance(contents, Network):
+def vectors_and_clues(contents: Reading | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], Clues]:
+    if isinstance(contents, Reading):
         raise UsageError(
             "It says how to read it, so there is nothing to detect. `flatnet verify` checks it against outputs."
         )
     named = None if options.activation is None else items(options.activation)
+    layout = contents.layout or options.layout
     clues = Clues(
-        layouts=[as_layout(options.layout)] if options.layout else list(registry().layouts),
+        layouts=[as_layout(layout)] if layout else list(registry().layouts),
         sizes=options.sizes or contents.sizes,
         biases=(True, False) if options.bias else (False,),
         hidden=list(dict.fromkeys(map(Activation, named))) if named else HIDDEN,
         last=[Activation(options.output_activation)] if options.output_activation else LAST,
+        scaling=options.scaling,
     )
     groups = keyed(contents, options.key)
     vectors: dict[str | None, Array]
     if all(map(has_layer_names, groups)):
         network = Network.from_layers(
-            (each.weights, each.biases, "identity") for each in chain_layers(groups, contents.ordered)
+            (each.weights, each.biases, "identity") for each in chain_layers(contents, groups, options.sizes)
         )
         vectors, clues = {None: network.params}, replace(clues, layouts=[NATIVE], sizes=network.sizes, biases=(True,))
     else:

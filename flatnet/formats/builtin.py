@@ -5,9 +5,10 @@ from flatnet.formats.genann import GenannFormat
 from flatnet.formats.json import JsonFormat, JsonListFormat
 from flatnet.formats.mat import MatFormat
 from flatnet.formats.nnet import NnetFormat
-from flatnet.formats.numpy import NpyFormat, NpzFormat, RawFormat
+from flatnet.formats.numpy import NpyFormat, NpzFormat
 from flatnet.formats.octave import OctaveFormat
 from flatnet.formats.onnx import OnnxFormat
+from flatnet.formats.raw import RawFormat
 from flatnet.formats.safetensors import SafetensorsFormat
 from flatnet.formats.text import TextFormat
 from flatnet.plugin.format import Format

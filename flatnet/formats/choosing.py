@@ -1,6 +1,5 @@
 """Choose, among the arrays in a file, the ones that hold the parameters."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,8 +10,8 @@ from flatnet.core.errors import ModelError, unknown_name
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes, count_params, spell, wrong_count
 from flatnet.core.wording import counted, items, listing
+from flatnet.formats.joining import check_numbering, check_shapes
 from flatnet.plugin.format import Arrays
-from flatnet.plugin.registry import registry
 
 
 def keyed(arrays: Arrays, key: str | Sequence[str] | None) -> list[Mapping[str, Array]]:
@@ -46,12 +45,17 @@ def joined(arrays: Arrays, parts: Mapping[str, Array]) -> Array:
     return flat[0] if len(flat) == 1 else np.concatenate(flat)
 
 
-def choose_vector(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes, layout: Layout, bias: bool) -> Array:
+def choose_parts(
+    arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes, layout: Layout, bias: bool
+) -> Mapping[str, Array]:
+    """Return the arrays that, when joined, are the vector for these sizes."""
     needed, ways = count_params(sizes, bias), candidates(arrays, groups)
     fitting = [parts for parts in ways if _count(parts) == needed]
     if len(fitting) == 1:
-        _check_shapes(arrays, fitting[0], sizes, layout, bias)
-        return joined(arrays, fitting[0])
+        check_shapes(fitting[0], arrays.flatten == "F", sizes, layout, bias)
+        if len(groups) == 1:  # Otherwise --key gave the order.
+            check_numbering(fitting[0], sizes, layout)
+        return fitting[0]
     if len(ways) == 1:
         raise ModelError(f"{wrong_count('It', _count(ways[0]), sizes, bias)} {arrays.note}".rstrip())
     named = {name: array for group in groups for name, array in group.items()}
@@ -69,22 +73,3 @@ def choose_vector(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Size
 
 def _count(parts: Mapping[str, Array]) -> int:
     return sum(array.size for array in parts.values())
-
-
-def _check_shapes(arrays: Arrays, parts: Mapping[str, Array], sizes: Sizes, layout: Layout, bias: bool) -> None:
-    """Where the arrays are a network's own matrices and vectors, their shapes can show a layout to be wrong."""
-    shapes = [array.shape if arrays.flatten == "C" else array.shape[::-1] for array in parts.values()]
-
-    def fits(candidate: Layout) -> bool:
-        blocks = [block.shape for block in candidate.blocks(sizes, bias)]
-        return len(blocks) == len(shapes) and all(
-            shape == block or (math.prod(shape) == math.prod(block) and math.prod(shape) in (*shape, 1))
-            for shape, block in zip(shapes, blocks, strict=True)
-        )
-
-    is_flat = len(shapes) == 1 and math.prod(shapes[0]) in (*shapes[0], 1)
-    if not is_flat and not fits(layout) and (others := [each.name for each in registry().layouts if fits(each)]):
-        raise ModelError(
-            f"Its arrays have the shapes {listing(array.shape for array in parts.values())}, which is not how the "
-            f"{layout.name} layout stores sizes {spell(sizes)}. They fit --layout {' or '.join(others)}."
-        )

@@ -1,4 +1,4 @@
-"""What NumPy writes: .npy, .npz and the headerless bytes of `tofile`."""
+"""What NumPy writes: .npy and .npz."""
 
 import zipfile
 import zlib
@@ -64,22 +64,3 @@ class NpzFormat(Format):
     def write_flat(self, params: Array, path: Path) -> None:
         with zipfile.ZipFile(path, "w") as archive, archive.open("params.npy", "w", force_zip64=True) as file:
             np.lib.format.write_array(file, params)
-
-
-class RawFormat(Format):
-    name = "raw"
-    description = "Headerless little-endian float32 or float64"
-    suffixes = (".bin", ".raw", ".f32", ".f64", ".dat")
-
-    def read(self, path: Path, output: str | None = None) -> Arrays:
-        length = path.stat().st_size
-        if length % 4:
-            raise ModelError(f"Its {length:,} bytes are no whole number of float32 or float64 values.")
-        limits.PARAMETERS.check(length // 8, "The file")
-        data = np.fromfile(path, np.uint8)
-        # Both readings are offered, and the count that the sizes need chooses between them.
-        readings = {"float32": data.view("<f4")} | ({} if length % 8 else {"float64": data.view("<f8")})
-        return Arrays(readings, note=f"Its {length:,} bytes were read as headerless floats.")
-
-    def write_flat(self, params: Array, path: Path) -> None:
-        path.write_bytes(params.astype(params.dtype.newbyteorder("<"), copy=False).data)

@@ -1,38 +1,40 @@
-"""Chain named weight and bias tensors into layers, refusing any tensor that would be left over."""
+"""Pair named weight and bias tensors into layers, and chain them. Any tensor that would be left over is refused."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import chain, pairwise, permutations
+from collections.abc import Mapping
 
 import numpy as np
 
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError
+from flatnet.core.sizes import Sizes
 from flatnet.core.wording import listing
+from flatnet.formats.leftovers import scaler_advice, shortest_keys
+from flatnet.formats.ordering import NamedLayer, UnsettledError, chains, complete_chains, in_order
+from flatnet.plugin.format import Arrays
 
 _ROLE = re.compile(r"(?P<layer>.*?)[./_]?(?P<role>weight|kernel|bias)(?::0)?", re.IGNORECASE | re.DOTALL)
-_MOST_GROUPS = 6
-
-
-@dataclass(frozen=True)
-class NamedLayer:
-    name: str
-    weights: Array
-    biases: Array
-    by_input: bool
-    """Whether the file holds the matrix inputs x outputs, as a Keras or Flax kernel."""
 
 
 def has_layer_names(named: Mapping[str, Array]) -> bool:
     return any(_role(name)[1] in ("weight", "kernel") and array.ndim > 1 for name, array in named.items())
 
 
-def chain_layers(groups: list[Mapping[str, Array]], ordered: bool) -> list[NamedLayer]:
+def chain_layers(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes | None) -> list[NamedLayer]:
     """Chain each group of tensors, then the groups one after another."""
-    layers = [layer for group in groups for layer in _in_order(_paired(group), ordered)]
-    if not _chains(layers):
-        raise _unclear(layers, "do not chain in this order")
+    layers: list[NamedLayer] = []
+    for group in groups:
+        paired, others = _paired(group)
+        if others:
+            fault = f"These tensors are not part of a dense chain: {listing(others)}."
+            raise UnsupportedError(f"{fault} {_key_advice(arrays, paired, others)}")
+        try:
+            layers += in_order(paired, sizes if len(groups) == 1 else None)
+        except UnsettledError as error:
+            advice = _key_advice(arrays, paired, others)
+            raise ModelError(f"The layers {_listed(paired)} {error}. {advice}") from None
+    if not chains(layers):
+        raise ModelError(f"The layers {_listed(layers)} do not chain in this order, which --key gave.")
     return layers
 
 
@@ -41,9 +43,10 @@ def _role(name: str) -> tuple[str, str]:
     return (match["layer"], match["role"].lower()) if match else (name, "")
 
 
-def _paired(named: Mapping[str, Array]) -> list[NamedLayer]:
+def _paired(named: Mapping[str, Array]) -> tuple[list[NamedLayer], dict[str, Array]]:
+    """Return the dense layers, and the tensors that belong to none."""
     roles = {_role(name): name for name in named}
-    layers, used = [], set()
+    layers = []
     for (layer, role), name in roles.items():
         if role in ("weight", "kernel") and named[name].ndim == 2:
             weights = named[name].T if role == "kernel" else named[name]
@@ -54,53 +57,48 @@ def _paired(named: Mapping[str, Array]) -> list[NamedLayer]:
                     f"{name} has shape {named[name].shape}, which does not go with {bias_name} of shape "
                     f"{biases.shape}: a weight is outputs x inputs, and a kernel is inputs x outputs."
                 )
-            layers.append(NamedLayer(layer, weights, biases.ravel(), role == "kernel"))
-            used |= {name, bias_name}
-    if others := [name for name in named if name not in used]:
-        stacks = {_stack(layer.name) for layer in layers} - {""}
-        choices = sorted(stack for stack in stacks if not any(name.startswith(f"{stack}.") for name in others))
-        advice = f" To read only a part of the file, give --key with one of: {listing(choices)}." if choices else ""
-        raise UnsupportedError(f"These tensors are not part of a dense chain: {listing(others)}.{advice}")
-    return layers
+            tensors = (name, bias_name) if bias_name else (name,)
+            layers.append(NamedLayer(layer, weights, biases.ravel(), role == "kernel", tensors))
+    used = {name for layer in layers for name in layer.tensors}
+    return layers, {name: array for name, array in named.items() if name not in used}
 
 
-def _in_order(layers: list[NamedLayer], ordered: bool) -> list[NamedLayer]:
-    """Numbered layers follow their numbers. Others need their shapes, or the writer's order, to place them."""
-    groups: dict[str, list[NamedLayer]] = {}
-    for layer in layers:
-        # Keras calls its layers dense, dense_1 and so on. Elsewhere, fc may as well come after fc1 as before it.
-        family = re.sub(r"_?\d+", "" if layer.by_input else "#", layer.name)
-        groups.setdefault(family, []).append(layer)
-    runs = [sorted(group, key=lambda layer: _natural(layer.name)) for group in groups.values()]
-    if sum(len(run) > 1 for run in runs) > 1:
-        raise _unclear(layers, "form several stacks")
-    if ordered and _chains(as_written := list(chain(*runs))):
-        return as_written
-    orders = permutations(runs) if len(runs) <= _MOST_GROUPS else ()
-    fitting = [order for order in (list(chain(*order)) for order in orders) if _chains(order)]
-    if len(fitting) != 1:
-        raise _unclear(layers, "could chain in several orders" if fitting else "do not form one chain")
-    return fitting[0]
+def _listed(layers: list[NamedLayer]) -> str:
+    return listing((f"{layer.name} ({layer.inputs} to {layer.outputs})" for layer in layers), 12)
 
 
-def _natural(name: str) -> list[tuple[int, str]]:
-    return [
-        (len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (0, part) for part in re.split(r"(\d+)", name)
-    ]
+def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, Array]) -> str:
+    """Suggest only keys that give a whole network: no layer could come before or after it, or lie within it."""
+    choices, scalers = [], []
+    for runs in complete_chains(layers):
+        chained = [layer for run in runs for layer in run]
+        scalers.append(scaler_advice(others, "input", chained[0].inputs))
+        if not any(_may_act_within(name, array, chained) for name, array in others.items()):
+            choices.append(",".join(key for run in runs for key in _keys(run, arrays)))
+    advice = "List with --key the layers, or the prefixes, of one network in the order in which they run."
+    if choices:
+        advice = f"Give {' or '.join(f'--key {choice}' for choice in choices[:8])} to read one whole network."
+    elif others:
+        advice = f"If they take part in the network, as BatchNorm's do, export the model to ONNX. Otherwise: {advice}"
+    return " ".join([advice, *filter(None, dict.fromkeys(scalers))])
 
 
-def _chains(layers: Iterable[NamedLayer]) -> bool:
-    return all(len(before.weights) == after.weights.shape[1] for before, after in pairwise(layers))
+def _may_act_within(name: str, array: Array, layers: list[NamedLayer]) -> bool:
+    """Whether a tensor could be a normalisation or a convolution on this chain's path."""
+    if array.ndim > 2 and _role(name)[1]:
+        return True
+    if _role(name)[1] and array.size in (layers[0].inputs, layers[-1].outputs):
+        return True
+    is_optimiser_state = "optim" in name.lower()
+    return not is_optimiser_state and array.ndim == 1 and any(array.size == layer.outputs for layer in layers[:-1])
 
 
-def _stack(name: str) -> str:
-    return name[: max(0, name.rfind("."), name.rfind("/"))]
+def _keys(run: list[NamedLayer], arrays: Arrays) -> list[str]:
+    """One prefix for a run of layers, if there is one that takes in nothing else; otherwise a key for each layer."""
 
+    def covering(layers: list[NamedLayer]) -> list[str]:
+        names = [name for layer in layers for name in layer.tensors]
+        return shortest_keys(names, arrays.named.keys() - set(names))
 
-def _unclear(layers: list[NamedLayer], fault: str) -> ModelError:
-    shapes = (f"{layer.name} ({layer.weights.shape[1]} to {len(layer.weights)})" for layer in layers)
-    stacks = list(dict.fromkeys(_stack(layer.name) or layer.name for layer in layers))
-    return ModelError(
-        f"The layers {listing(shapes, 12)} {fault}. Choose with --key: one prefix, such as {stacks[0]}, "
-        "or several prefixes or layers in order, with commas between them."
-    )
+    whole = covering(run)
+    return whole if len(whole) == 1 else [layer.name for layer in run]

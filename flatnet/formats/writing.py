@@ -8,7 +8,7 @@ from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, Usa
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
 from flatnet.core.wording import listing
-from flatnet.formats.reading import ModelOptions
+from flatnet.formats.options import ModelOptions
 from flatnet.plugin.format import Format, implements
 from flatnet.plugin.registry import registry
 

@@ -1,6 +1,6 @@
 """The base class of every model file format, and what reading one yields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -26,6 +26,25 @@ class Arrays:
     """Whether the file speaks of activations in words that flatnet does not read, so that no default is safe."""
     note: str = ""
     """Anything the reader decided that would explain a wrong count."""
+    layout: str | None = None
+    """The order of the numbers, if the format fixes it."""
+    usual_activation: str | None = None
+    """What the producer uses on every layer unless it is told otherwise."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A network, with what the user should know about how it was taken from its file."""
+
+    network: Network
+    notes: tuple[str, ...] = ()
+    """Sentences on what was passed over. Every command prints them."""
+    output: str | None = None
+    """The name of the file's output that the network computes."""
+    tensors: tuple[tuple[str, ...], ...] = ()
+    """For each layer, the names of its tensors in the file."""
+    assumed: str = ""
+    """The options that were left out, and for which defaults were taken."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +73,13 @@ class Format:
         """Say whether a file's first kilobytes prove it to be of this format, whatever its suffix."""
         return False
 
-    def read(self, path: Path, output: str | None = None) -> Network | Arrays:
+    def read(self, path: Path, output: str | None = None) -> Network | Reading | Arrays:
         """Read a regular file. ``output`` is the user's ``--graph-output``, for files that hold several."""
         raise UnsupportedError(f"The format {self.name} can be written, but not read.")
+
+    def companions(self, path: Path) -> Iterable[Path]:
+        """List any other files that are part of this model. No command will overwrite them."""
+        return ()
 
     def write(self, network: Network, path: Path) -> None:
         """Write a whole network. ``path`` is a draft with the final name, which flatnet then moves into place."""

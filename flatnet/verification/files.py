@@ -2,47 +2,101 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from flatnet.core.arrays import Array
 from flatnet.core.errors import FlatnetError, UnsupportedError
 from flatnet.core.network import Network
-from flatnet.formats.reading import ModelFile, ModelOptions, open_model
+from flatnet.core.sizes import Sizes
+from flatnet.formats.opening import ModelFile, open_model
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.reading import interpret
+from flatnet.formats.scaling import Scaling
 from flatnet.formats.writing import Target
-from flatnet.plugin.format import Arrays, implements
-from flatnet.verification.parties import Party, file_party, network_party, require_comparable
+from flatnet.plugin.format import Arrays, Reading, implements
+from flatnet.verification.pairs import Other
+from flatnet.verification.parties import Party, file_party
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Trial, judge
 
-UNCHECKED = (
-    "The layout and activations are unchecked: only --inputs with --expected can show that this reading is right."
-)
+
+@dataclass(frozen=True)
+class Models:
+    """What `flatnet verify` was given."""
+
+    network: Network
+    originals: list[Party]
+    other: Other | None
+    notes: list[str]
+    caveat: str
+    """What stays unchecked unless there is something to compare the reading with."""
 
 
-def original_parties(file: ModelFile, network: Network) -> list[Party]:
+def caveat(contents: Reading | Arrays, reading: Reading) -> str:
+    """Say that a file did not record how to read it, if it did not."""
+    if isinstance(contents, Reading):
+        return ""
+    assumed = f"Assumed {reading.assumed}.\n" if reading.assumed else ""
+    return f"{assumed}The layout and activations are unchecked: only `verify` with --expected can confirm them."
+
+
+def remarks(reading: Reading) -> list[str]:
+    """A reading's notes, which name the output that was read even where there was no other."""
+    return list(reading.notes) or ([f"Read the output {reading.output!r}."] if reading.output else [])
+
+
+def original_parties(file: ModelFile, network: Network, scaling: Scaling) -> list[Party]:
     """The source file in its own runtime, if it has one."""
-    return [file_party("original file", "original", file, network, None)] if implements(file.format, "execute") else []
+    if not implements(file.format, "execute"):
+        return []
+    return [file_party("original file", "original", file, network, scaling)]
 
 
 @contextmanager
-def open_models(model: Path, other: Path | None, options: ModelOptions) -> Iterator[tuple[Network, bool, list[Party]]]:
-    """Yield the network, whether its file is bare, and the files as parties. The options describe the bare files."""
+def open_models(model: Path, other: Path | None, options: ModelOptions) -> Iterator[Models]:
     with ExitStack() as stack:
-        second = stack.enter_context(open_model(other, None, options.graph_output)) if other else None
-        theirs = _read_if_possible(second) if second else None
         first = stack.enter_context(open_model(model, options.format, options.graph_output))
-        if second and implements(second.format, "execute") and not implements(first.format, "execute"):
-            first = replace(first, graph_output=None)
-        ours = first.read()
-        describes_other = isinstance(ours, Network) and isinstance(theirs, Arrays)
-        network = first.network(ours, ModelOptions(dtype=options.dtype) if describes_other else options)
-        parties = original_parties(first, network)
-        if second:
-            parties.append(_other_party(second, theirs, network, options))
-        yield network, isinstance(ours, Arrays), parties
+        if other is not None:
+            yield _two_models(first, stack.enter_context(open_model(other, None, options.graph_output)), options)
+            return
+        contents = first.read()
+        reading = interpret(first, contents, options)
+        originals = original_parties(first, reading.network, options.scaling)
+        yield Models(reading.network, originals, None, remarks(reading), caveat(contents, reading))
 
 
-def _read_if_possible(file: ModelFile) -> Network | Arrays | None:
+def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> Models:
+    """The options describe whichever files are bare or, if neither is, the first."""
+    files = [first, second]
+    if any(implements(file.format, "execute") for file in files):
+        files = [file if implements(file.format, "execute") else replace(file, graph_output=None) for file in files]
+    contents = [_read_if_possible(file) for file in files]
+    is_bare = [isinstance(each, Arrays) for each in contents]
+    is_described = is_bare if any(is_bare) else [True, False]
+    said = [options if each else ModelOptions(dtype=options.dtype) for each in is_described]
+    # A file that only its own runtime can run is always the other one.
+    order = slice(None, None, -1 if contents[0] is None else 1)
+    (first, second), (ours, theirs), (our_options, their_options) = files[order], contents[order], said[order]
+    ours = ours or first.read()
+    reading = interpret(first, ours, _with_sizes(our_options, ours, theirs))
+    network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
+    originals = original_parties(first, network, our_options.scaling)
+    if theirs is None:
+        other = Other(second.name, None, file_party(second.name, "other", second, network, their_options.scaling))
+        return Models(network, originals, other, notes, "")
+    reading = interpret(second, theirs, _with_sizes(their_options, theirs, ours))
+    notes += [f"{second.name}: {note}" for note in reading.notes]
+    runtime = None
+    if implements(second.format, "execute"):
+        name = f"{second.name} in its runtime"
+        runtime = file_party(name, "original", second, reading.network, their_options.scaling)
+    return Models(network, originals, Other(second.name, reading.network, runtime), notes, "")
+
+
+def _read_if_possible(file: ModelFile) -> Reading | Arrays | None:
     try:
         return file.read()
     except UnsupportedError:
@@ -51,26 +105,27 @@ def _read_if_possible(file: ModelFile) -> Network | Arrays | None:
         raise
 
 
-def _other_party(file: ModelFile, contents: Network | Arrays | None, network: Network, options: ModelOptions) -> Party:
-    if isinstance(contents, Arrays):
-        sizes = options.sizes or (None if contents.sizes else network.sizes)
-        contents = replace(file, graph_output=None).network(contents, replace(options, sizes=sizes, dtype=None))
-    if contents and not implements(file.format, "execute"):
-        return network_party(file.name, contents, network)
-    if contents:
-        require_comparable(network, contents, file.name)
-    return file_party(file.name, "other", file, network, contents)
+def _with_sizes(options: ModelOptions, contents: Reading | Arrays, companion: Reading | Arrays | None) -> ModelOptions:
+    """A bare vector with no --sizes takes those of the model that it is compared with."""
+    if options.sizes or isinstance(contents, Reading) or contents.sizes or companion is None:
+        return options
+    sizes: Sizes | None = companion.network.sizes if isinstance(companion, Reading) else companion.sizes
+    return replace(options, sizes=sizes)
 
 
-def check_conversion(network: Network, target: Target, draft: Path, name: str, originals: list[Party]) -> Report | None:
+def check_conversion(
+    network: Network, target: Target, draft: Path, name: str, originals: list[Party], inputs: Array | None
+) -> Report | None:
     """Read back what was written and, where the source or the target has a runtime, run it against the reference."""
     parties = list(originals)
     with open_model(draft, target.format.name) as opened:
         file = replace(opened, name=name)
         if implements(target.format, "execute"):
-            parties.append(file_party(name, "other", file, network, None))
+            parties.append(file_party(name, "other", file, network, Scaling()))
         elif implements(target.format, "read"):
-            again = file.network(file.read(), target.options_to_read(network))
+            again = interpret(file, file.read(), target.options_to_read(network)).network
+            if again.dtype != network.dtype and np.array_equal(again.params, network.params):
+                again = again.astype(network.dtype)  # A suffix such as .f32 chose the dtype, and nothing was rounded.
             if again != network:
                 raise FlatnetError(f"{name} would not read back as the same network, so it was not written.")
-    return judge(network, Trial(backends=(), files=parties)) if parties else None
+    return judge(network, Trial(inputs, backends=(), files=parties)) if parties else None

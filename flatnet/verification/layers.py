@@ -7,9 +7,8 @@ import numpy as np
 from flatnet.core.arrays import Array
 from flatnet.core.network import Layer, Network
 from flatnet.core.tolerance import Estimate, estimate
-from flatnet.plugin.backend import Forward
 from flatnet.verification.comparison import Tally
-from flatnet.verification.parties import SLOW_BUDGET, Party, exact, share
+from flatnet.verification.parties import SLOW_BUDGET, Party, share
 from flatnet.verification.probes import as_hidden, bare, hides_weights, layer_probes
 
 
@@ -36,10 +35,7 @@ class LayerProbe:
             part, rows = build(self._layer), layer_probes(self._layer, party.dtype)
             self._answers[key] = part, rows, estimate(part, rows, party.dtype, narrowed=party.narrowed)
         part, rows, found = self._answers[key]
-        if party.counterpart:
-            forward: Forward | None = exact(build(party.counterpart.layers[self._index]))
-        else:
-            forward = party.prepare(part) if party.prepare else None
+        forward = party.prepare(part) if party.prepare else None
         if forward:
             budget = SLOW_BUDGET * part.params.size // self._network.params.size
             chosen = share(len(rows), part.params.size, budget) if party.is_slow else np.arange(len(rows))

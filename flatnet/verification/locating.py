@@ -15,7 +15,7 @@ from flatnet.verification.probes import bare
 def first_differing_layer(network: Network, party: Party, row: Array | None) -> int | None:
     """Name a layer only on evidence. ``row`` is an input on which the whole network differs, if there is one."""
     failing = party.failing_layers
-    if failing and (party.counterpart or len(failing) < len(network.layers) or len(network.layers) == 1):
+    if failing and (len(failing) < len(network.layers) or len(network.layers) == 1):
         return failing[0]
     if party.prepare is None or row is None:
         return None

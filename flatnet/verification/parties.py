@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from flatnet.core.arithmetic import apply_steps
 from flatnet.core.arrays import FLOAT64, Array, DType
-from flatnet.core.errors import ModelError, PluginError, UnsupportedError, describe
+from flatnet.core.errors import PluginError, UnsupportedError, describe
 from flatnet.core.network import Network
 from flatnet.core.rounding import DECIMALS
-from flatnet.core.sizes import spell
-from flatnet.core.tolerance import estimate
-from flatnet.formats.reading import ModelFile
+from flatnet.formats.opening import ModelFile
+from flatnet.formats.scaling import Scaling
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
 from flatnet.verification.comparison import FixedTolerance, Tally, Worst
 from flatnet.verification.report import Kind, Status
@@ -35,8 +35,6 @@ class Party:
     is_slow: bool = False
     prepare: Callable[[Network], Forward | None] | None = None
     """How a backend would run another network, such as a part of this one; None if it cannot."""
-    counterpart: Network | None = None
-    """What another file holds, where flatnet can read it."""
     fixed: FixedTolerance | None = None
     tally: Tally = field(default_factory=Tally)
     probe_faults: list[Worst] = field(default_factory=list)
@@ -86,34 +84,18 @@ def backend_party(backend: Backend, network: Network) -> Party:
     return party
 
 
-def file_party(name: str, kind: Kind, file: ModelFile, network: Network, counterpart: Network | None) -> Party:
-    """A file run by its own runtime."""
-    party = Party(name, kind, network.dtype, narrowed=True, counterpart=counterpart)
+def file_party(name: str, kind: Kind, file: ModelFile, network: Network, scaling: Scaling) -> Party:
+    """A file run by its own runtime, inside any scaling that the user gave for it."""
+    party = Party(name, kind, network.dtype, narrowed=True)
+    before, after = scaling.input_steps(network.sizes[0]), scaling.output_steps(network.sizes[-1])
     try:
         if executable := file.execute():
-            party.dtype, party.forward = min(network.dtype, executable.dtype), executable.forward
+            party.dtype = min(network.dtype, executable.dtype)
+            party.forward = lambda batch: apply_steps(executable.forward(apply_steps(batch, before)), after)
             party.folded = executable.folded if len(executable.folded) == len(network.layers) else ()
     except UnsupportedError as error:
         party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))
     return party
-
-
-def require_comparable(network: Network, other: Network, name: str) -> None:
-    if (other.sizes[0], other.sizes[-1]) != (network.sizes[0], network.sizes[-1]):
-        raise ModelError(
-            f"{name} has sizes {spell(other.sizes)}, but the first model has {spell(network.sizes)}. "
-            "Networks with different inputs or outputs cannot be compared."
-        )
-
-
-def network_party(name: str, other: Network, network: Network) -> Party:
-    require_comparable(network, other, name)
-    dtype = min(network.dtype, other.dtype)
-    return Party(name, "other", dtype, exact(other), narrowed=True, counterpart=other)
-
-
-def exact(network: Network) -> Forward:
-    return lambda batch: estimate(network, batch, FLOAT64).outputs
 
 
 def blame(error: Exception) -> str:

@@ -8,12 +8,14 @@ from flatnet.core.activations import IDENTITY
 from flatnet.core.arithmetic import undo
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.network import Layer, Network
-from flatnet.core.steps import Clip
+from flatnet.core.steps import Clip, Scale
 
 ROWS = 257
 _SEED = 2718
 _MOST_ISOLATING_ROWS = 128
 _HIDDEN_NEURONS = 16
+_FAR_ROWS = 128
+_LARGE_BIAS = 1000
 _BOUNDED = ("sigmoid", "tanh", "softmax", "log_softmax")
 
 
@@ -30,7 +32,49 @@ def network_probes(network: Network, dtype: DType) -> Array:
         else:
             implied[:] = undo(implied, step)
     rows[-1] = 0
-    return _held(rows, dtype)
+    return held(rows, dtype)
+
+
+@np.errstate(all="ignore")
+def ordinary_rows(network: Network) -> Array:
+    """Rows such as the network was probably trained on, going by its input steps and its first layer."""
+    random, first = np.random.default_rng(_SEED), network.layers[0]
+    rows = random.standard_normal((ROWS, network.sizes[0]))
+    if np.abs(first.biases).max() > _LARGE_BIAS:
+        # A scaler seems to be folded into the layer. Its means are the inputs at which the sums are smallest.
+        weights = first.weights.astype(FLOAT64)
+        gains = np.linalg.norm(weights, axis=0)
+        gains[(gains == 0) | ~np.isfinite(gains)] = 1
+        rows = (rows + np.linalg.lstsq(weights / gains, -first.biases, rcond=0.01)[0]) / gains
+    for step in reversed(network.input_steps):
+        if isinstance(step, Clip):
+            within = step.low + (step.high - step.low) * random.random(rows.shape)
+            is_outside = (rows < step.low) | (rows > step.high)
+            rows = np.where(is_outside & np.isfinite(within), within, rows)
+        else:
+            rows = undo(rows, step)
+    return held(rows, FLOAT64)
+
+
+@np.errstate(all="ignore")
+def far_rows(network: Network) -> Array:
+    """Ordinary rows in which some or all of the features are from a hundred to 1e15 times further out."""
+    random, shape = np.random.default_rng(_SEED), (_FAR_ROWS, network.sizes[0])
+    reach = 10 ** (2 + 13 * np.linspace(0, 1, _FAR_ROWS)[:, None] ** 2) * input_scales(network)
+    moves = random.standard_normal(shape) * reach
+    moves[1::8], moves[5::8] = np.abs(moves[1::8]), -np.abs(moves[5::8])
+    moves[::2] *= random.integers(shape[1], size=(_FAR_ROWS // 2, 1)) == np.arange(shape[1])
+    far: Array = ordinary_rows(network)[:_FAR_ROWS] + moves
+    return far
+
+
+def input_scales(network: Network) -> Array:
+    """How far each input must move for the first layer to see it move by one."""
+    scales = np.ones(network.sizes[0])
+    for step in network.input_steps:
+        if isinstance(step, Scale):
+            scales = np.abs(undo(scales, step))
+    return scales
 
 
 @np.errstate(all="ignore")
@@ -41,7 +85,7 @@ def layer_probes(layer: Layer, dtype: DType) -> Array:
     lift = 1024 * max(1.0, float(np.abs(layer.biases).max())) / (float(np.abs(layer.weights).max()) or 1.0)
     isolating = (np.arange(inputs) % count == np.arange(count)[:, None]) * lift
     ordinary = _scattered(np.random.default_rng(_SEED), layer, 32)
-    return _held(np.concatenate([np.zeros((1, inputs)), isolating, -isolating, ordinary]), dtype)
+    return held(np.concatenate([np.zeros((1, inputs)), isolating, -isolating, ordinary]), dtype)
 
 
 def bare(layer: Layer) -> Layer:
@@ -69,7 +113,7 @@ def _scattered(random: np.random.Generator, layer: Layer, rows: int) -> Array:
     return scattered
 
 
-def _held(rows: Array, dtype: DType) -> Array:
+def held(rows: Array, dtype: DType) -> Array:
     """Keep rows well within range, and round them so that every party gets the very same numbers."""
     most = float(np.finfo(dtype).max) / 2**20
     return np.nan_to_num(rows).clip(-most, most).astype(dtype).astype(FLOAT64)

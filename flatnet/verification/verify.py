@@ -17,9 +17,10 @@ from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
 from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows
 from flatnet.verification.layers import LayerProbe
+from flatnet.verification.pairs import Other, compare
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
 from flatnet.verification.probes import ROWS, network_probes
-from flatnet.verification.report import Report
+from flatnet.verification.report import Report, Result
 from flatnet.verification.results import result_of
 
 Progress = Callable[[int, int], None]
@@ -38,6 +39,7 @@ class Trial:
     files: Sequence[Party] = ()
     fixed: FixedTolerance | None = None
     notes: Sequence[str] = ()
+    other: Other | None = None
 
 
 def judge(network: Network, trial: Trial, progress: Progress = lambda done, total: None) -> Report:
@@ -59,9 +61,24 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
     for done, task in enumerate(tasks, 1):
         task()
         progress(done, len(tasks))
-    results = tuple(result_of(party, network) for party in parties)
-    notes = (*evidence.notes(), *trial.notes)
-    return Report(str(network), len(rows), trial.inputs is None, evidence.coverage(), results, notes)
+    results, weak = [result_of(party, network) for party in parties], evidence.weak()
+    if trial.other is not None:
+        fixed = trial.fixed if trial.expected is None else None
+        results += _runtime_results(trial.other, trial.inputs, fixed)
+        result, is_weak = compare(network, trial.other, trial.inputs, fixed)
+        results.append(result)
+        results.sort(key=lambda result: result.kind == "expected")
+        if is_weak:
+            weak.append(result.name)
+    notes = (*evidence.notes(weak), *trial.notes)
+    return Report(str(network), len(rows), trial.inputs is None, evidence.coverage(), tuple(results), notes)
+
+
+def _runtime_results(other: Other, inputs: Array | None, fixed: FixedTolerance | None) -> Sequence[Result]:
+    """Hold the other file's runtime against flatnet's reading of that file, just as the first file's is held."""
+    if other.network is None or other.runtime is None:
+        return []
+    return judge(other.network, Trial(inputs, backends=(), files=[other.runtime], fixed=fixed)).results[1:]
 
 
 def _checked(trial: Trial, width: int) -> Trial:
@@ -138,8 +155,6 @@ class _Evidence:
             return None
 
     def takes_layer_probes(self, party: Party) -> bool:
-        if party.counterpart:
-            return party.out is None and party.counterpart.sizes == self.network.sizes
         return party.out is None and party.prepare is not None
 
     def probe_layer(self, index: int) -> None:
@@ -155,9 +170,13 @@ class _Evidence:
     def coverage(self) -> float | None:
         return float((self.seen_on & self.seen_off).mean()) if len(self.seen_on) else None
 
-    def notes(self) -> Iterator[str]:
+    def weak(self) -> list[str]:
         active = [party for party in self.parties if party.out is None]
-        if weak := [party.name for party in active if 0 < party.tally.rows < 2 * party.tally.weak_rows]:
+        return [party.name for party in active if 0 < party.tally.rows < 2 * party.tally.weak_rows]
+
+    def notes(self, weak: list[str]) -> Iterator[str]:
+        active = [party for party in self.parties if party.out is None]
+        if weak:
             yield f"The tolerance is wide against the outputs (over 1%), so a pass means little: {listing(weak)}."
         if any(not party.is_slow and party.tally.rows < len(self.rows) for party in active):
             yield "Rows in which a value overflows the dtype were left out, since no result is wrong there."

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from flatnet.core.network import Network
-from flatnet.plugin.format import Executable, Format
+from flatnet.plugin.format import Executable, Format, Reading
 
 
 class OnnxFormat(Format):
@@ -11,11 +11,18 @@ class OnnxFormat(Format):
     description = "ONNX; reads any chain of dense layers"
     suffixes = (".onnx",)
 
-    def read(self, path: Path, output: str | None = None) -> Network:
+    def read(self, path: Path, output: str | None = None) -> Reading:
         from flatnet.formats.onnx.graph import Graph
-        from flatnet.formats.onnx.tracing import trace
+        from flatnet.formats.onnx.outputs import choose_output, notes_on
 
-        return trace(Graph(path), output).network()
+        graph = Graph(path)
+        name, found = choose_output(graph, output)
+        return Reading(found.network(), notes_on(graph, name), name)
+
+    def companions(self, path: Path) -> list[Path]:
+        from flatnet.formats.onnx.loading import external_files
+
+        return external_files(path)
 
     def write(self, network: Network, path: Path) -> None:
         from flatnet.formats.onnx.export import export

@@ -14,7 +14,7 @@ SHAPED = {"ConstantOfShape", "Expand"}
 """Their last input is the shape of their result."""
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where", "Equal", "Clip"}
 _NEVER_LARGER = {"Neg", "Abs", "Sqrt", "Exp", "Log", "Reciprocal", "Sigmoid", "Tanh", "Relu", "Softplus"}
-_NEVER_LARGER |= {"Cast", "CastLike", "DequantizeLinear", "ReduceProd", "ReduceSum", "ReduceL2"}
+_NEVER_LARGER |= {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "ReduceProd", "ReduceSum", "ReduceL2"}
 FOLDED = SHAPED | _BROADCASTING | _NEVER_LARGER | {"MatMul"}
 
 
@@ -30,6 +30,8 @@ def fold(node: Node, opset: int, operands: list[Array]) -> list[Array]:
 
     given = {name: operand for name, operand in zip(node.inputs, operands, strict=True) if name}
     limits.GRAPH_VALUES.check(_result_size(node.operator, list(given.values())), f"The {node.title}")
+    if node.operator in ("QuantizeLinear", "DequantizeLinear"):
+        opset = max(opset, 19)  # The evaluator has no earlier version of these, and that one means the same.
     # Given a node without a graph, the evaluator takes the newest opset, whichever it is told.
     graph = helper.make_graph([node.proto], "", [], list(map(helper.make_empty_tensor_value_info, node.outputs)))
     graph.node[0].domain = ""

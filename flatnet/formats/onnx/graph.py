@@ -86,6 +86,9 @@ class Graph:
         """Name a tensor by what it is a copy of."""
         return self._copies.get(name, name)
 
+    def same(self, first: str, second: str) -> bool:
+        return self.original(first) == self.original(second)
+
     def constant(self, name: str) -> Array | None:
         """Return the value of an initializer or a Constant node."""
         if name not in self._arrays:

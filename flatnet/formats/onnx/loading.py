@@ -2,19 +2,43 @@
 
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, NodeProto, TensorProto, external_data_helper, inliner, numpy_helper
 
 from flatnet.core import limits
 from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError, describe
+from flatnet.core.errors import ModelError, UnsupportedError, describe
 from flatnet.core.wording import excerpt
 
 
 def load_model(path: Path) -> ModelProto:
+    model = _parsed(path)
+    return _inlined(model) if model.functions else model
+
+
+def external_files(path: Path) -> list[Path]:
+    """List the files in which a model keeps tensors, whether or not its network needs them."""
+    stored_apart = filter(external_data_helper.uses_external_data, _tensors(_parsed(path)))
+    locations = {entry.value for tensor in stored_apart for entry in tensor.external_data if entry.key == "location"}
+    return [path.parent / location for location in sorted(locations)]
+
+
+def _tensors(message: Message) -> Iterator[TensorProto]:
+    """Yield the tensors at any depth: initializers, attributes, sparse ones, and those in subgraphs and functions."""
+    if isinstance(message, TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _tensors(part)
+
+
+def _parsed(path: Path) -> ModelProto:
     limits.ONNX_BYTES.check(path.stat().st_size, "The file")
     try:
         model = onnx.load_model_from_string(path.read_bytes())
@@ -23,7 +47,7 @@ def load_model(path: Path) -> ModelProto:
     if not model.graph.output:
         raise ModelError("It is not an ONNX model, or is cut short: it has no graph with an output.")
     limits.GRAPH_NODES.check(len(model.graph.node), "The graph")
-    return _inlined(model) if model.functions else model
+    return model
 
 
 def load_tensor(tensor: TensorProto, folder: Path) -> Array:
@@ -64,10 +88,29 @@ def _inlined(model: ModelProto) -> ModelProto:
     except CycleError as error:
         raise ModelError(f"Its function {excerpt(error.args[1][0][1])} calls itself.") from None
     extent(_with_subgraphs(model.graph.node))
+    _pass_defaults(model, [*_with_subgraphs(model.graph.node), *chain.from_iterable(bodies.values())])
     try:
         return inliner.inline_local_functions(model)
     except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise ModelError(f"Its functions are damaged. {describe(error)}") from None
+
+
+def _pass_defaults(model: ModelProto, nodes: list[NodeProto]) -> None:
+    """Write each function's default attributes into its calls, since onnx's inliner drops them."""
+    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+    calls = [(node, functions[_callee(node)]) for node in nodes if _callee(node) in functions]
+    for node, function in calls:
+        given = {attribute.name for attribute in node.attribute}
+        node.attribute.extend(default for default in function.attribute_proto if default.name not in given)
+    # A call may hand on an attribute of its own function. If that is left out, no one value stands for all the calls.
+    left_out = {name for node, each in calls for name in set(each.attribute) - {given.name for given in node.attribute}}
+    handed_on = [(each, function) for node, function in calls for each in node.attribute if each.ref_attr_name]
+    for attribute, function in handed_on if left_out else ():
+        if any(default.name == attribute.name for default in function.attribute_proto):
+            raise UnsupportedError(
+                f"Its function {excerpt(function.name)} has a default for {excerpt(attribute.name)}, and is handed one "
+                "that may be missing. flatnet does not follow that: export the model without functions."
+            )
 
 
 def _callee(node: NodeProto) -> tuple[str, str, str]:

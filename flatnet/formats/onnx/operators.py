@@ -139,8 +139,11 @@ def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int
 
 
 def _scaler(_: int, x: Flow, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Flow:
-    trailing = (1,) * max(0, x.places.ndim - 2)  # The features are axis 1.
-    flow = _scale(_shift(x, -np.reshape(offset, (-1, *trailing))), np.reshape(scale, (-1, *trailing)))
+    shape = x.places.shape
+    if len(offset) not in (1, *shape[:2][-1:]) or len(scale) not in (1, *shape[:2][-1:]):
+        raise NotAChainError(f"has {len(offset)} offsets and {len(scale)} scales for an input of shape {shape}")
+    # ONNX Runtime goes through the values in C order, and starts the constants again whenever they run out.
+    flow = _scale(_shift(x, -np.resize(offset, shape)), np.resize(scale, shape))
     return flow.cast(FLOAT32)  # Whatever the input's type.
 
 

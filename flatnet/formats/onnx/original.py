@@ -12,8 +12,9 @@ from flatnet.core.arrays import FLOAT32, Array, DType
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
 from flatnet.core.wording import excerpt, listing
 from flatnet.formats.onnx.graph import Graph
+from flatnet.formats.onnx.outputs import choose_output
 from flatnet.formats.onnx.runtime import Session
-from flatnet.formats.onnx.tracing import declared_shape, input_dtype, trace
+from flatnet.formats.onnx.tracing import declared_shape, input_dtype
 from flatnet.plugin.format import Executable
 
 
@@ -33,7 +34,7 @@ def execute(path: Path, output: str | None) -> Executable:
     graph = Graph(path)
     ports = _find_ports(graph, output)
     try:
-        session = _load(str(path) if ports.tensor in graph.outputs else _exposing(graph, ports.tensor))
+        session = _load(str(path) if ports.tensor in graph.outputs else _exposing(graph, ports.tensor), graph)
     except Exception as error:
         raise UnsupportedError(f"ONNX Runtime cannot load it. {describe(error)}") from error
     source = graph.inputs[ports.source]
@@ -59,7 +60,9 @@ def execute(path: Path, output: str | None) -> Executable:
     return Executable(forward, ports.dtype, ports.folded)
 
 
-def _load(model: bytes | str) -> Session:
+def _load(model: bytes | str, graph: Graph) -> Session:
+    if any(node.operator == "DequantizeLinear" for node in graph.producers.values()):
+        return Session(model, optimised=False)  # The optimiser would quantise the inputs too, and change the results.
     try:
         return Session(model)
     except Exception:  # Its optimiser fuses some sound float64 nodes into ones that it has no kernel for.
@@ -68,7 +71,7 @@ def _load(model: bytes | str) -> Session:
 
 def _find_ports(graph: Graph, output: str | None) -> _Ports:
     try:
-        found = trace(graph, output)
+        _, found = choose_output(graph, output)
     except UnsupportedError:
         return _conventional_ports(graph, output)
     start, results = found.start, found.result_places

@@ -1,4 +1,4 @@
-"""Choose a graph output, and find the reading of the input's axes under which it is a dense chain."""
+"""Find the reading of the input's axes under which one tensor of a graph is a dense chain."""
 
 import math
 from collections.abc import Iterator
@@ -9,16 +9,13 @@ from onnx import TensorProto, ValueInfoProto
 
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.network import Network
-from flatnet.core.wording import excerpt, listing
+from flatnet.core.wording import excerpt
 from flatnet.formats.onnx.chain import Chain, NotAChainError, ShapeError
-from flatnet.formats.onnx.evaluation import Refusal, evaluate, find_path, refusal
+from flatnet.formats.onnx.evaluation import Refusal, evaluate, refusal
 from flatnet.formats.onnx.flow import Flow
 from flatnet.formats.onnx.graph import Graph, Node
 
-_DENSE = ("Gemm", "MatMul", "Conv")
-_CHOOSING = ("Split", "Slice", "Gather")
 _TRIAL_ROWS = 3
 _MOST_AXES = 32
 """NumPy broadcasts no more."""
@@ -41,46 +38,6 @@ class Trace:
         return self.chain.network(self.end.widest)
 
 
-def trace(graph: Graph, output: str | None = None) -> Trace:
-    if output is not None and output not in graph.outputs:
-        raise unknown_name("graph output", output, graph.outputs)
-    traces: dict[str, Trace] = {}
-    refusals = []
-    seen: set[str] = set()
-    behind_seen: set[str] = set()
-    tails = {name: graph.scores(name) for name in ([output] if output else graph.outputs)}
-    # Labels come last, so that one is dropped when the numbers behind it are an output too.
-    for name, (tensor, is_label) in sorted(tails.items(), key=lambda item: item[1][1]):
-        try:
-            nodes = graph.nodes_behind(tensor)
-            source, *path = find_path(graph, nodes, tensor)
-            head = _head(graph, path)
-            if source not in graph.inputs or not head or graph.original(tensor) in seen:
-                continue
-            if not is_label or behind_seen.isdisjoint(head[-1:]):
-                traces[name] = _trace_tensor(graph, nodes, source, tensor)
-                seen.add(graph.original(tensor))
-                behind_seen.update(head)
-        except UnsupportedError as error:
-            refusals.append(error)
-    if len(traces) > 1:
-        raise UsageError(f"Several outputs are dense chains: {listing(traces, 20)}. Choose one with --graph-output.")
-    if not traces:
-        raise refusals[0] if refusals else UnsupportedError("It has no dense layer between an input and an output.")
-    return next(iter(traces.values()))
-
-
-def _head(graph: Graph, path: list[str]) -> list[str]:
-    """List what a path takes from its last dense layer: that layer's output, and each part then chosen of it."""
-    head: list[str] = []
-    for tensor in path:
-        if (operator := graph.producers[tensor].operator) in _DENSE:
-            head = [tensor]
-        elif head and operator in _CHOOSING:
-            head.append(tensor)
-    return head
-
-
 def declared_shape(port: ValueInfoProto) -> list[int | None]:
     tensor = port.type.tensor_type
     return [max(dim.dim_value, 0) or None for dim in tensor.shape.dim] if tensor.HasField("shape") else [None, None]
@@ -94,7 +51,7 @@ def input_dtype(port: ValueInfoProto) -> DType:
     return _FLOATS[element]
 
 
-def _trace_tensor(graph: Graph, nodes: list[Node], source: str, tensor: str) -> Trace:
+def trace(graph: Graph, nodes: list[Node], source: str, tensor: str) -> Trace:
     dtype, shape = input_dtype(graph.inputs[source]), declared_shape(graph.inputs[source])
     if len(shape) > _MOST_AXES:
         raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")

@@ -74,7 +74,7 @@ def test_a_checkpoint_with_several_stacks():
     agent.actor(ROWS).sum().backward()
     optimiser.step()
     checkpoint = {"epoch": 3, "model": agent.state_dict(), "optimiser": optimiser.state_dict()}
-    with pytest.raises(flatnet.UnsupportedError, match=r"--key with one of: model\.actor, model\.critic"):
+    with pytest.raises(flatnet.UnsupportedError, match=r"--key model\.actor or --key model\.critic to"):
         load(checkpoint)
     with pytest.raises(flatnet.ModelError, match="several stacks"):
         load(checkpoint, key="model")

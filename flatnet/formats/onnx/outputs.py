@@ -1,0 +1,107 @@
+"""Choose which of a graph's outputs is the network."""
+
+from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
+from flatnet.core.wording import excerpt, listing
+from flatnet.formats.onnx.evaluation import find_path
+from flatnet.formats.onnx.graph import Graph
+from flatnet.formats.onnx.tracing import Trace, trace
+
+_DENSE = ("Gemm", "MatMul", "Conv")
+_CHOOSING = ("Split", "Slice", "Gather")
+_NO_LAYER = "It has no dense layer between an input and an output."
+
+
+def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
+    """Take the output that was asked for, or else the only chain, provided that no other output comes before it."""
+    if asked is not None:
+        _check_choice(graph, asked)
+    names = [asked] if asked else [name for name in graph.outputs if _is_computed(graph, name)]
+    traces: dict[str, Trace] = {}
+    refusals: dict[str, UnsupportedError] = {}
+    seen: set[str] = set()
+    behind_seen: set[str] = set()
+    tails = {name: graph.scores(name) for name in names}
+    # Labels come last, so that one is dropped when the numbers behind it are an output too.
+    for name, (tensor, is_label) in sorted(tails.items(), key=lambda item: item[1][1]):
+        try:
+            nodes = graph.nodes_behind(tensor)
+            source, *path = find_path(graph, nodes, tensor)
+            head = _head(graph, path)
+            if source not in graph.inputs or not head:
+                raise UnsupportedError(_NO_LAYER)
+            if graph.original(tensor) not in seen and not (is_label and head[-1] in behind_seen):
+                traces[name] = trace(graph, nodes, source, tensor)
+                seen.add(graph.original(tensor))
+                behind_seen.update(head)
+        except UnsupportedError as error:
+            refusals[name] = error
+    if not traces:
+        raise next((refusals[name] for name in names), UnsupportedError(_NO_LAYER))
+    if len(traces) > 1:
+        scores = [tails[name][0] for name in traces if tails[name][1]]
+        labels = f" For a label, give the scores behind it: {listing(scores, 20)}." if scores else ""
+        raise UsageError(
+            f"Several outputs are dense chains: {listing(traces, 20)}. Choose one with --graph-output.{labels}"
+        )
+    ((chosen, found),) = traces.items()
+    if earlier := next((name for name in names[: names.index(chosen)] if name in refusals), None):
+        raise UsageError(
+            f"Its output {excerpt(earlier)} cannot be read. {refusals[earlier]} A later output can, but may be "
+            f"something else, such as a policy's value. To read that one, give --graph-output {_choice(graph, chosen)}."
+        )
+    return chosen, found
+
+
+def _check_choice(graph: Graph, asked: str) -> None:
+    """A label may not be asked for, since a network gives scores. The tensor that holds those may."""
+    tails = {name: graph.scores(name) for name in graph.outputs}
+    choices = [tensor if is_label else name for name, (tensor, is_label) in tails.items()]
+    if asked in choices:
+        return
+    if asked not in graph.outputs:
+        raise unknown_name("graph output", asked, dict.fromkeys(choices))
+    raise UsageError(
+        f"Its output {excerpt(asked)} is a label, but a network gives the scores that the label is chosen from. "
+        f"For those, give --graph-output {_choice(graph, asked)}."
+    )
+
+
+def notes_on(graph: Graph, chosen: str) -> tuple[str, ...]:
+    notes = []
+    if others := [excerpt(name) for name in graph.outputs if name != chosen]:
+        notes.append(f"Read the output {excerpt(chosen)}, and not {listing(others)}.")
+    if graph.scores(chosen)[1]:
+        notes.append(f"The output {excerpt(chosen)} is a label. The network gives the scores that it is chosen from.")
+    return tuple(notes)
+
+
+def _choice(graph: Graph, output: str) -> str:
+    """What to give to --graph-output for an output's numbers."""
+    tensor, is_label = graph.scores(output)
+    if not is_label:
+        return output
+    tails = {name: graph.scores(name) for name in graph.outputs}
+    same = (name for name, (scores, is_label) in tails.items() if not is_label and graph.same(scores, tensor))
+    return next(same, tensor)
+
+
+def _is_computed(graph: Graph, output: str) -> bool:
+    """Constants, such as a version number, and inputs that are handed back as they came, are nobody's network."""
+    tensor = graph.original(output)
+    if tensor in graph.inputs:
+        return False
+    try:
+        return any(name in graph.inputs for node in graph.nodes_behind(tensor) for name in node.inputs)
+    except UnsupportedError:
+        return True
+
+
+def _head(graph: Graph, path: list[str]) -> list[str]:
+    """List what a path takes from its last dense layer: that layer's output, and each part then chosen of it."""
+    head: list[str] = []
+    for tensor in path:
+        if (operator := graph.producers[tensor].operator) in _DENSE:
+            head = [tensor]
+        elif head and operator in _CHOOSING:
+            head.append(tensor)
+    return head

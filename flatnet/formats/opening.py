@@ -1,0 +1,91 @@
+"""Open a model file, and stand between it and the format that reads it."""
+
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from flatnet.core import limits
+from flatnet.core.errors import FlatnetError, ModelError, PluginError, describe
+from flatnet.core.network import Network
+from flatnet.files.access import PathLike, as_path, label, reading
+from flatnet.formats.identifying import identify
+from flatnet.plugin.format import Arrays, Executable, Format, Reading
+from flatnet.plugin.registry import registry
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A file that has been opened, and whose format is known."""
+
+    name: str
+    path: Path
+    format: Format
+    graph_output: str | None
+
+    def read(self) -> Reading | Arrays:
+        with self.blamed():
+            _check_unpacked_size(self.path)
+            contents = self.format.read(self.path, self.graph_output)
+            if isinstance(contents, Network):
+                return Reading(contents)
+            if not isinstance(contents, Reading | Arrays):
+                raise PluginError(f"The format {self.format.name} returned neither a Network nor Arrays.")
+            return contents
+
+    def execute(self) -> Executable | None:
+        with self.blamed():
+            return self.format.execute(self.path, self.graph_output)
+
+    def companions(self) -> Iterator[Path]:
+        with self.blamed():
+            yield from self.format.companions(self.path)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Put the file's name before any error, so that formats need not."""
+        try:
+            yield
+        except FlatnetError as error:
+            whole_subject = re.sub(r"^(It|The file)\b(?!')", lambda _: self.name, str(error))
+            error.args = (whole_subject if whole_subject != str(error) else f"{self.name}: {error}",)
+            raise
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.name} could not be read as {self.format.name}. {describe(error)}") from error
+
+
+@contextmanager
+def open_model(source: PathLike, format: str | None = None, graph_output: str | None = None) -> Iterator[ModelFile]:
+    """Open a model. A pipe is copied to a file for as long as the block lasts, since formats need to seek."""
+    path = as_path(source)
+    with ExitStack() as stack:
+        with reading(path) as file:
+            head, regular = file.read(4096), path
+            if label(path) != str(path) or not path.is_file():
+                regular = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "piped")
+                with regular.open("wb") as copy:
+                    copy.write(head)
+                    while piece := file.read(2**20):
+                        limits.FILE_BYTES.check(copy.tell() + len(piece), label(path))
+                        copy.write(piece)
+        if not head:
+            raise ModelError(f"{label(path)} is empty.")
+        chosen = registry().formats.get(format) if format else identify(path, head)
+        yield ModelFile(label(path), regular, chosen, graph_output)
+
+
+def _check_unpacked_size(path: Path) -> None:
+    """Many formats are zip archives. Python's reader, like PyTorch's, holds each entry to its declared size."""
+    with path.open("rb") as file:
+        if file.read(2) == b"PK" and zipfile.is_zipfile(file):
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    unpacked = sum(member.file_size for member in archive.infolist())
+            except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+                raise ModelError(f"It is a damaged archive: {error}") from None
+            limits.unpacked_bytes(path.stat().st_size).check(unpacked, "The file")

@@ -1,0 +1,131 @@
+"""Decide whether two models are the same network. Neither is the reference, so their order does not matter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.errors import ModelError
+from flatnet.core.network import Network
+from flatnet.core.sizes import spell
+from flatnet.core.tolerance import estimate
+from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows
+from flatnet.verification.hunting import hunt
+from flatnet.verification.parties import Party, blame
+from flatnet.verification.probes import network_probes
+from flatnet.verification.report import Result
+from flatnet.verification.weights import differing_layers, may_compensate
+
+_BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class Other:
+    """The second model: a network, a file in its own runtime, or both."""
+
+    name: str
+    network: Network | None
+    runtime: Party | None = None
+
+
+def narrowest_dtype(network: Network, other: Other | None) -> DType:
+    second = other and (other.network or other.runtime)
+    return min(network.dtype, second.dtype) if second else network.dtype
+
+
+def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTolerance | None) -> tuple[Result, bool]:
+    """Return the result, and whether the tolerance was too wide for a pass to mean much."""
+    pair = _Pair(network, other, fixed)
+    if other.network is None and other.runtime and other.runtime.out:
+        return Result(other.name, "other", other.runtime.out[0], reason=other.runtime.out[1]), False
+    try:
+        pair.run_usual_rows(inputs)
+        is_identical = other.network is not None and network.astype(FLOAT64) == other.network.astype(FLOAT64)
+        # A tolerance that was given together with inputs asks about those inputs alone.
+        if not is_identical and (fixed is None or inputs is None):
+            pair.run_hunted_rows()
+    except _RuntimeFailure as failure:
+        return Result(other.name, "other", "errored", reason=str(failure)), False
+    return pair.result(is_identical), pair.is_weak
+
+
+class _RuntimeFailure(Exception):
+    """The other file's own runtime raised an error."""
+
+
+class _Pair:
+    def __init__(self, network: Network, other: Other, fixed: FixedTolerance | None) -> None:
+        self.network, self.other, self.fixed = network, other, fixed
+        self.networks = [network] if other.network is None else [network, other.network]
+        if len({(each.sizes[0], each.sizes[-1]) for each in self.networks}) > 1:
+            raise ModelError(
+                f"{other.name} has sizes {spell(self.networks[1].sizes)}, but the first model has "
+                f"{spell(network.sizes)}. Networks with different inputs or outputs cannot be compared."
+            )
+        self.dtype = narrowest_dtype(network, other)
+        self.tally, self.rows_run = Tally(), 0
+        self.widest_usual_tolerance = 0.0
+        self.is_weak = False
+
+    def run_usual_rows(self, inputs: Array | None) -> None:
+        if inputs is None:
+            inputs = np.concatenate([network_probes(each, self.dtype) for each in self.networks])
+        weak = 0
+        for rows in self._blocks(inputs.astype(FLOAT64)):
+            ours, theirs, derived = self._outputs(rows)
+            allowed = derived if self.fixed is None else self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs)))
+            self._add(rows, ours, theirs, allowed)
+            weak += weak_rows(ours, allowed, 0.0)
+            widest = derived.max(initial=0, where=np.isfinite(derived))
+            self.widest_usual_tolerance = max(self.widest_usual_tolerance, widest)
+        self.is_weak = 2 * weak > self.tally.rows > 0
+
+    @np.errstate(all="ignore")
+    def run_hunted_rows(self) -> None:
+        hunts = [hunt(self.network, self.other.network, self.dtype)]
+        if self.other.network is not None:
+            hunts.append(hunt(self.other.network, self.network, self.dtype))
+        rounds = (rows for each in hunts for rows in each)
+        while not self.tally.failed and (found := next(rounds, None)) is not None:
+            for rows in self._blocks(found):
+                ours, theirs, allowed = self._outputs(rows)
+                if self.fixed is not None:  # It was chosen for usual rows, and errors grow with the inputs.
+                    growth = np.fmax(1, allowed / self.widest_usual_tolerance)
+                    allowed = np.fmax(allowed, growth * self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs))))
+                self._add(rows, ours, theirs, allowed)
+
+    def result(self, is_identical: bool) -> Result:
+        name, worst, second = self.other.name, self.tally.worst, self.other.network
+        if worst is None:
+            return Result(name, "other", "skipped", reason=f"every row overflows {self.dtype}")
+        passed = Result(name, "other", "passed", self.tally.rows, worst, reason="no difference found")
+        layers = [] if second is None else differing_layers(self.network, second, self.dtype)
+        if self.tally.failed:
+            return replace(passed, status="failed", layer=min(layers, default=None), reason="")
+        if is_identical:
+            return replace(passed, reason="identical")
+        if second is None or not layers or self.fixed is not None:
+            return passed
+        if may_compensate(self.network, second, self.dtype):
+            return replace(passed, reason="other weights, but no difference found")
+        reason = f"layer {layers[0]} has other weights, though no row was found on which that shows"
+        return Result(name, "other", "failed", self.tally.rows, None, layers[0], reason=reason)
+
+    def _blocks(self, rows: Array) -> Iterator[Array]:
+        size = max(256, _BLOCK_VALUES // max(max(each.sizes) for each in self.networks))
+        return (rows[start : start + size] for start in range(0, len(rows), size))
+
+    def _outputs(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Return what each model gives, and the wider of their tolerances."""
+        found = [estimate(each, rows, self.dtype, narrowed=True) for each in self.networks]
+        if self.other.network is not None or self.other.runtime is None:
+            return found[0].outputs, found[-1].outputs, np.maximum(found[0].tolerance, found[-1].tolerance)
+        try:
+            return found[0].outputs, self.other.runtime.run(rows, self.network.sizes[-1]), found[0].tolerance
+        except Exception as error:
+            raise _RuntimeFailure(blame(error)) from error
+
+    def _add(self, rows: Array, ours: Array, theirs: Array, allowed: Array) -> None:
+        self.tally.add(theirs, ours, allowed, rows, self.rows_run + np.arange(len(rows)))
+        self.rows_run += len(rows)

@@ -1,0 +1,84 @@
+"""Compare the weights of two networks of the same sizes, where later layers could hide a difference on every row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flatnet.core.arithmetic import activate, apply_steps
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.network import Layer, Network
+
+_ROUNDINGS = 16
+_RANGES = {"relu": (0, np.inf), "sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "log_softmax": (-np.inf, 0)}
+
+
+@np.errstate(all="ignore")
+def differing_layers(first: Network, second: Network, dtype: DType) -> list[int]:
+    """List, from 1, the layers that differ by more than rounding, apart from neurons that are idle in both networks."""
+    if first.sizes != second.sizes:
+        return []
+    first, second = first.astype(FLOAT64), second.astype(FLOAT64)
+    matter = [~(ours & theirs) for ours, theirs in zip(_idle(first), _idle(second), strict=True)]
+    return [
+        number
+        for number, (ours, theirs) in enumerate(zip(first.layers, second.layers, strict=True), 1)
+        if _differences(ours, theirs, dtype)[np.ix_(matter[number], np.append(matter[number - 1], True))].any()
+    ]
+
+
+def may_compensate(first: Network, second: Network, dtype: DType) -> bool:
+    """Whether the differences could cancel. Reordering or rescaling neurons changes neighbouring parts together."""
+    first, second = first.astype(dtype), second.astype(dtype)
+    changed = set()
+    if first.input_steps != second.input_steps:
+        changed.add(0)
+    if first.output_steps != second.output_steps:
+        changed.add(len(first.layers) + 1)
+    for number, (ours, theirs) in enumerate(zip(first.layers, second.layers, strict=True), 1):
+        if not np.allclose(ours.weights, theirs.weights, rtol=_ROUNDINGS * float(np.finfo(dtype).eps), atol=0):
+            changed.add(number)
+        if ours.activation != theirs.activation:  # As when a sigmoid is written as a tanh.
+            changed |= {number - 1, number + 1}
+    layers = differing_layers(first, second, dtype)
+    if all({layer - 1, layer + 1} & {*changed, *layers} for layer in layers):
+        return True
+    # Neurons that share their incoming or their outgoing weights can change places with no trace next door.
+    return not differing_layers(_sorted(first), _sorted(second), dtype)
+
+
+def _sorted(network: Network) -> Network:
+    layers = list(network.layers)
+    for number in range(len(layers) - 1):
+        layer, following = layers[number : number + 2]
+        order = np.lexsort([*following.weights, *layer.weights.T, layer.biases])
+        layers[number] = replace(layer, weights=layer.weights[order], biases=layer.biases[order])
+        layers[number + 1] = replace(following, weights=following.weights[:, order])
+    return Network.from_layers(layers, network.input_steps, network.output_steps)
+
+
+def _differences(ours: Layer, theirs: Layer, dtype: DType) -> Array:
+    """Mark the weights that differ, with each neuron's bias in a last column."""
+    tables = [np.column_stack([layer.weights, layer.biases]) for layer in (ours, theirs)]
+    gaps, sizes = tables[0] - tables[1], np.maximum(*map(np.abs, tables))
+    sizes[:, -1] = sizes.sum(axis=1)  # Constants that were folded into a bias may have cancelled there.
+    if ours.activation == theirs.activation and ours.activation.name.endswith("softmax"):
+        gaps, sizes = gaps - gaps[0], sizes + sizes[0]  # What all of a softmax's sums share has no effect.
+    differs: Array = np.abs(gaps) > _ROUNDINGS * np.finfo(dtype).eps * sizes + np.finfo(dtype).tiny
+    return differs
+
+
+def _idle(network: Network) -> list[Array]:
+    """For the inputs and each layer, mark the values that provably have no effect: never on, or never used."""
+    ends = apply_steps(np.full((2, network.sizes[0]), [[-np.inf], [np.inf]]), network.input_steps)
+    low, high = np.sort(np.nan_to_num(ends, nan=0, posinf=np.inf, neginf=-np.inf), axis=0)
+    idle = [np.zeros(network.sizes[0], bool)]
+    for layer in network.layers:
+        terms = np.where(layer.weights == 0, 0, layer.weights * np.where(layer.weights > 0, high, low))
+        is_never_on = (layer.activation == "relu") & (terms.sum(axis=1) + layer.biases <= 0)
+        keeps_zero = not activate(np.zeros(2), layer.activation).any()
+        idle.append(is_never_on | (keeps_zero & ~layer.weights.any(axis=1) & (layer.biases == 0)))
+        low, high = (np.where(idle[-1], 0.0, end) for end in _RANGES.get(layer.activation.name, (-np.inf, np.inf)))
+    for number in reversed(range(1, len(network.layers))):
+        if not network.activations[number - 1].name.endswith("softmax"):
+            idle[number] |= ~network.layers[number].weights[~idle[number + 1]].any(axis=0)
+    return idle
