@@ -56,7 +56,7 @@ def test_an_onnx_file_is_run_as_it_is(operator, status):
 
 
 def test_a_slice_of_the_study():
-    trials = study([*range(12), 25, 37])
+    trials = study([*range(8), 21, 25, 37, 43, 65, 195])
     assert [trial for trial in trials if not trial[2]] == []
     assert {name for name, *_ in trials} == {*DISGUISES, *RARE_FAULTS}
 

@@ -95,6 +95,14 @@ def test_few_decimals_are_allowed_for_but_never_fewer_than_four():
     assert not flatnet.verify(flatnet.Network(XOR[0], [*XOR[1][:-1], 0.3]), TRUTH_TABLE, [0, 1, 1, 0], ["numpy"]).ok
 
 
+def test_what_float32_could_lose_does_not_excuse_a_wrong_reading():
+    steps = [flatnet.Shift([-1.7e9, 0])]
+    right, wrong = (make([2, 6, 1], seed=seed).with_steps(steps) for seed in (0, 1))
+    rows = rows_for(right) + np.array([1.7e9, 0])
+    verdicts = [flatnet.verify(each, rows, forward(right, rows), ["numpy"]).ok for each in (right, wrong)]
+    assert verdicts == [True, False]
+
+
 def test_a_fixed_tolerance_replaces_the_derived_one():
     network, off = make([3, 4, 2]), Altered(call=lambda run, batch: run(batch) + 1e-3)
     assert [last_result(network, off, **options).status for options in ({}, {"atol": 2e-3}, {"atol": 5e-4})] == [

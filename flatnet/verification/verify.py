@@ -105,12 +105,18 @@ def _blocks(rows: int, widest: int) -> list[Array]:
     return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+def _one_percent(outputs: Array) -> float:
+    return max(float(np.abs(outputs).max(initial=0, where=np.isfinite(outputs))) / 100, 1e-5)
+
+
 class _Evidence:
     """Gathers, on each party, how it compares with the reference."""
 
     def __init__(self, network: Network, parties: list[Party], rows: Array, expected: Array | None) -> None:
         self.network, self.parties, self.rows, self.expected = network, parties, rows, expected
         self.printed = None if expected is None else printed_error(expected, at_most=ROUNDING_ALLOWANCE)
+        # float32 could lose everything on a timestamp, say. Allowing for that would let any wrong reading pass.
+        self.most_rounding = 0.0 if expected is None else _one_percent(expected)
         self.in_share = np.zeros(len(rows), bool)
         self.in_share[share(len(rows), network.params.size)] = True
         self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
@@ -133,7 +139,8 @@ class _Evidence:
                 continue
             tolerance = derived(party.dtype, party.narrowed, party.folded).tolerance[mine]
             if party.kind == "expected" and self.printed is not None:
-                tolerance = tolerance + self.printed[numbers]
+                tolerance = np.where(np.isfinite(tolerance), tolerance.clip(max=self.most_rounding), tolerance)
+                tolerance += self.printed[numbers]
             allowed = party.allowed(reference[mine], tolerance)
             party.tally.add(got, reference[mine], allowed, batch[mine], numbers[mine])
             party.tally.weak_rows += weak_rows(reference[mine], allowed, float(self.is_probability))
