@@ -53,23 +53,26 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
     rows = np.concatenate([ordinary, probes])
     heights = walker.heights(rows)
     row_work = network.params.size + _NEURON_WORK * sum(network.sizes)
+    centres = np.median(usual, axis=0)
+    distances = np.abs(centres) + usual.std(axis=0)
     for _ in range(_ROUNDS):
         is_asleep: Array = ~((np.fmax.reduce(heights) > 0) & (np.fmin.reduce(heights) < 0))
-        targets = _targets(is_asleep, is_unmatched, row_work, random)
-        bends, count = walker.bends.chosen(targets), len(targets)
+        gaps = np.nan_to_num(np.abs(heights), nan=np.inf)
+        is_stirring = is_asleep & (gaps.min(axis=0) < 0.1 * distances)
+        targets = _targets(is_asleep, [is_stirring, is_unmatched], row_work, random)
+        count = len(targets)
 
         # Start from the row nearest to the bend, an ordinary row, one of the latest rows, or a far one.
-        nearest = np.nan_to_num(np.abs(heights), nan=np.inf).argmin(axis=0)[targets]
-        starts = [rows[nearest], *(random.choice(pool, count) for pool in (ordinary, rows[-_MOST_ROWS:], far))]
+        starts = [rows[gaps.argmin(axis=0)[targets]]]
+        starts += [random.choice(pool, count) for pool in (ordinary, rows[-_MOST_ROWS:], far)]
         start = np.stack(starts)[random.choice(len(starts), count, p=[0.25, 0.35, 0.25, 0.15]), np.arange(count)]
 
-        # End on the bend, or past it by anything from a hair to several times its distance from the usual rows,
-        # or from the start.
-        centre = np.median(usual, axis=0)[targets]
-        distance = np.abs(centre) + usual.std(axis=0)[targets]
-        distance += np.abs(walker.heights(start)[np.arange(count), targets]) * (random.random(count) < 0.5)
-        overshoot = 10 ** random.uniform(-4, 1, count) * (random.random(count) < 0.85)
-        found = held(walker.steer(start, bends, np.where(centre > 0, -1, 1) * distance * overshoot), dtype)
+        # End on the bend, or past it by anything from a hair to ten times its distance from the usual rows or the start.
+        from_start = np.abs(walker.heights(start)[np.arange(count), targets])
+        distance = distances[targets] + from_start * (random.random(count) < 0.5)
+        overshoot = distance * 10 ** random.uniform(-4, 1, count) * (random.random(count) < 0.75)
+        goals = np.where(centres[targets] > 0, -overshoot, overshoot)
+        found = held(walker.steer(start, walker.bends.chosen(targets), goals), dtype)
         yield found
         rows, heights = np.concatenate([rows, found]), np.concatenate([heights, walker.heights(found)])
 
@@ -85,10 +88,10 @@ def _unmatched(ours: Array, theirs: Array | None) -> Array:
     return np.array([split not in known for split in splits(ours)])
 
 
-def _targets(is_asleep: Array, is_unmatched: Array, row_work: int, random: np.random.Generator) -> Array:
-    """Choose a bend for each row: every sleeping one that can be afforded, and then more by lot."""
+def _targets(is_asleep: Array, favoured: list[Array], row_work: int, random: np.random.Generator) -> Array:
+    """Choose a bend for each row: every sleeping one that can be afforded, then equal shares of several groups."""
     asleep = random.permutation(np.flatnonzero(is_asleep))[: max(_FEWEST_ROWS, _MOST_WORK // row_work)]
-    groups = [group for group in (is_asleep, is_unmatched, np.ones_like(is_asleep)) if group.any()]
+    groups = [group for group in (is_asleep, *favoured, np.ones_like(is_asleep)) if group.any()]
     each = int(np.clip(_WORK // row_work, _FEWEST_ROWS, _MOST_ROWS)) // len(groups)
     return np.concatenate([asleep, *(np.resize(random.permutation(np.flatnonzero(group)), each) for group in groups)])
 
@@ -126,20 +129,22 @@ class _Walker:
     def steer(self, rows: Array, bends: _Bends, goals: Array) -> Array:
         """Move each row until it is ``goals`` above its own bend, and return the closest that it came."""
         rows, best, least = rows.copy(), rows.copy(), np.full(len(rows), np.inf)
-        pace, last_gaps = np.ones(len(rows)), np.full(len(rows), np.inf)
+        pace, ambition, last_gaps = np.ones(len(rows)), np.ones(len(rows)), np.full(len(rows), np.inf)
         active = np.arange(len(rows))
         for _ in range(_ITERATIONS):
             heights, gradients = self._heights_and_gradients(rows[active], bends.chosen(active))
             gaps = goals[active] - heights
             closer = np.abs(gaps) < least[active]
             best[active[closer]], least[active[closer]] = rows[active[closer]], np.abs(gaps[closer])
-            # Hurry across a plateau, and slow down after a step that made things worse.
+            # Hurry across a plateau. After a step that made things worse, slow down and ask for less.
             before = np.abs(last_gaps[active])
             is_plateau, is_worse = np.abs(np.abs(gaps) - before) < 0.01 * before, np.abs(gaps) > before
             pace[active] = np.select([is_plateau, is_worse], [pace[active] * 4, pace[active] / 2], 1.0)
             last_gaps[active] = gaps
+            ambition[active] /= np.where(is_worse & ~is_plateau, 4, 1)
+            wanted = ambition[active] * goals[active] - heights
             directions = gradients * np.square(self.input_scales)
-            moves = directions * (pace[active] * gaps / (directions * gradients).sum(axis=1))[:, None]
+            moves = directions * (pace[active] * wanted / (directions * gradients).sum(axis=1))[:, None]
             rows[active] += moves
             is_there = np.abs(gaps) <= 1e-3 * np.abs(goals[active]) + 1e-9
             active = active[~is_there & np.isfinite(moves).all(axis=1)]
