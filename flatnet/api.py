@@ -28,7 +28,7 @@ from flatnet.plugin.backend import Backend, float64_network
 from flatnet.plugin.format import Arrays
 from flatnet.plugin.running import Prepared, PreparedPopulation, choose_backend
 from flatnet.verification.comparison import FixedTolerance
-from flatnet.verification.pairs import Other, narrowest_dtype
+from flatnet.verification.pairs import Other
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Trial, judge
 
@@ -148,11 +148,11 @@ def verify(
 ) -> Report:
     """Check the backends, the producer's ``expected`` outputs and any ``other`` network against the reference."""
     second = None if other is None else Other("other", _network(other))
-    width, dtype = _network(network).sizes[0], narrowest_dtype(network, second)
+    width = _network(network).sizes[0]
     if backends is None and second is not None:
         backends = ()
     trial = Trial(
-        inputs=None if inputs is None else as_batch(inputs, width, dtype, "The batch of inputs"),
+        inputs=None if inputs is None else as_batch(inputs, width, FLOAT64, "The batch of inputs"),
         expected=None if expected is None else _outputs(expected),
         backends=[backends] if isinstance(backends, str | Backend) else backends,
         fixed=FixedTolerance.of(atol, rtol),

@@ -259,6 +259,13 @@ def test_arrays_that_contradict_the_layout_are_refused(parts, message):
         flatnet.load("w.npz", sizes=SQUARE.sizes)
 
 
+def test_a_row_of_weights_is_not_taken_for_biases():
+    first, last = make([1, 8, 1]).layers
+    np.savez("w.npz", first.weights, last.weights, first.biases, last.biases)
+    with pytest.raises(flatnet.ModelError, match="not how the native layout"):
+        flatnet.load("w.npz", sizes="1,8,1")
+
+
 @pytest.mark.parametrize("cuts", [[20, 40], [16, 20, 36, 40, 44], [15, 30], [4, 8, 12, 16, 20, 40]])
 def test_a_flat_list_may_come_in_pieces(cuts):
     np.savez("w.npz", *np.split(SQUARE.params, cuts))

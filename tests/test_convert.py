@@ -120,6 +120,7 @@ def test_scaling_options_in_every_command(scaled_rows, model):
     cli("verify", model, "--inputs", "x.csv", "--expected", "y.csv", "--backend", "numpy", *SCALING)
     cli("convert", model, "scaled.onnx", *SCALING)
     cli("verify", model, "scaled.onnx", *SCALING)
+    cli("verify", "scaled.onnx", model, *SCALING)
     cli("plot", model, "-o", "net.png", *SCALING)
     assert "after: scale by 7" in cli("inspect", model, *SCALING).stdout
     assert "also an input" in cli("run", model, "x.csv", "-o", "std.txt", *SCALING, status=2).stderr

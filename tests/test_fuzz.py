@@ -24,8 +24,9 @@ from flatnet.tables.reading import open_table, read_rows
 from flatnet.tables.table import Request
 from tests import test_tables, test_text_lists
 from tests.helpers import make, write
-from tests.test_containers import STATED, state_dict
+from tests.test_containers import STATED
 from tests.test_described_files import NNET, fann
+from tests.test_named_tensors import state_dict
 from tests.test_tables import binary
 
 FACTOR = int(os.environ.get("FLATNET_FUZZ", "1"))

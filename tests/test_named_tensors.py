@@ -86,7 +86,17 @@ def test_the_order_of_declaration_is_not_the_order_of_execution():
 
 @pytest.mark.parametrize("last_width", [8, 1])
 @pytest.mark.parametrize(
-    "heads", ["fc21 fc22", "fc2_1 fc2_2", "head1 head2", "heads.0 heads.1", "actor critic", "pi v", "out_1 out_2"]
+    "heads",
+    [
+        "fc21 fc22",
+        "fc2_1 fc2_2",
+        "head1 head2",
+        "heads.0 heads.1",
+        "actor critic",
+        "pi v",
+        "fc_adv fc_val",
+        "out_1 out_2",
+    ],
 )
 def test_heads_side_by_side_are_not_put_in_series(heads, last_width):
     network, (first, second) = make([4, 8, 8, last_width]), heads.split()
@@ -146,3 +156,33 @@ def test_a_scaler_in_the_file_is_never_dropped_unasked(scaler):
         with pytest.raises(flatnet.UsageError, match=f"{scaler[0]}, {scaler[1]} seem to scale the inputs"):
             flatnet.load(path, **options, **STATED)
         assert flatnet.load(path, input_mean=1, **options, **STATED) == NET.with_steps([flatnet.Shift(-1)])
+
+
+@pytest.mark.parametrize(
+    ("statistics", "sides"),
+    [
+        ({"running_mean_std.running_mean": 3, "running_mean_std.running_var": 3}, ["input"]),
+        ({"mean": 1, "std": 1}, ["input"]),
+        ({"input_scale": 3}, ["input"]),
+        ({"x_mean": 3, "x_std": 3, "y_mean": 3, "y_std": 3}, ["input", "output"]),
+        ({"mean_reward": 1, "std_reward": 1, "log_std": 3, "other.mu.bias": 3, "other.sigma.bias": 3}, []),
+    ],
+)
+def test_each_sides_scaling_must_be_given_and_nothing_else(statistics, sides):
+    network = make([3, 4, 3])
+    np.savez("w.npz", params=network.params, **{name: np.ones(size) for name, size in statistics.items()})
+    given = []
+    for side in sides:
+        assert f"give --{side}-mean" in cli("inspect", "w.npz", "--sizes", "3,4,3", *given, status=2).stderr
+        given += [f"--{side}-mean", "0"]
+    cli("inspect", "w.npz", "--sizes", "3,4,3", *given)
+
+
+def test_no_key_is_suggested_for_part_of_a_network():
+    encoder, decoder = make([9, 6, 2]), make([6, 2, 5, 9])
+    np.savez("w.npz", **state_dict(encoder, ["fc1", "fc2"]), **state_dict(decoder, ["fc3", "fc4", "fc5"]))
+    assert suggested_keys("w.npz") == []
+    np.savez("w.npz", **state_dict(NET, ["net.0", "net.2"]), **{"net.1.weight": np.ones(1)})
+    assert suggested_keys("w.npz") == []
+    np.savez("w.npz", **state_dict(NET, ["actor_mlp.0", "mu"]), **state_dict(make([4, 1]), ["value"]))
+    assert suggested_keys("w.npz") == ["actor_mlp,mu"]

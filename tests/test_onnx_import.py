@@ -168,6 +168,13 @@ def test_a_policy_as_unity_ml_agents_writes_it():
     assert "original file  passed" in cli("verify", path, "--backend", "pure", "--graph-output", actions[1]).stdout
 
 
+def test_a_value_that_comes_before_a_sampled_action_is_not_the_policy_either():
+    graph = Graph()
+    value, mean = graph.dense(graph.x, 4, 1), graph.dense(graph.x)
+    path = graph.save(value, graph.Add(mean, graph.RandomNormalLike(mean)))
+    assert f"--graph-output {value}" in cli("inspect", path, status=2).stderr
+
+
 def test_every_command_says_which_output_was_read():
     graph = Graph(["N", 2])
     first = graph.dense(graph.x, 2, 1)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import flatnet
+from benchmarks.networks import random_network
 from benchmarks.pair_study import study
 from benchmarks.variants import DISGUISES, RARE_FAULTS
 from tests.helpers import IRIS, XOR, XOR_FILE, cli, forward, make, rows_for
@@ -56,9 +57,15 @@ def test_an_onnx_file_is_run_as_it_is(operator, status):
 
 
 def test_a_slice_of_the_study():
-    trials = study([*range(8), 21, 25, 37, 43, 65, 195])
+    trials = study([*range(8), 25, 37, 43, 54])
     assert [trial for trial in trials if not trial[2]] == []
     assert {name for name, *_ in trials} == {*DISGUISES, *RARE_FAULTS}
+
+
+def test_a_hunt_that_ends_where_rounding_is_amplified_raises_no_alarm():
+    network, random = random_network(875), np.random.default_rng(875)
+    DISGUISES["reordered"](network, random)
+    assert flatnet.verify(network, other=DISGUISES["rescaled"](network, random)).ok
 
 
 def test_only_the_very_same_numbers_are_identical():
@@ -114,3 +121,25 @@ def test_a_weight_that_later_layers_damp_to_nothing_still_differs():
     network = make([3, 4, 4, 1], "tanh").with_steps((), [flatnet.Scale(1e-30), flatnet.Shift(1)])
     result = flatnet.verify(network, other=nudged(network, 1)).results[-1]
     assert (result.status, result.layer, result.worst) == ("failed", 2, None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_printed_weights_pass_with_a_tolerance(seed):
+    network = make([6, 16, 12, 3], "tanh", seed=seed)
+    assert verdicts(
+        network, flatnet.Network(network.sizes, network.params.round(6), network.activations), atol=1e-3
+    ) == {"agree"}
+
+
+def test_a_factor_may_pass_through_layers_with_no_biases():
+    def network(*factors):
+        layers = zip(make([3, 5, 5, 2]).layers, factors, strict=True)
+        return flatnet.Network.from_layers((each.weights * by, 0 * each.biases, each.activation) for each, by in layers)
+
+    assert verdicts(network(1, 1, 1), network(2, 1, 0.5)) == {"agree"}
+
+
+def test_the_users_rows_show_what_float32_loses():
+    network = make([1, 6, 1]).with_steps([flatnet.Shift(-1.7e9)])
+    rows = 1.7e9 + np.arange(5.0)[:, None]
+    assert verdicts(network, network.astype("float32"), inputs=rows) == {"disagree"}

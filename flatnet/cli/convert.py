@@ -10,8 +10,8 @@ from typer import Argument, Exit, Option
 from flatnet.cli.console import DISAGREE, say, warn_about_plugins
 from flatnet.cli.models import opened
 from flatnet.cli.options import Inputs, Model, TableOptions
-from flatnet.core.arrays import FLOAT32, FLOAT64, as_dtype, cast
-from flatnet.core.errors import DataError, UsageError
+from flatnet.core.arrays import FLOAT32, FLOAT64, as_dtype
+from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
 from flatnet.core.tolerance import check_tolerance
@@ -63,7 +63,6 @@ def convert(
             if fault := narrowing_fault(network, rows, atol):
                 _give_up(fault, output)
             network = network.astype(FLOAT32)
-        rows = None if rows is None else cast(rows, network.dtype, str(inputs), DataError)
         with replacing(output) as draft:
             target.write(network, draft)
             originals = original_parties(source, network, options.scaling)

@@ -15,7 +15,6 @@ from flatnet.tables.reading import read_outputs, read_rows
 from flatnet.tables.table import Request
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.files import open_models
-from flatnet.verification.pairs import narrowest_dtype
 from flatnet.verification.verify import Trial, judge
 
 _EXIT_CODES = {"agree": 0, "disagree": DISAGREE, "inconclusive": BAD_INPUT}
@@ -58,7 +57,7 @@ def verify(
         network, backends = models.network, backend or (() if other else None)
         trial = Trial(backends=backends, files=models.originals, fixed=fixed, notes=models.notes, other=models.other)
         if inputs:
-            request = table_options.request(narrowest_dtype(network, models.other), network.sizes[0])
+            request = table_options.request(FLOAT64, network.sizes[0])
             trial = replace(trial, inputs=read_rows(inputs, request))
         if expected:
             rows = 0 if trial.inputs is None else len(trial.inputs)

@@ -62,7 +62,7 @@ def _fit(shapes: list[Shape], runs: list[Shape]) -> bool:
     """Whether each matrix is whole runs with rows of its own length, and no vector straddles the end of a run."""
     bounds = [0, *accumulate(map(prod, runs))]
     run_at = {start: place for place, start in enumerate(bounds)}
-    start, has_square, has_transposed = 0, False, False
+    start, has_square, has_transposed, misranked = 0, False, False, set()
     for shape in shapes:
         stop = start + prod(shape)
         covered = runs[run_at[start] : run_at[stop]] if start in run_at and stop in run_at else []
@@ -73,8 +73,11 @@ def _fit(shapes: list[Shape], runs: list[Shape]) -> bool:
             has_square |= height == width
         elif covered:
             has_transposed |= covered == [shape[::-1]] != [shape]
+            if len(covered) == 1 and len(covered[0]) != len(shape) and stop - start > 1:
+                misranked.add(len(shape))
         elif any(start < bound < stop for bound in bounds):
             return False
         start = stop
     # Transposing a single row changes nothing in it, but shows that a square matrix beside it is transposed too.
-    return not (has_square and has_transposed)
+    # And a row where biases belong, together with a vector where weights belong, shows that the two changed places.
+    return not (has_square and has_transposed) and not misranked >= {1, 2}

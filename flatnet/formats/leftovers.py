@@ -12,8 +12,14 @@ from flatnet.core.wording import listing
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays
 
-_CENTRES = {"mean", "means", "mu", "avg", "average", "min", "offset", "center", "centre"}
+_CENTRES = {"mean", "means", "mu", "avg", "average", "min", "offset", "shift", "center", "centre"}
 _SPREADS = {"std", "stds", "stddev", "sd", "var", "variance", "sigma", "scale", "max", "range", "gain"}
+_SIDES = {
+    "input": {"x", "in", "input", "inputs", "obs", "observation", "feature", "features"},
+    "output": {"y", "out", "output", "outputs", "target", "targets", "label"},
+}
+# Statistics of training, of an agent's critic, and the tensors of other layers.
+_NO_SCALING = {"reward", "return", "fitness", "score", "loss", "value", "critic", "log", "exp", "weight", "bias"}
 
 
 def account_for_leftovers(arrays: Arrays, used: Collection[str], sizes: Sizes, scaling: Scaling) -> tuple[str, ...]:
@@ -23,25 +29,37 @@ def account_for_leftovers(arrays: Arrays, used: Collection[str], sizes: Sizes, s
     if len(taken) == 1:  # A raw file offers the same bytes in two dtypes.
         (vector,) = taken.values()
         left = {name: array for name, array in left.items() if not np.may_share_memory(array, vector)}
-    answered = {sizes[0]} if scaling.input_mean or scaling.input_std else set()
-    answered |= {sizes[-1]} if scaling.output_mean or scaling.output_std else set()
-    for side, width in (("input", sizes[0]), ("output", sizes[-1])):
-        if width not in answered and (advice := scaler_advice(left, side, width)):
-            raise UsageError(f"The network would leave out part of the file. {advice}")
+    if advice := scaler_advice(left, sizes, scaling):
+        raise UsageError(f"The network would leave out part of the file. {advice}")
     return (f"Left out of the network: {listing(shortest_keys(left, taken), 20)}.",) if left else ()
 
 
-def scaler_advice(named: Mapping[str, Array], side: str, width: int) -> str:
-    """Say how to give the scaling, if these arrays hold a centre and a spread for each of ``width`` features."""
-    fitting = {name: words(name) for name, array in named.items() if array.size == width}
-    centres = [name for name, parts in fitting.items() if parts & _CENTRES]
-    spreads = [name for name, parts in fitting.items() if parts & _SPREADS and name not in centres]
-    if not (centres and spreads):
-        return ""
-    return (
-        f"{listing(centres + spreads)} seem to scale the {side}s, but the file does not say how. Save the means and "
-        f"deviations that your code uses, and give --{side}-mean and --{side}-std; or --{side}-mean 0 if it uses none."
+def scaler_advice(named: Mapping[str, Array], sizes: Sizes, given: Scaling) -> str:
+    """Say how to give any scaling that these arrays seem to hold, and that has not been given."""
+    inputs, outputs = _statistics(named, "input", sizes[0]), _statistics(named, "output", sizes[-1])
+    either = set(inputs) & set(outputs)
+    has_inputs, has_outputs = given.input_mean or given.input_std, given.output_mean or given.output_std
+    missing = {
+        "input": [name for name in inputs if not (has_inputs or (has_outputs and name in either))],
+        "output": [name for name in outputs if not (has_outputs or name in either)],
+    }
+    return " ".join(
+        f"{listing(names)} seem to scale the {side}s, but the file does not say how. Save the means and deviations "
+        f"that your code uses, and give --{side}-mean and --{side}-std; or --{side}-mean 0 if it uses none."
+        for side, names in missing.items()
+        if names
     )
+
+
+def _statistics(named: Mapping[str, Array], side: str, width: int) -> list[str]:
+    """Find a centre together with a spread for this many features, or either alone if its name gives the side."""
+    foreign = _NO_SCALING | _SIDES["output" if side == "input" else "input"]
+    fitting = [name for name, array in named.items() if array.size in (1, width) and not words(name) & foreign]
+    centres, spreads = (
+        [name for name in fitting if words(re.split("[./]", name)[-1]) & kind] for kind in (_CENTRES, _SPREADS)
+    )
+    found = list(dict.fromkeys(centres + spreads))
+    return found if centres and spreads else [name for name in found if words(name) & _SIDES[side]]
 
 
 def words(name: str) -> set[str]:

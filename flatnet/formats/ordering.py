@@ -18,7 +18,8 @@ _MOST_RUNS = 8  # To try in every order.
 _MOST_PARTS = 16  # To suggest keys for.
 _LONGEST_GAP = 8  # An nn.Sequential also numbers the activations, and whatever else lies between its layers.
 _SIDE_BY_SIDE = {"head", "heads", "branch", "branches", "expert", "experts", "tower", "towers", "out", "output"}
-_POLICY, _VALUE = {"actor", "action", "policy", "pi"}, {"critic", "value", "vf", "qf", "v"}
+_POLICY = {"actor", "action", "policy", "pi", "adv", "advantage"}
+_VALUE = {"critic", "value", "val", "vf", "qf", "v"}
 
 
 class UnsettledError(Exception):
@@ -81,9 +82,10 @@ def in_order(layers: list[NamedLayer], sizes: Sizes | None) -> list[NamedLayer]:
 
 def complete_chains(layers: list[NamedLayer]) -> list[list[Run]]:
     """List the chains of runs that nothing else could precede or follow, such as a policy's trunk with each head."""
-    runs = [run for family in _families(layers) for run in _runs(family)]
-    runs = [part for run in runs for part in _split_where_broken(run)]
-    if len(runs) > _MOST_PARTS:
+    splits = [_split_where_broken(run) for family in _families(layers) for run in _runs(family)]
+    runs = list(chain(*splits))
+    are_twins = all(part[0].inputs == parts[0][0].inputs for parts in splits for part in parts)
+    if len(runs) > _MOST_PARTS or not are_twins:
         return []
     links = _links(runs)
 
@@ -96,7 +98,12 @@ def complete_chains(layers: list[NamedLayer]) -> list[list[Run]]:
             for run in following:
                 yield from continued([*path, run])
 
-    starts = [run for run in runs if not any(second is run for _, second in links)]
+    def is_start(run: Run) -> bool:
+        if len(run) == 1:  # A lone layer that anything could feed is more likely a head, whatever their names.
+            return not any(other is not run and other[-1].outputs == run[0].inputs for other in runs)
+        return not any(second is run for _, second in links)
+
+    starts = filter(is_start, runs)
     return list(islice((path for start in starts for path in continued([start])), _MOST_PARTS))
 
 

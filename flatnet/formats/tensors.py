@@ -10,7 +10,8 @@ from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.sizes import Sizes
 from flatnet.core.wording import listing
 from flatnet.formats.leftovers import scaler_advice, shortest_keys
-from flatnet.formats.ordering import NamedLayer, UnsettledError, chains, complete_chains, in_order
+from flatnet.formats.ordering import NamedLayer, UnsettledError, chains, complete_chains, in_order, sizes_of
+from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays
 
 _ROLE = re.compile(r"(?P<layer>.*?)[./_]?(?P<role>weight|kernel|bias)(?::0)?", re.IGNORECASE | re.DOTALL)
@@ -72,7 +73,7 @@ def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, A
     choices, scalers = [], []
     for runs in complete_chains(layers):
         chained = [layer for run in runs for layer in run]
-        scalers.append(scaler_advice(others, "input", chained[0].inputs))
+        scalers.append(scaler_advice(others, sizes_of(chained), Scaling()))
         if not any(_may_act_within(name, array, chained) for name, array in others.items()):
             choices.append(",".join(key for run in runs for key in _keys(run, arrays)))
     advice = "List with --key the layers, or the prefixes, of one network in the order in which they run."
@@ -87,7 +88,7 @@ def _may_act_within(name: str, array: Array, layers: list[NamedLayer]) -> bool:
     """Whether a tensor could be a normalisation or a convolution on this chain's path."""
     if array.ndim > 2 and _role(name)[1]:
         return True
-    if _role(name)[1] and array.size in (layers[0].inputs, layers[-1].outputs):
+    if _role(name)[1] and array.size in (1, layers[0].inputs, layers[-1].outputs):
         return True
     is_optimiser_state = "optim" in name.lower()
     return not is_optimiser_state and array.ndim == 1 and any(array.size == layer.outputs for layer in layers[:-1])

@@ -68,6 +68,12 @@ class Tally:
             self.worst = Worst(int(numbers[row]) + 1, int(output) + 1, *values, tuple(batch[row].tolist()), layer)  # type: ignore[arg-type,call-arg]
 
 
+def within_one_percent(tolerance: Array, outputs: Array) -> Array:
+    """On a timestamp, say, float32 could lose everything. Allowing for that would let any network pass."""
+    largest = float(np.abs(outputs).max(initial=0, where=np.isfinite(outputs)))
+    return np.where(np.isfinite(tolerance), tolerance.clip(max=max(largest / 100, 1e-5)), tolerance)
+
+
 @np.errstate(all="ignore")
 def weak_rows(reference: Array, allowed: Array, floor: float) -> int:
     """Count the rows in which most tolerances pass 1% of the outputs' size, or of their variation between rows."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flatnet.core.arrays import Array
-from flatnet.core.errors import FlatnetError, UnsupportedError
+from flatnet.core.errors import FlatnetError, UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.sizes import Sizes
 from flatnet.formats.opening import ModelFile, open_model
@@ -69,14 +69,11 @@ def open_models(model: Path, other: Path | None, options: ModelOptions) -> Itera
 
 
 def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> Models:
-    """The options describe whichever files are bare or, if neither is, the first."""
     files = [first, second]
     if any(implements(file.format, "execute") for file in files):
         files = [file if implements(file.format, "execute") else replace(file, graph_output=None) for file in files]
     contents = [_read_if_possible(file) for file in files]
-    is_bare = [isinstance(each, Arrays) for each in contents]
-    is_described = is_bare if any(is_bare) else [True, False]
-    said = [options if each else ModelOptions(dtype=options.dtype) for each in is_described]
+    said = [options if each else ModelOptions(dtype=options.dtype) for each in _described(contents, options)]
     # A file that only its own runtime can run is always the other one.
     order = slice(None, None, -1 if contents[0] is None else 1)
     (first, second), (ours, theirs), (our_options, their_options) = files[order], contents[order], said[order]
@@ -94,6 +91,19 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> M
         name = f"{second.name} in its runtime"
         runtime = file_party(name, "original", second, reading.network, their_options.scaling)
     return Models(network, originals, Other(second.name, reading.network, runtime), notes, "")
+
+
+def _described(contents: list[Reading | Arrays | None], options: ModelOptions) -> list[bool]:
+    """Say which of two files the options describe: those that are bare, or else the one that lacks the scaling."""
+    if any(isinstance(each, Arrays) for each in contents):
+        return [isinstance(each, Arrays) for each in contents]
+    if not options.scaling.given:
+        return [True, False]
+    networks = [each.network for each in contents if isinstance(each, Reading)]
+    steps = [len(network.input_steps + network.output_steps) for network in networks]
+    if len(set(steps)) < 2:
+        raise UsageError("It is not clear which model the scaling belongs to. Convert that one with it first.")
+    return [count == min(steps) for count in steps]
 
 
 def _read_if_possible(file: ModelFile) -> Reading | Arrays | None:

@@ -67,7 +67,7 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
         starts += [random.choice(pool, count) for pool in (ordinary, rows[-_MOST_ROWS:], far)]
         start = np.stack(starts)[random.choice(len(starts), count, p=[0.25, 0.35, 0.25, 0.15]), np.arange(count)]
 
-        # End on the bend, or past it by anything from a hair to ten times its distance from the usual rows or the start.
+        # End on the bend, or past it by a hair up to ten times its distance from the usual rows or from the start.
         from_start = np.abs(walker.heights(start)[np.arange(count), targets])
         distance = distances[targets] + from_start * (random.random(count) < 0.5)
         overshoot = distance * 10 ** random.uniform(-4, 1, count) * (random.random(count) < 0.75)

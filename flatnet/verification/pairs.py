@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flatnet.core.arithmetic import apply_steps
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.errors import ModelError
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
 from flatnet.core.tolerance import estimate
-from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows
+from flatnet.plugin.running import Prepared
+from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows, within_one_percent
 from flatnet.verification.hunting import hunt
 from flatnet.verification.parties import Party, blame
 from flatnet.verification.probes import network_probes
@@ -18,6 +20,7 @@ from flatnet.verification.report import Result
 from flatnet.verification.weights import differing_layers, may_compensate
 
 _BLOCK_VALUES = 2**20
+_NUDGE = 16  # Units in the last place.
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,6 @@ class Other:
     name: str
     network: Network | None
     runtime: Party | None = None
-
-
-def narrowest_dtype(network: Network, other: Other | None) -> DType:
-    second = other and (other.network or other.runtime)
-    return min(network.dtype, second.dtype) if second else network.dtype
 
 
 def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTolerance | None) -> tuple[Result, bool]:
@@ -50,6 +48,29 @@ def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTo
     return pair.result(is_identical), pair.is_weak
 
 
+def _sensitivity(network: Network, rows: Array, dtype: DType) -> Array:
+    """Measure how far rounding the parameters could move the outputs.
+
+    The derived tolerance is a statistical one. A hunt can end on the rare row where rounding is amplified beyond it.
+    """
+    random, network = np.random.default_rng(0), network.astype(FLOAT64)
+
+    def outputs(nudge: float) -> Array:
+        params = network.params * (1 + nudge * random.uniform(-1, 1, network.params.size))
+        nudged = Network(network.sizes, params, network.activations, network.input_steps, network.output_steps)
+        return Prepared(nudged, "numpy", None)(rows)
+
+    exact = outputs(0)
+    moves: Array = np.max([np.abs(outputs(_NUDGE * float(np.finfo(dtype).eps)) - exact) for _ in range(4)], axis=0)
+    return moves
+
+
+def _remoteness(network: Network, rows: Array) -> Array:
+    """The size of the largest value that each row brings to the first layer, and at least one."""
+    remoteness: Array = np.abs(apply_steps(rows, network.input_steps)).max(axis=1, keepdims=True, initial=1)
+    return remoteness
+
+
 class _RuntimeFailure(Exception):
     """The other file's own runtime raised an error."""
 
@@ -63,22 +84,21 @@ class _Pair:
                 f"{other.name} has sizes {spell(self.networks[1].sizes)}, but the first model has "
                 f"{spell(network.sizes)}. Networks with different inputs or outputs cannot be compared."
             )
-        self.dtype = narrowest_dtype(network, other)
+        second = other.network or other.runtime
+        self.dtype: DType = min(network.dtype, second.dtype) if second else network.dtype
         self.tally, self.rows_run = Tally(), 0
-        self.widest_usual_tolerance = 0.0
         self.is_weak = False
 
     def run_usual_rows(self, inputs: Array | None) -> None:
-        if inputs is None:
-            inputs = np.concatenate([network_probes(each, self.dtype) for each in self.networks])
+        probes = [network_probes(each, self.dtype) for each in self.networks]
         weak = 0
-        for rows in self._blocks(inputs.astype(FLOAT64)):
+        for rows in self._blocks(np.concatenate(probes) if inputs is None else inputs):
             ours, theirs, derived = self._outputs(rows)
+            if inputs is not None:
+                derived = within_one_percent(derived, np.fmax(np.abs(ours), np.abs(theirs)))
             allowed = derived if self.fixed is None else self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs)))
             self._add(rows, ours, theirs, allowed)
             weak += weak_rows(ours, allowed, 0.0)
-            widest = derived.max(initial=0, where=np.isfinite(derived))
-            self.widest_usual_tolerance = max(self.widest_usual_tolerance, widest)
         self.is_weak = 2 * weak > self.tally.rows > 0
 
     @np.errstate(all="ignore")
@@ -91,8 +111,11 @@ class _Pair:
             for rows in self._blocks(found):
                 ours, theirs, allowed = self._outputs(rows)
                 if self.fixed is not None:  # It was chosen for usual rows, and errors grow with the inputs.
-                    growth = np.fmax(1, allowed / self.widest_usual_tolerance)
+                    growth = np.max([_remoteness(each, rows) for each in self.networks], axis=0)
                     allowed = np.fmax(allowed, growth * self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs))))
+                suspects = (np.abs(ours - theirs) > allowed).any(axis=1)
+                for each in self.networks if suspects.any() else ():
+                    allowed[suspects] = np.fmax(allowed[suspects], _sensitivity(each, rows[suspects], self.dtype))
                 self._add(rows, ours, theirs, allowed)
 
     def result(self, is_identical: bool) -> Result:
@@ -116,9 +139,10 @@ class _Pair:
         size = max(256, _BLOCK_VALUES // max(max(each.sizes) for each in self.networks))
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
+    @np.errstate(all="ignore")
     def _outputs(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return what each model gives, and the wider of their tolerances."""
-        found = [estimate(each, rows, self.dtype, narrowed=True) for each in self.networks]
+        found = [estimate(each, rows.astype(each.dtype), self.dtype, narrowed=True) for each in self.networks]
         if self.other.network is not None or self.other.runtime is None:
             return found[0].outputs, found[-1].outputs, np.maximum(found[0].tolerance, found[-1].tolerance)
         try:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, second_class
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, cast, second_class
 from flatnet.core.errors import DataError
 from flatnet.core.network import Network
 from flatnet.core.precision import printed_error
@@ -15,7 +15,7 @@ from flatnet.core.wording import counted, listing
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
-from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows
+from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows, within_one_percent
 from flatnet.verification.layers import LayerProbe
 from flatnet.verification.pairs import Other, compare
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
@@ -52,7 +52,7 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
     for party in parties[-1:] if trial.expected is not None else parties[1:]:
         party.fixed = trial.fixed
     narrowest = min(network.dtype, *(party.dtype for party in parties))
-    rows = network_probes(network, narrowest) if trial.inputs is None else trial.inputs.astype(FLOAT64)
+    rows = network_probes(network, narrowest) if trial.inputs is None else _as_given_to(network, trial.inputs)
 
     evidence = _Evidence(network, parties, rows, trial.expected)
     layers = range(len(network.layers)) if any(map(evidence.takes_layer_probes, parties)) else ()
@@ -100,13 +100,13 @@ def _checked(trial: Trial, width: int) -> Trial:
     return replace(trial, expected=probabilities)
 
 
+def _as_given_to(network: Network, inputs: Array) -> Array:
+    return cast(inputs, network.dtype, "The batch of inputs", DataError).astype(FLOAT64)
+
+
 def _blocks(rows: int, widest: int) -> list[Array]:
     size = max(ROWS, _BLOCK_VALUES // widest) | 1
     return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
-
-
-def _one_percent(outputs: Array) -> float:
-    return max(float(np.abs(outputs).max(initial=0, where=np.isfinite(outputs))) / 100, 1e-5)
 
 
 class _Evidence:
@@ -115,8 +115,6 @@ class _Evidence:
     def __init__(self, network: Network, parties: list[Party], rows: Array, expected: Array | None) -> None:
         self.network, self.parties, self.rows, self.expected = network, parties, rows, expected
         self.printed = None if expected is None else printed_error(expected, at_most=ROUNDING_ALLOWANCE)
-        # float32 could lose everything on a timestamp, say. Allowing for that would let any wrong reading pass.
-        self.most_rounding = 0.0 if expected is None else _one_percent(expected)
         self.in_share = np.zeros(len(rows), bool)
         self.in_share[share(len(rows), network.params.size)] = True
         self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
@@ -139,8 +137,7 @@ class _Evidence:
                 continue
             tolerance = derived(party.dtype, party.narrowed, party.folded).tolerance[mine]
             if party.kind == "expected" and self.printed is not None:
-                tolerance = np.where(np.isfinite(tolerance), tolerance.clip(max=self.most_rounding), tolerance)
-                tolerance += self.printed[numbers]
+                tolerance = within_one_percent(tolerance, got) + self.printed[numbers]
             allowed = party.allowed(reference[mine], tolerance)
             party.tally.add(got, reference[mine], allowed, batch[mine], numbers[mine])
             party.tally.weak_rows += weak_rows(reference[mine], allowed, float(self.is_probability))

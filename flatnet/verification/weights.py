@@ -40,7 +40,15 @@ def may_compensate(first: Network, second: Network, dtype: DType) -> bool:
         if ours.activation != theirs.activation:  # As when a sigmoid is written as a tanh.
             changed |= {number - 1, number + 1}
     layers = differing_layers(first, second, dtype)
-    if all({layer - 1, layer + 1} & {*changed, *layers} for layer in layers):
+    changed.update(layers)
+    # A factor passes through a layer with no biases, and leaves it as it was.
+    solid = {number for number, layer in enumerate(first.layers, 1) if layer.biases.any()} | changed
+
+    def neighbours(layer: int) -> set[int]:
+        before = max((number for number in solid if number < layer), default=0)
+        return {before, min((number for number in solid if number > layer), default=len(first.layers) + 1)}
+
+    if all(neighbours(layer) & changed for layer in layers):
         return True
     # Neurons that share their incoming or their outgoing weights can change places with no trace next door.
     return not differing_layers(_sorted(first), _sorted(second), dtype)

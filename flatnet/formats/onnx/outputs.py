@@ -49,7 +49,17 @@ def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
             f"Its output {excerpt(earlier)} cannot be read. {refusals[earlier]} A later output can, but may be "
             f"something else, such as a policy's value. To read that one, give --graph-output {_choice(graph, chosen)}."
         )
+    if refusals and _may_be_a_value(graph, chosen, found):
+        raise UsageError(
+            f"Only its output {excerpt(chosen)} can be read, and that may be a policy's value, not its action. "
+            f"To read it all the same, give --graph-output {_choice(graph, chosen)}."
+        )
     return chosen, found
+
+
+def _may_be_a_value(graph: Graph, name: str, found: Trace) -> bool:
+    samples = any(node.operator.startswith(("Random", "Multinomial")) for node in graph.producers.values())
+    return found.chain.width == 1 and (samples or "value" in name.lower())
 
 
 def _check_choice(graph: Graph, asked: str) -> None:
