@@ -54,6 +54,7 @@ def tests(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """The lowest versions that the core and the jit plugin admit."""
     jit = nox.project.load_toml("plugins/flatnet-jit/pyproject.toml")["project"]["dependencies"]
+    jit = [requirement for requirement in jit if not requirement.startswith(PROJECT["name"])]
     optional = PROJECT["optional-dependencies"]
     install(
         session, *lowest([*PROJECT["dependencies"], *optional["mat"], *optional["plot"], *jit]), "./plugins/flatnet-jit"

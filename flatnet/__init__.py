@@ -24,7 +24,7 @@ from flatnet.plugin.hooks import hookimpl
 from flatnet.plugin.running import Prepared, PreparedPopulation, get_backend
 from flatnet.verification.report import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ACTIVATIONS",

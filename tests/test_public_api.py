@@ -2,8 +2,10 @@
 
 import ast
 import inspect
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 import flatnet
 import flatnet.testing
@@ -69,3 +71,11 @@ def test_plugins_use_only_public_names():
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 assert not ast.unparse(node).startswith(("from flatnet ", "from flatnet.", "import flatnet.")), path
     assert {"Backend", "Format"} <= used <= set(flatnet.__all__)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("plugins/*/pyproject.toml")), ids=lambda path: path.parent.name)
+def test_plugins_state_the_versions_that_they_work_with(path):
+    requirements = map(Requirement, tomllib.loads(path.read_text())["project"]["dependencies"])
+    (versions,) = (each.specifier for each in requirements if each.name == "flatnet-mlp")
+    assert flatnet.__version__ in versions
+    assert "99.0" not in versions

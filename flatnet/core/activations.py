@@ -8,7 +8,9 @@ from typing import Self, TypeAlias
 from flatnet.core.errors import ModelError, unknown_name
 from flatnet.core.wording import counted, excerpt, items
 
-ACTIVATIONS = ("identity", "relu", "leaky_relu", "elu", "silu", "sigmoid", "tanh", "softmax", "log_softmax")
+FIRST_ACTIVATIONS = ("identity", "relu", "leaky_relu", "elu", "silu", "sigmoid", "tanh", "softmax", "log_softmax")
+"""Those that every release of flatnet knows, and so version 1 of its file. This list never grows."""
+ACTIVATIONS = (*FIRST_ACTIVATIONS,)
 _ALIASES = {"linear": "identity", "logistic": "sigmoid"}
 _DEFAULT_SLOPES = {"leaky_relu": 0.01, "elu": 1.0}
 

@@ -9,6 +9,7 @@ from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
 from flatnet.core.wording import listing
 from flatnet.formats.options import ModelOptions
+from flatnet.plugin.declarations import declared_activations, first_undeclared
 from flatnet.plugin.format import Format, implements
 from flatnet.plugin.registry import registry
 
@@ -30,6 +31,9 @@ class Target:
                 f"The network has steps that shift, scale or clip, and a {self.format.name} file holds only the "
                 "parameters. Write a .json file, which keeps everything."
             )
+        used = (activation.name for activation in network.activations)
+        if not self.layout and (missing := first_undeclared(used, declared_activations(self.format.activations))):
+            raise UnsupportedError(f"The format {self.format.name} cannot hold {missing}.")
         try:
             if self.layout:
                 self.format.write_flat(network.to_flat(self.layout, self.bias), path)

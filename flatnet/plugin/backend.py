@@ -13,6 +13,7 @@ from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, des
 from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS, Rounder, round_array
+from flatnet.plugin.declarations import declared_activations, first_undeclared
 
 Forward: TypeAlias = Callable[[Array], Array]
 PopulationForward: TypeAlias = Callable[[Array, Array], Array]
@@ -95,9 +96,9 @@ def objection(backend: Backend, subject: Network | Population) -> str | None:
             return "does not take steps"
     if subject.dtype not in tuple(backend.dtypes):  # Equality takes a name, a type or a dtype.
         return f"does not take {subject.dtype}"
-    for activation in subject.activations:
-        if activation.name not in backend.activations:
-            return f"does not take {activation.name}"
+    used = (activation.name for activation in subject.activations)
+    if missing := first_undeclared(used, declared_activations(backend.activations)):
+        return f"does not take {missing}"
     return backend.unavailable()
 
 

@@ -1,10 +1,11 @@
 """The base class of every model file format, and what reading one yields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from flatnet.core.activations import FIRST_ACTIVATIONS
 from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import UnsupportedError
 from flatnet.core.network import Network
@@ -64,6 +65,8 @@ class Format:
     name: str
     description: str = ""
     suffixes: tuple[str, ...] = ()
+    activations: Collection[str] = FIRST_ACTIVATIONS
+    """Those that `write` can express."""
     keeps_dtype: bool = True
     """Whether a bare vector reads back in the dtype that it was written in."""
     layout: str = "native"

@@ -149,7 +149,7 @@ class _Writer:
             yield self._fill(
                 _SOFTMAX, n=width, y=values, rest=self._fill(_WHOLE_ROW[activation.name], n=width, y=values)
             )
-        elif activation.name in _ELEMENTWISE:
+        elif activation != "identity":
             value = self._fill(_ELEMENTWISE[activation.name], slope=f"{activation.slope!r}{self.suffix}")
             yield self._fill(_EACH, n=width, x=values, y=values, value=value)
 

@@ -82,7 +82,7 @@ def forward(
         block.dense(weights + offset * m.dtype.itemsize, width, activation == "relu", may_be_zero, helpers)
         if activation.endswith("softmax"):
             block.softmax(log=activation == "log_softmax")
-        elif activation in functions.ELEMENTWISE:
+        elif activation not in ("identity", "relu"):
             block.elementwise(activation)
         may_be_zero = activation == "relu"
     for kind in shape.output_steps:

@@ -61,7 +61,7 @@ def to_module(network: flatnet.Network) -> nn.Sequential:
             nn.Parameter(torch.from_numpy(each.copy())) for each in (layer.weights, layer.biases)
         )
         parts.append(linear)
-        if (name := layer.activation.name) in _ACTIVATIONS:
+        if (name := layer.activation.name) != "identity":
             options = (
                 {_SLOPES[name]: layer.activation.slope} if name in _SLOPES else {"dim": -1} if "softmax" in name else {}
             )
