@@ -54,3 +54,41 @@ def random_network(seed):
     layers = [(*styled(random, style, out, n), name) for (n, out), name in zip(pairwise(sizes), names, strict=True)]
     steps = [random_steps(random, width) if random.random() < 0.25 else [] for width in sizes[[0, -1]]]
     return flatnet.Network.from_layers(layers, *steps).astype(random.choice(["float32", "float64"]))
+
+
+def random_general_network(seed):
+    """Blocks with normalisation, PReLU, clips and shortcuts, in the same styles of weights."""
+    random = np.random.default_rng(seed)
+    style, usual = STYLES[seed % len(STYLES)], str(random.choice(["gelu", "relu", random_activation(random)]))
+
+    def dense(inputs, outputs):
+        return flatnet.Dense(*styled(random, style, outputs, inputs))
+
+    def normalization(width):
+        kind = str(random.choice(["layer_norm", "layer_norm", "rms_norm", "l2_norm"]))
+        parts = [flatnet.Scale(random.normal(1, 0.3, width)), flatnet.Shift(random.normal(0, 0.3, width))]
+        return [flatnet.Normalize(kind, random.choice([1e-12, 1e-6, 1e-5, 1e-3])), *parts[: random.integers(3)]]
+
+    def bend(width):
+        choices = [usual, random_activation(random), flatnet.PRelu(random.normal(0.2, 0.3, width)), flatnet.Clip(-1, 2)]
+        return choices[random.choice(4, p=[0.6, 0.2, 0.1, 0.1])]
+
+    def block(inputs, outputs, depth):
+        form = random.choice(["plain", "normalized", "residual", "nested"][: 4 - depth])
+        if form == "plain":
+            return [dense(inputs, outputs), bend(outputs)]
+        if form == "normalized":
+            return [dense(inputs, outputs), *normalization(outputs), bend(outputs)]
+        inner = int(random.choice(WIDTHS))
+        body = [dense(inputs, inner), bend(inner)] if form == "residual" else block(inputs, inner, depth + 1)
+        before = normalization(inputs) if random.random() < 0.5 else []
+        shortcut = [] if inputs == outputs else [dense(inputs, outputs)]
+        return [flatnet.Residual([*before, *body, dense(inner, outputs)], shortcut)]
+
+    sizes = random.choice(WIDTHS, random.integers(3, 10))
+    if random.random() < 0.6:
+        sizes[1:-1] = sizes[1]
+    blocks = [part for inputs, outputs in pairwise(sizes[:-1]) for part in block(inputs, outputs, 0)]
+    before, after = (random_steps(random, width) if random.random() < 0.25 else [] for width in sizes[[0, -1]])
+    operations = [*before, *blocks, dense(*sizes[-2:]), *after]
+    return flatnet.Network.from_operations(operations).astype(random.choice(["float32", "float64"]))

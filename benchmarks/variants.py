@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 import flatnet
-from benchmarks.faults import FUNCTIONS
+from benchmarks.honest import FUNCTIONS
 
 _HOMOGENEOUS = ("identity", "relu", "leaky_relu")
 
@@ -102,6 +102,7 @@ def one_input_clip(network, random):
     return input_clip(network, random, [random.integers(network.sizes[0])])
 
 
+@np.errstate(all="ignore")
 def output_clip(network, random):
     rows = _rows(network, random, 10 ** random.uniform(2.5, 9))
     outputs, bounds = flatnet.prepare(network.astype("float64"), "numpy")(rows), np.full(network.sizes[-1], np.inf)
@@ -112,6 +113,7 @@ def output_clip(network, random):
     return network, network.with_steps(network.input_steps, [*network.output_steps, flatnet.Clip(high=bounds)]), rows
 
 
+@np.errstate(all="ignore")
 def sleeping_neuron(network, random, indices=(0,)):
     """A ReLU that only the most extreme of some far rows wakes. The second network ignores it, or lacks it."""
     if not (indices := [index for index in _relu_layers(network) if index in indices]):
@@ -129,6 +131,7 @@ def deep_sleeping_neuron(network, random):
     return sleeping_neuron(network, random, range(1, len(network.layers)))
 
 
+@np.errstate(all="ignore")
 def narrow_ridge(network, random):
     """Three ReLUs that cancel, except within a thousandth of the usual range of their sum."""
     if not (indices := _relu_layers(network)):

@@ -14,8 +14,9 @@ from multiprocessing import get_context
 import numpy as np
 
 import flatnet
-from benchmarks.faults import FAULTS, Faulty, Sequential
-from benchmarks.networks import random_network
+from benchmarks.faults import FAULTS, Faulty
+from benchmarks.honest import Sequential
+from benchmarks.networks import random_general_network, random_network
 
 FIXED = {"atol": 1e-5, "rtol": 1e-5}
 
@@ -52,7 +53,8 @@ def failures(report):
 def study(seeds, backends=("numpy", "onnx")):
     found = Findings()
     for seed in seeds:
-        network, random = random_network(seed), np.random.default_rng(seed)
+        network = random_general_network(seed) if seed % 3 == 2 else random_network(seed)
+        random = np.random.default_rng(seed)
         honest = [*backends, Sequential()]
         report = flatnet.verify(network, backends=honest)
         found.networks += 1
@@ -60,10 +62,10 @@ def study(seeds, backends=("numpy", "onnx")):
         shares = [each.worst.error / each.worst.allowed for each in report.results if each.worst and each.worst.error]
         found.worst_share = max([found.worst_share, *shares])
 
-        faulty = []
+        faulty, dense = [], [stage.operation for stage in network.stages if stage.operation.kind == "dense"]
         for fault in FAULTS:
-            squares = [layer for layer in network.layers if len(set(layer.weights.shape)) == 1]
-            layers = squares if "square" in fault and squares else network.layers
+            squares = [layer for layer in dense if layer.inputs == layer.outputs]
+            layers = squares if "square" in fault and squares else dense
             victim = layers[random.integers(len(layers))].weights
             backend = Faulty(fault, victim, random.integers(victim.size))
             backend.name = fault
@@ -78,7 +80,7 @@ def study(seeds, backends=("numpy", "onnx")):
     return found
 
 
-def main(count=2000, first=0):
+def main(count=3000, first=0):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     shares = [range(start, min(start + 20, first + count)) for start in range(first, first + count, 20)]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:

@@ -1,7 +1,7 @@
 """Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
 
 from flatnet.api import detect, load, network_forward, prepare, prepare_population, save, verify
-from flatnet.core.activations import ACTIVATIONS, Activation
+from flatnet.core.activations import ACTIVATIONS, Activation, spellable
 from flatnet.core.errors import (
     DataError,
     FileError,
@@ -14,7 +14,9 @@ from flatnet.core.errors import (
 )
 from flatnet.core.layouts import Layout
 from flatnet.core.network import Layer, Network
+from flatnet.core.operations import Dense, Normalize, Operation, PRelu, Residual
 from flatnet.core.population import Population
+from flatnet.core.stages import Stage
 from flatnet.core.steps import Clip, Scale, Shift, Step
 from flatnet.detection.result import Detection
 from flatnet.estimators import from_sklearn
@@ -33,6 +35,7 @@ __all__ = [
     "Backend",
     "Clip",
     "DataError",
+    "Dense",
     "Detection",
     "Executable",
     "FileError",
@@ -43,14 +46,19 @@ __all__ = [
     "LimitError",
     "ModelError",
     "Network",
+    "Normalize",
+    "Operation",
+    "PRelu",
     "PluginError",
     "Population",
     "Prepared",
     "PreparedPopulation",
     "Reading",
     "Report",
+    "Residual",
     "Scale",
     "Shift",
+    "Stage",
     "Step",
     "UnsupportedError",
     "UsageError",
@@ -63,5 +71,6 @@ __all__ = [
     "prepare",
     "prepare_population",
     "save",
+    "spellable",
     "verify",
 ]

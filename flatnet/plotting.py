@@ -91,6 +91,6 @@ def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
 
 def _boundary(network: Network, marks: Array) -> float:
     """One half for outputs that run from 0 to 1, and zero for those that take either sign."""
-    last = network.activations[-1]
+    last = network.output_activation
     from_zero_to_one = last != "tanh" and len(marks) and ((marks > -0.25) & (marks < 1.25)).all()
     return 0.5 if last == "sigmoid" or from_zero_to_one else 0.0

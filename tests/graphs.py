@@ -98,6 +98,19 @@ def constant(g, array):
     return g.Constant(value=numpy_helper.from_array(array))
 
 
+def mean(g, x, axes=(-1,)):
+    return g.ReduceMean(x, axes=list(axes))
+
+
+def layer_norm(g, x, axes=(-1,)):
+    centred = g.Sub(x, mean(g, x, axes))
+    return g.Div(centred, g.Sqrt(g.Add(mean(g, g.Pow(centred, 2.0), axes), 0.01)))
+
+
+def heads(g, x, *finishes):
+    return g.Concat(*(finish(g.dense(x, 4, 2)) for finish in finishes), axis=1)
+
+
 def column(g, x):
     return g.Transpose(x, perm=[1, 0])
 
@@ -207,5 +220,48 @@ PATTERNS = {
         lambda g: g.Scaler(g.dense(g.x), offset=[0.1], scale=[0.3], domain="ai.onnx.ml"),
     ),
     "float64 ReLU and Clip": ({"dtype": "float64"}, lambda g: g.Clip(g.Relu(g.dense(g.x)), -1.0, 0.5)),
+    "clip between layers": ({}, lambda g: g.dense(g.Clip(g.dense(g.x), -0.5, 0.7))),
+    "ReLU6": ({}, lambda g: g.dense(g.Clip(g.Mul(g.dense(g.x), 5.0), 0.0, 6.0))),
+    "activations with an operator": (
+        {"opset": 20},
+        lambda g: g.Exp(g.Sin(g.Softsign(g.Mish(g.Softplus(g.Selu(g.Gelu(g.Celu(g.dense(g.x), alpha=2.0)))))))),
+    ),
+    "Selu with other constants": ({}, lambda g: g.Selu(g.dense(g.x), alpha=1.5, gamma=1.2)),
+    "PRelu": ({}, lambda g: g.PRelu(g.dense(g.PRelu(g.dense(g.x), g.w(4))), g.w(1))),
+    "GELU as TensorFlow writes it": (
+        {},
+        lambda g: g.Mul(z := g.dense(g.x), g.Add(g.Mul(g.Erf(g.Mul(z, 0.5**0.5)), 0.5), 0.5)),
+    ),
+    "GELU with its half folded away": ({}, lambda g: g.Mul(z := g.dense(g.x), g.Add(g.Erf(g.Div(z, 2**0.5)), 1.0))),
+    "LayerNormalization": ({"opset": 17}, lambda g: g.dense(g.LayerNormalization(g.dense(g.x), g.w(4), g.w(4)))),
+    "LayerNormalization over two axes": (
+        {"opset": 17, "shape": ["N", 2, 2]},
+        lambda g: g.dense(g.Flatten(g.LayerNormalization(g.x, g.w(2, 2), axis=1, epsilon=0.1))),
+    ),
+    "LayerNorm spelled out": ({}, lambda g: g.Mul(layer_norm(g, g.dense(g.x)), g.w(4))),
+    "LayerNorm spelled out on columns": ({}, lambda g: column(g, layer_norm(g, column(g, g.dense(g.x)), [0]))),
+    "LayerNorm of some features": ({}, lambda g: g.dense(layer_norm(g, g.Slice(g.x, [1], [4], [1])), 3)),
+    "LpNormalization": ({}, lambda g: g.LpNormalization(g.dense(g.x))),
+    "residual": ({}, lambda g: g.Relu(g.Add(g.dense(g.Tanh(g.dense(g.x))), g.x))),
+    "residual with a projection": ({}, lambda g: g.Sub(g.dense(g.x, 4, 2), g.dense(g.Relu(g.dense(g.x)), 4, 2))),
+    "scaled residual": ({}, lambda g: g.Add(g.Mul(z := g.dense(g.x), 0.5), g.Mul(g.Sin(g.dense(z)), g.w(4)))),
+    "skips that overlap": (
+        {},
+        lambda g: g.Add(g.dense(g.Add(g.Relu(inner := g.dense(z := g.dense(g.x))), z)), g.Tanh(inner)),
+    ),
+    "a value added to itself": ({}, lambda g: g.Add(z := g.dense(g.x), z)),
+    "residual on some features": ({}, lambda g: g.Add(z := g.Slice(g.dense(g.x), [1], [3], [1]), g.dense(z, 2, 2))),
+    "dueling heads": (
+        {},
+        lambda g: g.Add(g.dense(h := g.Relu(g.dense(g.x)), 4, 1), g.Sub(a := g.dense(h), mean(g, a))),
+    ),
+    "heads joined": ({}, lambda g: heads(g, g.Tanh(g.dense(g.x)), lambda z: g.Clip(z, -0.3, 0.4), g.Neg, g.Identity)),
+    "heads joined after one activation": ({}, lambda g: g.dense(heads(g, g.x, g.Relu, g.Relu))),
+    "deep heads joined": ({}, lambda g: heads(g, g.x, *[lambda z: g.dense(g.Relu(z), 2, 3)] * 2)),
+    "halves swapped": ({}, lambda g: g.dense(g.Concat(*g.Split(g.dense(g.x), axis=1, outputs=2)[::-1], axis=1))),
+    "a gate that only supplies a shape": (
+        {},
+        lambda g: g.Expand(z := g.dense(g.x), g.Shape(g.Mul(g.Cos(z), g.Sigmoid(g.dense(g.x))))),
+    ),
     "binary classifier": ({}, lambda g: g.Concat(g.Sub(1.0, p := g.Sigmoid(g.dense(g.x, 4, 1))), p, axis=1)),
 }

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,6 +27,8 @@ BACKENDS = ["pure", "numpy", "onnx"]
 DTYPES = ["float32", "float64"]
 LAYOUTS = ["native", "keras", "sklearn-packed", "matlab", "flax", "r-nnet", "genann", "fann"]
 SPELLINGS = [*flatnet.ACTIVATIONS, "leaky_relu:0.2", "elu:1.67"]
+OTHER_KINDS = ["shift", "scale", "clip", "prelu", "layer_norm", "rms_norm", "l2_norm"]
+SMALL_WIDTHS = st.integers(1, 6)
 
 FUNCTIONS = {
     "identity": lambda z, slope: z,
@@ -37,25 +40,65 @@ FUNCTIONS = {
     "tanh": lambda z, slope: np.tanh(z),
     "softmax": lambda z, slope: special.softmax(z, axis=1),
     "log_softmax": lambda z, slope: special.log_softmax(z, axis=1),
+    "gelu": lambda z, slope: z * special.ndtr(z),
+    "gelu_tanh": lambda z, slope: z / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (z + 0.044715 * z**3))),
+    "selu": lambda z, slope: 1.0507009873554805 * np.where(z > 0, z, 1.6732632423543772 * special.expm1(z)),
+    "softplus": lambda z, slope: np.logaddexp(z, 0),
+    "softsign": lambda z, slope: z / (1 + np.abs(z)),
+    "mish": lambda z, slope: z * np.tanh(np.logaddexp(z, 0)),
+    "relu6": lambda z, slope: z.clip(0, 6),
+    "sin": lambda z, slope: np.sin(z),
+    "exp": lambda z, slope: np.exp(z),
 }
 
 
-def _stepped(rows, steps):
-    for step in steps:
-        if isinstance(step, flatnet.Clip):
-            rows = np.minimum(np.maximum(rows, step.low), step.high)
-        else:
-            rows = rows + step.values if isinstance(step, flatnet.Shift) else rows * step.values
-    return rows
+def _operated(rows, operation):
+    match operation:
+        case flatnet.Dense(weights=weights, biases=biases):
+            return np.einsum("ri,oi->ro", rows, weights.astype(rows.dtype)) + biases
+        case flatnet.Activation(name=name, slope=slope):
+            return FUNCTIONS[name](rows, slope)
+        case flatnet.Shift(values=values):
+            return rows + values
+        case flatnet.Scale(values=values):
+            return rows * values
+        case flatnet.Clip(low=low, high=high):
+            return np.minimum(np.maximum(rows, low), high)
+        case flatnet.PRelu(slopes=slopes):
+            return np.where(rows > 0, rows, slopes * rows)
+        case flatnet.Normalize(kind="layer_norm", epsilon=epsilon):
+            return (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + epsilon)
+        case flatnet.Normalize(kind="rms_norm", epsilon=epsilon):
+            return rows / np.sqrt((rows**2).mean(1, keepdims=True) + epsilon)
+        case flatnet.Normalize(kind="l2_norm", epsilon=epsilon):
+            return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(epsilon)
+        case flatnet.Residual(body=body, shortcut=shortcut):
+            return reduce(_operated, body, rows) + reduce(_operated, shortcut, rows)
+    raise AssertionError(operation)
 
 
 @np.errstate(all="ignore")
 def forward(network, rows):
-    rows = _stepped(np.asarray(rows, float), network.input_steps)
-    for layer in network.layers:
-        sums = np.einsum("ri,oi->ro", rows, layer.weights.astype(float)) + layer.biases
-        rows = FUNCTIONS[layer.activation.name](sums, layer.activation.slope)
-    return _stepped(rows, network.output_steps)
+    return reduce(_operated, network.operations, np.asarray(rows, float))
+
+
+def assert_within_rounding(got, network, rows):
+    """Allow for how much the network amplifies rounding, going by what nudging every value along the way does."""
+    wanted, random, unit = forward(network, rows), np.random.default_rng(0), np.finfo(network.dtype).eps
+
+    def nudged(values, operation):
+        size = np.abs(values).max(axis=1, keepdims=True)
+        values = values + unit * (size + 0.01) * random.normal(size=values.shape)
+        if isinstance(operation, flatnet.Residual):
+            return reduce(nudged, operation.body, values) + reduce(nudged, operation.shortcut, values)
+        return _operated(values, operation)
+
+    with np.errstate(all="ignore"):
+        moved = [np.abs(reduce(nudged, network.operations, rows.astype(float)) - wanted) for _ in range(4)]
+        allowed = 300 * (np.max(moved, axis=(0, 2)) + unit * (1 + np.abs(wanted).max(axis=1)))
+        judged = np.abs(wanted).max(axis=1) + allowed < 1e15
+        assert (got.dtype, got.shape) == (network.dtype, wanted.shape)
+        assert (np.abs(got - wanted).max(axis=1) <= allowed)[judged].all()
 
 
 def make(sizes, hidden="relu", last="identity", dtype="float64", seed=0, steps=False):
@@ -90,9 +133,69 @@ def networks(draw, steps=None, most_layers=4):
     return make(sizes, hidden, last, dtype, seed, draw(st.booleans()) if steps is None else steps)
 
 
+def dense(random, inputs, outputs):
+    return flatnet.Dense(random.normal(0, inputs**-0.5, (outputs, inputs)), random.normal(0, 0.3, outputs))
+
+
+def _same_width(kind, random, width):
+    match kind:
+        case "shift":
+            return flatnet.Shift(random.normal(size=width))
+        case "scale":
+            return flatnet.Scale(random.normal(size=width))
+        case "prelu":
+            return flatnet.PRelu(random.normal(size=width))
+        case "clip":
+            return flatnet.Clip(*random.choice([[0, 6], [0, np.inf], [-0.7, 1.5], [-np.inf, 1]]))
+        case "layer_norm" | "rms_norm" | "l2_norm":
+            return flatnet.Normalize(kind, random.choice([1e-5, 0.1, 1, 1e-3]))
+    return kind
+
+
+def with_every_operation(width, dtype="float64"):
+    random = np.random.default_rng(0)
+    blocks = [
+        flatnet.Residual([_same_width(kind, random, width), flatnet.Scale(0.2), dense(random, width, width)])
+        for kind in [*(name for name in SPELLINGS if name != "exp"), *OTHER_KINDS]
+    ]
+    last = flatnet.Residual([flatnet.Residual(["tanh"]), "softsign", "exp"], [dense(random, width, width)])
+    return flatnet.Network.from_operations([*blocks, last, flatnet.Clip(-9, 9)]).astype(dtype)
+
+
+@st.composite
+def general_networks(draw, widths=SMALL_WIDTHS):
+    """Any operations in any order, which only rarely make a plain network."""
+    random = np.random.default_rng(draw(st.integers(0, 999)))
+    kinds = st.sampled_from(["dense", "residual"]) | st.sampled_from(OTHER_KINDS) | st.sampled_from(SPELLINGS)
+
+    def sequence(width, depth):
+        operations = []
+        for kind in draw(st.lists(kinds, max_size=4 - depth)):
+            if kind == "dense":
+                operations.append(dense(random, width, outputs := draw(widths)))
+                width = outputs
+            elif kind == "residual" and depth < 3:
+                (body, given), (shortcut, width) = (sequence(width, depth + 1) for _ in range(2))
+                if given != width or not set(body) - {"identity"}:
+                    body.append(dense(random, given, width))
+                operations.append(flatnet.Residual(body, shortcut))
+            elif kind != "residual":
+                operations.append(_same_width(kind, random, width))
+        return operations, width
+
+    (before, inputs), outputs = sequence(draw(widths), 0), draw(widths)
+    operations = [*before, dense(random, inputs, outputs), *sequence(outputs, 0)[0]]
+    return flatnet.Network.from_operations(operations).astype(draw(st.sampled_from(DTYPES)))
+
+
 def assert_same_bits(got, wanted):
+    def contents(network):
+        arrays = (vars(stage.operation).get("operands") or () for stage in network.stages)
+        layers = (stage.operation for stage in network.stages if isinstance(stage.operation, flatnet.Dense))
+        return [array.tobytes() for each in [*arrays, *((x.weights, x.biases) for x in layers)] for array in each]
+
     assert got == wanted
-    assert got.params.tobytes() == wanted.params.tobytes()
+    assert contents(got) == contents(wanted)
 
 
 def cli(*args, status=0, stdin=None):

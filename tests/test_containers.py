@@ -89,13 +89,14 @@ def test_nested_json(document):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "flatnet", "version": 2, "weights": []}', "format version 2"),
+        ('{"format": "flatnet", "version": 3, "weights": []}', "format version 3"),
         ('{"sizes": [1, 1], "params": [1, 0], "activation": "tanh"}', "field 'activation'"),
         ('{"sizes": [1, 1], "params": [1, 0], "params": [2, 0]}', "twice"),
         ('{"sizes": [1, 1], "params": [1, NaN]}', "finite"),
         ('{"sizes": [1, 1], "params": [1, null]}', "None"),
         ('{"sizes": [1, 1], "params": [1, true]}', "true or false"),
-        ('{"sizes": [1, 1], "params": [1, 0], "input_steps": [{"kind": "log"}]}', "shift or scale"),
+        ('{"sizes": [1, 1], "params": [1, 0], "input_steps": [{"kind": "log"}]}', "needs a kind"),
+        ('{"sizes": [1, 1], "params": [1, 0], "input_steps": [{"kind": "prelu", "slopes": 1}]}', "a step is a shift"),
         ('{"sizes": [1, 1],\n "params": [1, 0', "line 2"),
         ('[{"w": [[2]], "b": [0], "activation": "tanh"}]', "does not guess"),
     ],

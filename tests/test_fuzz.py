@@ -3,12 +3,16 @@
 Set FLATNET_FUZZ to a whole number to try that many times as many examples.
 """
 
+import copy
 import csv
 import io
 import json
 import os
+import re
+import tempfile
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -22,8 +26,8 @@ import flatnet
 from flatnet.core.arrays import FLOAT64
 from flatnet.tables.reading import open_table, read_rows
 from flatnet.tables.table import Request
-from tests import test_tables, test_text_lists
-from tests.helpers import make, write
+from tests import test_operations, test_tables, test_text_lists
+from tests.helpers import make, with_every_operation, write
 from tests.test_containers import STATED
 from tests.test_described_files import NNET, fann
 from tests.test_named_tensors import state_dict
@@ -36,9 +40,18 @@ DESCRIBED = {"sizes": NET.sizes, "activations": ["tanh", "identity"], "params": 
 DESCRIBED |= {"version": 1, "input_steps": [{"kind": "clip", "low": [0, None, 1], "high": 2}]}
 MAT_TEXT = b"MATLAB 5.0 MAT-file".ljust(116)  # In place of the time of writing, so that every run has the same bytes.
 
+
+def saved_as_json(network):
+    """With few digits, so that more of the damage falls on the structure."""
+    with tempfile.TemporaryDirectory() as folder:
+        flatnet.save(network, path := Path(folder, "net.json"))
+        return re.sub(r"(\.\d\d)\d+", r"\1", path.read_text())
+
+
 MODELS = {
     "w.txt": list(test_text_lists.FORMS.values()),
     "w.json": [json.dumps(DESCRIBED), json.dumps({name: array.round(2).tolist() for name, array in TENSORS.items()})],
+    "operations.json": [saved_as_json(network) for network in (test_operations.NET, with_every_operation(1))],
     "octave.mat": [test_text_lists.FORMS["Octave"], "# name: w\n# type: matrix\n# ndims: 2\n 1 11\n" + " 1\n" * 11],
     "w.mat": [
         MAT_TEXT + binary(partial(scipy.io.savemat, mdict=contents, do_compression=packed))[116:]
@@ -79,7 +92,7 @@ def damaged(draw, samples):
 @settings(max_examples=30 * FACTOR)
 @given(data=st.data())
 def test_a_damaged_model_is_read_or_refused_with_a_reason(name, data):
-    options = {} if name.endswith(("net", "ann")) else {"sizes": NET.sizes}
+    options = {} if name.endswith(("net", "ann", "operations.json")) else {"sizes": NET.sizes}
     options |= STATED if name.endswith(("npz", "safetensors")) else {}
     message = ""
     try:
@@ -87,6 +100,39 @@ def test_a_damaged_model_is_read_or_refused_with_a_reason(name, data):
     except flatnet.FlatnetError as error:
         message = str(error)
     assert "could not be read as" not in message
+
+
+JSON_VALUES = st.recursive(
+    st.sampled_from([None, True, 0, -1, 1e-5, 1e39, 10**400, "", "dense", "residual", "clip", "relu", "l2_norm"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["kind", "body", "low"]), inner),
+    max_leaves=4,
+)
+
+
+def containers(node):
+    if isinstance(node, list | dict) and node:
+        yield node
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from containers(child)
+
+
+@settings(max_examples=400 * FACTOR)
+@given(st.data())
+def test_valid_json_with_changed_operations_is_refused_or_runs(data):
+    document = json.loads(MODELS["operations.json"][0])
+    for _ in range(data.draw(st.integers(1, 2))):
+        parts = list(containers(document))
+        node = data.draw(st.sampled_from(parts))
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        node[key] = data.draw(JSON_VALUES | st.sampled_from(parts[1:] or [0]).map(copy.deepcopy))
+        if data.draw(st.integers(0, 5)) == 0:
+            del node[key]
+    try:
+        network = flatnet.load(write("net.json", json.dumps(document)))
+    except flatnet.FlatnetError as error:
+        assert "could not be read as" not in str(error)  # noqa: PT017
+    else:
+        assert flatnet.verify(network, backends=["numpy"]).verdict != "disagree"
 
 
 def read(contents, request, arrow=False):

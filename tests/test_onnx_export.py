@@ -9,7 +9,21 @@ from hypothesis import given, settings
 
 import flatnet
 from flatnet.formats.onnx import export
-from tests.helpers import DTYPES, SPELLINGS, XOR_FILE, assert_same_bits, cli, forward, make, networks, process, rows_for
+from tests.helpers import (
+    DTYPES,
+    SPELLINGS,
+    XOR_FILE,
+    assert_same_bits,
+    assert_within_rounding,
+    cli,
+    forward,
+    general_networks,
+    make,
+    networks,
+    process,
+    rows_for,
+    with_every_operation,
+)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -48,6 +62,23 @@ def test_the_same_bytes_each_time_and_no_paths():
 def test_export_then_import_is_the_same_network(network):
     flatnet.save(network, "net.onnx")
     assert_same_bits(flatnet.load("net.onnx"), network)
+
+
+@settings(max_examples=400)
+@given(general_networks())
+def test_any_operations_run_in_a_plain_session_and_come_back_bit_for_bit(network):
+    flatnet.save(network, "net.onnx")
+    onnx.checker.check_model("net.onnx", full_check=True)
+    rows = rows_for(network)
+    assert_within_rounding(onnxruntime.InferenceSession("net.onnx").run(None, {"input": rows})[0], network, rows)
+    assert_same_bits(flatnet.load("net.onnx"), network)
+
+
+def test_float64_is_never_narrowed():
+    flatnet.save(with_every_operation(3), "net.onnx")
+    graph = onnx.load("net.onnx").graph
+    assert {tensor.data_type for tensor in graph.initializer} == {onnx.TensorProto.DOUBLE}
+    assert not any(node.op_type == "Cast" or any(each.f for each in node.attribute) for node in graph.node)
 
 
 def test_convert_runs_what_it_wrote(monkeypatch):

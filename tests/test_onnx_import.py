@@ -141,6 +141,39 @@ def test_scikit_learn_exports(classes, zipmap, outputs, scaler):
     cli("verify", path, "--backend", "pure")
 
 
+@pytest.mark.parametrize("batch", ["N", 1])
+def test_several_inputs_lie_side_by_side_in_the_graphs_order(batch):
+    graph = Graph([batch, 2, 2])
+    goal, speed = graph.input("goal", [batch, 3]), graph.input("speed", [batch])
+    parts = graph.Div(graph.Sub(goal, graph.w(3)), 2.0), graph.Unsqueeze(speed, [1]), graph.Flatten(graph.x)
+    path = graph.save(graph.dense(graph.Concat(*parts, axis=1), 8))
+    network, row = flatnet.load(path), graph.w(1, 8)
+    feeds = {"x": row[:, :4].reshape(1, 2, 2), "goal": row[:, 4:7], "speed": row[:, 7]}
+    np.testing.assert_allclose(forward(network, row), runtime(path).run(None, feeds)[0], atol=1e-5)
+    assert (network.is_plain, len(network.input_steps)) == (True, 2)
+    said = cli("verify", path, "--backend", "pure").stdout
+    assert "original file  passed" in said
+    assert "inputs 'x' (4), 'goal' (3), 'speed' (1)" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("two activations", "tanh dense relu softmax"),
+        ("steps in between", "dense relu dense"),
+        ("ReLU6", "dense relu6 dense"),
+        ("heads joined", "dense tanh dense clip scale"),
+        ("GELU as TensorFlow writes it", "dense gelu"),
+        ("LayerNorm spelled out", "dense layer_norm scale"),
+    ],
+)
+def test_import_gives_the_fewest_operations(name, kinds):
+    options, build = PATTERNS[name]
+    graph = Graph(**options)
+    operations = flatnet.load(graph.save(build(graph))).operations
+    assert [each if each.kind == "activation" else each.kind for each in operations] == kinds.split()
+
+
 def test_several_outputs():
     graph = Graph()
     trunk = graph.Relu(graph.dense(graph.x))
@@ -261,10 +294,19 @@ REFUSALS = {
     "Conv node 'n0' is a real convolution": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 2, 2))),
     "Conv node 'n0' is a real": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3, 3), pads=[1] * 4)),
     "Conv node 'n0' has biases": ({"shape": ["N", 1, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3), g.w())),
-    "Add node 'n1' joins two paths": ({}, lambda g: g.Add(g.dense(g.x), g.x)),
-    "Add node 'n1' joins": ({}, lambda g: g.Add(g.dense(g.x), g.input("y", ["N", 4]))),
-    "Mul node 'n3' joins": ({}, lambda g: g.Mul(g.dense(g.x), g.Sigmoid(g.dense(g.x)))),
-    "LayerNormalization node 'n1'": ({"opset": 17}, lambda g: g.LayerNormalization(g.dense(g.x), g.w(4))),
+    "Mul node 'n3' combines two paths": ({}, lambda g: g.Mul(g.dense(g.x), g.Sigmoid(g.dense(g.x)))),
+    "Concat node 'n2' joins branches": ({}, lambda g: g.dense(g.Concat(g.Relu(g.dense(g.x)), g.x, axis=1), 8)),
+    "Concat node 'n3' joins branches": ({}, lambda g: g.Concat(g.Tanh(g.dense(g.x)), g.dense(g.x), axis=1)),
+    "Erf node 'n1' is not part of": ({}, lambda g: g.dense(g.Erf(g.dense(g.x)))),
+    "Erf node 'n2' is not part of": ({}, lambda g: g.Mul(z := g.dense(g.x), g.Add(g.Erf(g.Mul(z, 0.7071)), 1.0))),
+    "Mul node 'n3' combines": ({}, lambda g: g.Mul(z := g.dense(g.x), g.Sigmoid(g.Mul(z, 1.702)))),
+    "cuts softplus off at 5": ({}, lambda g: g.Where(g.Greater(z := g.dense(g.x), 5.0), z, g.Softplus(z))),
+    "Add node 'n2' mixes the rows": ({"shape": [4, 4]}, lambda g: g.Add(z := g.dense(g.x), g.Transpose(z))),
+    "LayerNormalization node 'n1' mixes the rows": (
+        {"opset": 17, "shape": [2, 4]},
+        lambda g: g.LayerNormalization(g.dense(g.x), g.w(2, 4), axis=0),
+    ),
+    "Div node 'n3' mixes the rows": ({}, lambda g: g.Div(z := g.dense(g.x), g.ReduceL2(g.Identity(z), axes=[0]))),
     "RandomNormal node 'n1'": ({}, lambda g: g.Add(g.dense(g.x), g.RandomNormal(shape=[4]))),
     "custom.Relu node 'n1'": ({}, lambda g: g.Relu(g.dense(g.x), domain="custom")),
     "Relu node 'n1' has the attribute cap": ({}, lambda g: g.Relu(g.dense(g.x), cap=6.0)),
@@ -281,7 +323,6 @@ REFUSALS = {
         {},
         lambda g: g.Div(g.dense(g.x), g.Cast(g.Gather(g.Shape(g.x), 0), to=1)),
     ),
-    "Gemm node 'n2' follows a Clip": ({}, lambda g: g.dense(g.Clip(g.dense(g.x), 0.0, 6.0))),
     "Add node 'n1' applies different constants": ({"shape": [2, 4]}, lambda g: g.Add(g.dense(g.x), g.w(2, 4))),
     "Concat node 'n1' mixes": ({"shape": [1, 4]}, lambda g: g.Concat(g.dense(g.x), g.w(1, 4), axis=1)),
     "Slice node 'n1'": ({}, lambda g: g.Slice(g.dense(g.x), [0], [1], [0])),

@@ -63,7 +63,8 @@ def test_a_slice_of_the_study():
 
 
 def test_a_hunt_that_ends_where_rounding_is_amplified_raises_no_alarm():
-    network, random = random_network(875), np.random.default_rng(875)
+    drawn, random = random_network(875), np.random.default_rng(875)
+    network = flatnet.Network(drawn.sizes, drawn.params)
     DISGUISES["reordered"](network, random)
     assert flatnet.verify(network, other=DISGUISES["rescaled"](network, random)).ok
 

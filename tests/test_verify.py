@@ -5,7 +5,8 @@ import pytest
 
 import flatnet
 import flatnet.testing
-from benchmarks.faults import FAULTS, Faulty, Sequential
+from benchmarks.faults import FAULTS, Faulty
+from benchmarks.honest import Sequential
 from benchmarks.verification_study import study
 from tests.helpers import (
     BACKENDS,

@@ -1,13 +1,15 @@
 """NumPy, working in place through blocks of rows that stay in cache."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from flatnet.core.activations import ACTIVATIONS
-from flatnet.core.arithmetic import IN_PLACE, activate
+from flatnet.core.activations import IDENTITY, Activation
+from flatnet.core.arithmetic import IN_PLACE, KINDS, activate, apply
 from flatnet.core.arrays import Array
-from flatnet.core.network import Layer, Network
+from flatnet.core.network import Network
+from flatnet.core.operations import Dense, Operation, Residual
 from flatnet.core.population import Population
 from flatnet.plugin.backend import Backend, Forward, PopulationForward
 
@@ -18,17 +20,13 @@ _FEWEST_ROWS = 1024  # BLAS repacks the weights for every product, which costs t
 class NumpyBackend(Backend):
     name = "numpy"
     description = "NumPy, in cache-sized blocks"
-    activations = ACTIVATIONS
+    activations = tuple(IN_PLACE)
+    operations = KINDS
     interruptible = True
 
     def prepare(self, network: Network) -> Forward:
         block = max(_FEWEST_ROWS, _BLOCK_BYTES // (max(network.sizes[1:]) * network.dtype.itemsize))
-        layers = [_BlockLayer(layer, block) for layer in network.layers]
-
-        def run(rows: Array) -> Array:
-            for layer in layers:
-                rows = layer.run(rows)
-            return rows
+        run = _sequence(network.operations, block)
 
         @np.errstate(all="ignore")
         def forward(batch: Array) -> Array:
@@ -66,19 +64,44 @@ class NumpyBackend(Backend):
         return 3e-5 * len(sizes) + work * 1e-10
 
 
+def _sequence(operations: Sequence[Operation], block: int) -> Forward:
+    """No part changes the rows that it is given. A dense layer's activation works in place, on that layer's sums."""
+    parts: list[Forward] = []
+    for before, operation, after in zip([None, *operations], operations, [*operations[1:], None], strict=False):
+        if isinstance(operation, Dense):
+            parts.append(_BlockLayer(operation, after if isinstance(after, Activation) else IDENTITY, block).run)
+        elif isinstance(operation, Residual):
+            parts.append(partial(_sum, _sequence(operation.shortcut, block), _sequence(operation.body, block)))
+        elif not (isinstance(operation, Activation) and isinstance(before, Dense)):
+            parts.append(partial(apply, operations=[operation]))
+
+    def run(rows: Array) -> Array:
+        for part in parts:
+            rows = part(rows)
+        return rows
+
+    return run
+
+
+def _sum(shortcut: Forward, body: Forward, rows: Array) -> Array:
+    total = body(rows)
+    total += shortcut(rows)
+    return total
+
+
 class _BlockLayer:
     """NumPy is slow to broadcast along short rows, so a narrow layer keeps its biases repeated for a whole block."""
 
-    def __init__(self, layer: Layer, block: int) -> None:
+    def __init__(self, layer: Dense, activation: Activation, block: int) -> None:
         narrow = len(layer.biases) * layer.biases.itemsize * block <= _BLOCK_BYTES * 2
         self._weights = np.ascontiguousarray(layer.weights.T) if narrow else layer.weights.T
         self._biases = layer.biases[None]
         self._repeated = (self._biases, np.zeros_like(self._biases)) if narrow else None
         # With one input and one output, `dot` scales by the weight, and gives 0 for NaN times 0.
         self._product: Callable[[Array, Array], Array] = np.multiply if layer.weights.size == 1 else np.ndarray.dot
-        self._is_relu = layer.activation == "relu"
-        self._activate = IN_PLACE[layer.activation.name]
-        self._slope = layer.activation.slope
+        self._is_relu = activation == "relu"
+        self._activate = IN_PLACE[activation.name]
+        self._slope = activation.slope
 
     def run(self, rows: Array) -> Array:
         sums: Array = self._product(rows, self._weights)

@@ -1,14 +1,15 @@
 """ONNX Runtime, on the very graph that `flatnet convert` writes."""
 
-from flatnet.core.activations import ACTIVATIONS
 from flatnet.core.network import Network
+from flatnet.formats.onnx import OnnxFormat
 from flatnet.plugin.backend import Backend, Forward
 
 
 class OnnxBackend(Backend):
     name = "onnx"
     description = "ONNX Runtime, on the exported graph"
-    activations = ACTIVATIONS
+    activations = OnnxFormat.activations
+    operations = OnnxFormat.operations
     takes_steps = True
 
     def prepare(self, network: Network) -> Forward:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flatnet.core.activations import ACTIVATIONS
 from flatnet.core.arrays import Array
 from flatnet.core.network import Network
 from flatnet.core.reference import Reference
@@ -15,7 +14,8 @@ from flatnet.plugin.backend import Backend, Forward
 class PureBackend(Backend):
     name = "pure"
     description = "The reference, in plain Python"
-    activations = ACTIVATIONS
+    activations = Reference.activations
+    operations = Reference.kinds
     takes_steps = True
 
     def prepare(self, network: Network) -> Forward:

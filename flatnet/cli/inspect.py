@@ -8,14 +8,16 @@ from flatnet.cli.console import show, show_json, warn_about_plugins
 from flatnet.cli.options import AsJson, Model
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.layouts import NATIVE, Layout, as_layout
-from flatnet.core.sizes import count_params
+from flatnet.core.operations import Dense, dense_layers
 from flatnet.core.wording import aligned, counted, listing
-from flatnet.formats.json import describe_network
+from flatnet.formats.json_operations import describe, describe_plain
 from flatnet.formats.opening import open_model
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import interpret
 from flatnet.plugin.format import Arrays, Reading
 from flatnet.verification.files import remarks
+
+_FIGURES = ("min", "max", "mean", "std", "zeros")
 
 
 def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> None:
@@ -31,37 +33,44 @@ def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> Non
         contents = file.read()
         reading = interpret(file, contents, options)
     network = reading.network
-    layout = as_layout(contents.layout or options.layout) if isinstance(contents, Arrays) else NATIVE
-    facts = {"format": file.format.name, "layout": layout.name, **describe_network(network)}
-    facts |= {"parameters": count_params(network.sizes, options.bias), "layers": _layers(reading, layout, options.bias)}
+    facts: dict[str, Any] = {"format": file.format.name, "dtype": network.dtype.name, "sizes": list(network.sizes)}
+    layers = [_layer(layer, options.bias) for layer in dense_layers(network.operations)]
+    if network.is_plain:
+        layout = as_layout(contents.layout or options.layout) if isinstance(contents, Arrays) else NATIVE
+        facts |= {"layout": layout.name, **describe_plain(network)}
+        _add_plain_facts(layers, reading, layout, options.bias)
+    facts |= {"operations": list(map(describe, network.operations)), "layers": layers}
+    facts |= {"parameters": sum(layer["parameters"] for layer in layers)}
     facts |= {"graph_output": reading.output, "notes": remarks(reading)}
     if as_json:
         show_json(facts)
     else:
-        show(f"{file.name} ({file.format.name}): {network}\n{_described(facts)}")
+        lines = _plain_lines(facts) if network.is_plain else _operation_lines(facts)
+        show("\n".join([f"{file.name} ({file.format.name}): {network}", *facts["notes"], *lines]))
 
 
-def _layers(reading: Reading, layout: Layout, bias: bool) -> list[dict[str, Any]]:
-    network = reading.network
-    layers: list[dict[str, Any]] = [
-        {
-            "inputs": layer.weights.shape[1],
-            "outputs": len(layer.biases),
-            "activation": layer.activation,
-            "parameters": layer.weights.size + bias * len(layer.biases),
-            "weights": {"range": None, **_statistics(layer.weights)},
-            "biases": {"range": None, **_statistics(layer.biases)},
-            "tensors": list(reading.tensors[number]) if reading.tensors else [],
-        }
-        for number, layer in enumerate(network.layers)
-    ]
+def _layer(layer: Dense, bias: bool) -> dict[str, Any]:
+    return {
+        "inputs": layer.inputs,
+        "outputs": layer.outputs,
+        "parameters": layer.weights.size + (layer.outputs if bias else 0),
+        "weights": {"range": None, **_statistics(layer.weights)},
+        "biases": {"range": None, **_statistics(layer.biases)},
+        "tensors": [],
+    }
+
+
+def _add_plain_facts(layers: list[dict[str, Any]], reading: Reading, layout: Layout, bias: bool) -> None:
+    for layer, activation in zip(layers, reading.network.activations, strict=True):
+        layer["activation"] = activation
+    for layer, tensors in zip(layers, reading.tensors, strict=False):
+        layer["tensors"] = list(tensors)
     start = 0
-    for block in layout.blocks(network.sizes, bias):
+    for block in layout.blocks(reading.network.sizes, bias):
         stop = start + int(np.prod(block.shape))
         for part in ("weights", "biases") if block.holds == "both" else (block.holds,):
             layers[block.layer][part]["range"] = [start, stop]
         start = stop
-    return layers
 
 
 def _statistics(values: Array) -> dict[str, float]:
@@ -76,38 +85,68 @@ def _statistics(values: Array) -> dict[str, float]:
     }
 
 
-def _described(facts: dict[str, Any]) -> str:
-    rows: list[tuple[str, ...]] = [
-        ("layer", "shape", "activation", "parameters", "weights at", "biases at", "min", "max", "mean", "std", "zeros")
-    ]
+def _figures(layer: dict[str, Any]) -> list[str]:
+    return [*(f"{layer['weights'][name]:.3g}" for name in _FIGURES[:-1]), str(layer["weights"]["zeros"])]
+
+
+def _plain_lines(facts: dict[str, Any]) -> list[str]:
+    rows = [["layer", "shape", "activation", "parameters", "weights at", "biases at", *_FIGURES]]
     for number, layer in enumerate(facts["layers"], 1):
-        weights = layer["weights"]
         spans = ("{}:{}".format(*span) if (span := layer[part]["range"]) else "-" for part in ("weights", "biases"))
-        figures = (f"{weights[name]:.3g}" for name in ("min", "max", "mean", "std"))
         shape = f"{layer['inputs']} -> {layer['outputs']}"
-        rows.append(
-            (str(number), shape, layer["activation"], str(layer["parameters"]), *spans, *figures, str(weights["zeros"]))
-        )
+        rows.append([str(number), shape, layer["activation"], str(layer["parameters"]), *spans, *_figures(layer)])
     if any(layer["tensors"] for layer in facts["layers"]):
         names = ["tensors", *(", ".join(layer["tensors"]) for layer in facts["layers"])]
-        rows = [(*row, name) for row, name in zip(rows, names, strict=True)]
-    lines = [
-        *facts["notes"],
+        rows = [[*row, name] for row, name in zip(rows, names, strict=True)]
+    return [
         f"{counted(facts['parameters'], 'parameter')}. Places are start:stop in the {facts['layout']} layout; "
         "statistics are of the weights.",
         "",
+        *(f"before: {_phrase(step)}" for step in facts["input_steps"]),
+        aligned(rows, right=(3, 6, 7, 8, 9, 10)),
+        *(f"after: {_phrase(step)}" for step in facts["output_steps"]),
     ]
-    lines += [f"before: {_step(step)}" for step in facts["input_steps"]]
-    lines += [aligned(rows, right=(3, 6, 7, 8, 9, 10))]
-    return "\n".join(lines + [f"after: {_step(step)}" for step in facts["output_steps"]])
 
 
-def _step(step: dict[str, Any]) -> str:
+def _operation_lines(facts: dict[str, Any]) -> list[str]:
+    rows = [["layer", "operation", "parameters", *_FIGURES]]
+    layers = enumerate(facts["layers"], 1)
+
+    def add_line(text: str) -> None:
+        rows.append(["", text, "", *("" for _ in _FIGURES)])
+
+    def add(operations: list[dict[str, Any]], indent: str) -> None:
+        for operation in operations:
+            if operation["kind"] == "dense":
+                number, layer = next(layers)
+                shape = f"{indent}dense {layer['inputs']} -> {layer['outputs']}"
+                rows.append([str(number), shape, str(layer["parameters"]), *_figures(layer)])
+            elif operation["kind"] == "residual":
+                add_line(f"{indent}residual: {'the sum of' if operation['shortcut'] else 'its input plus'}")
+                add(operation["shortcut"], indent + "  ")
+                if operation["shortcut"]:
+                    add_line(f"{indent}and")
+                add(operation["body"], indent + "  ")
+            else:
+                add_line(indent + _phrase(operation, most=2))
+
+    add(facts["operations"], "")
+    summary = f"{counted(facts['parameters'], 'parameter')} in dense layers. Statistics are of the weights."
+    return [summary, "", aligned(rows, right=range(2, 8))]
+
+
+def _phrase(operation: dict[str, Any], most: int = 6) -> str:
     def values(name: str) -> str:
-        return listing(("open" if value is None else f"{value:.6g}" for value in step[name]), 6)
+        return listing(("open" if value is None else f"{value:.6g}" for value in operation[name]), most)
 
-    return (
-        f"clip from {values('low')} to {values('high')}"
-        if step["kind"] == "clip"
-        else f"{step['kind']} by {values('values')}"
-    )
+    match operation["kind"]:
+        case "activation":
+            return str(operation["name"])
+        case "clip":
+            return f"clip from {values('low')} to {values('high')}"
+        case "prelu":
+            return f"prelu with slopes {values('slopes')}"
+        case "shift" | "scale" as kind:
+            return f"{kind} by {values('values')}"
+        case kind:
+            return f"{kind} with epsilon {operation['epsilon']:g}"

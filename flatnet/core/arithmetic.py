@@ -1,15 +1,18 @@
-"""The activations and steps in NumPy. Callers silence floating-point warnings."""
+"""Every operation in NumPy, written by hand. Callers silence floating-point warnings."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
-from flatnet.core.steps import Scale, Shift, Step
+from flatnet.core.normal import normal_cdf
+from flatnet.core.operations import Operation
+from flatnet.core.steps import Scale, Shift
 
 
-def _leaky_relu(z: Array, slope: float) -> Array:
+def _leaky_relu(z: Array, slope: Array | float) -> Array:
     negative = np.minimum(z, 0)
     negative *= slope
     np.maximum(z, 0, out=z)
@@ -48,6 +51,17 @@ def _log_softmax(z: Array, _: float) -> Array:
     return z
 
 
+def _softplus(z: Array) -> Array:
+    softened: Array = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+    return softened
+
+
+def _gelu_tanh(z: Array, _: float) -> Array:
+    gate = np.tanh(0.7978845608028654 * (z + 0.044715 * z * z * z))
+    z *= 0.5 + 0.5 * gate
+    return z
+
+
 IN_PLACE: dict[str, Callable[[Array, float], Array]] = {
     "identity": lambda z, _: z,
     "relu": lambda z, _: np.maximum(z, 0, out=z),
@@ -58,9 +72,42 @@ IN_PLACE: dict[str, Callable[[Array, float], Array]] = {
     "tanh": lambda z, _: np.tanh(z, out=z),
     "softmax": _softmax,
     "log_softmax": _log_softmax,
+    "gelu": lambda z, _: np.multiply(z, normal_cdf(z), out=z),
+    "gelu_tanh": _gelu_tanh,
+    "selu": lambda z, _: np.multiply(_elu(z, 1.6732632423543772), 1.0507009873554805, out=z),
+    "softplus": lambda z, _: np.positive(_softplus(z), out=z),
+    "softsign": lambda z, _: np.divide(z, 1 + np.abs(z), out=z),
+    "mish": lambda z, _: np.multiply(z, np.tanh(_softplus(z)), out=z),
+    "relu6": lambda z, _: np.clip(z, 0, 6, out=z),
+    "sin": lambda z, _: np.sin(z, out=z),
+    "exp": lambda z, _: np.exp(z, out=z),
 }
 
-_STEPS: dict[str, Callable[..., Array]] = {"shift": np.add, "scale": np.multiply, "clip": np.clip}
+
+def _rms_norm(x: Array, epsilon: float) -> Array:
+    normalized: Array = x / np.sqrt(_sum_of_squares(x) / x.shape[-1] + epsilon)
+    return normalized
+
+
+def _sum_of_squares(x: Array) -> Array:
+    sums: Array = np.einsum("...i,...i->...", x, x)
+    return sums[..., None]
+
+
+# Each leaves its input as it was, and returns a new array.
+_OPERATIONS: dict[str, Callable[[Array, Any], Array]] = {
+    "dense": lambda x, layer: x @ layer.weights.T + layer.biases,
+    "activation": lambda x, activation: activate(x.copy(), activation),
+    "shift": lambda x, step: x + step.values,
+    "scale": lambda x, step: x * step.values,
+    "clip": lambda x, step: np.clip(x, step.low, step.high),
+    "prelu": lambda x, step: _leaky_relu(x.copy(), step.slopes),
+    "layer_norm": lambda x, norm: _rms_norm(x - x.mean(axis=-1, keepdims=True), norm.epsilon),
+    "rms_norm": lambda x, norm: _rms_norm(x, norm.epsilon),
+    "l2_norm": lambda x, norm: x / np.maximum(np.sqrt(_sum_of_squares(x)), norm.epsilon),
+    "residual": lambda x, block: apply(x, block.shortcut) + apply(x, block.body),
+}
+KINDS = tuple(_OPERATIONS)
 
 
 def activate(z: Array, activation: Activation) -> Array:
@@ -68,10 +115,10 @@ def activate(z: Array, activation: Activation) -> Array:
     return IN_PLACE[activation.name](z, activation.slope)
 
 
-def apply_steps(batch: Array, steps: Iterable[Step]) -> Array:
-    """Return the batch after the steps, leaving it as it was."""
-    for step in steps:
-        batch = _STEPS[step.kind](batch, *step.operands)
+def apply(batch: Array, operations: Iterable[Operation]) -> Array:
+    """Return the batch after the operations, leaving it as it was."""
+    for operation in operations:
+        batch = _OPERATIONS[operation.kind](batch, operation)
     return batch
 
 

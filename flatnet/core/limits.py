@@ -21,6 +21,8 @@ class Limit:
 PARAMETERS = Limit(1_000_000_000, "parameters")
 LAYERS = Limit(1_000, "layers")
 STEPS = Limit(1_000, "steps in a row")
+OPERATIONS = Limit(10_000, "operations")
+RESIDUAL_DEPTH = Limit(16, "residual blocks within one another")
 JSON_DEPTH = Limit(64, "levels of nesting")
 GRAPH_NODES = Limit(100_000, "graph nodes")
 GRAPH_VALUES = Limit(50_000_000, "values in a tensor that the graph computes")

@@ -1,18 +1,20 @@
 """The canonical form of a network, which formats produce and backends run."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from flatnet.core.activations import IDENTITY, RELU, Activation, Names, per_layer
-from flatnet.core.arrays import FLOAT32, Array, DType, as_dtype, as_floats, cast, contiguous, read_only, require_finite
+from flatnet.core.arrays import Array, DType, as_dtype, as_floats, cast, contiguous, read_only, require_finite
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError
+from flatnet.core.fitting import check_extent, fit_activation, fit_operations
 from flatnet.core.layouts import NATIVE, Layout, as_layout
+from flatnet.core.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
 from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
+from flatnet.core.stages import Stage, lay_out
 from flatnet.core.steps import Step, fit_steps
 from flatnet.core.wording import counted, excerpt
 
@@ -26,13 +28,16 @@ class Layer:
     activation: Activation
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Network:
-    """A chain of dense layers over one read-only vector in the native layout. Immutable, and always valid."""
+    """A sequence of operations on one row. Immutable, and always valid.
+
+    A *plain* network is a chain of dense layers with an activation each, and steps at either end. It lies over one
+    read-only vector in the native layout, which is what this constructor takes. `from_operations` builds any other.
+    """
 
     sizes: Sizes
-    params: Array
-    activations: tuple[Activation, ...]
+    dtype: DType
+    is_plain: bool
     input_steps: tuple[Step, ...]
     output_steps: tuple[Step, ...]
 
@@ -51,6 +56,8 @@ class Network:
         require_finite(params, "The parameter list")
         vars(self).update(
             sizes=sizes,
+            dtype=params.dtype,
+            is_plain=True,
             params=read_only(contiguous(params) if _adopt else params.copy()),
             activations=per_layer(len(sizes) - 1) if activations is None else _fit(activations, sizes, params.dtype),
             input_steps=fit_steps(input_steps, sizes[0], params.dtype) if input_steps else (),
@@ -104,9 +111,75 @@ class Network:
         sizes = as_sizes([arrays[0][0].shape[1], *(len(biases) for _, biases in arrays)])
         return cls(sizes, NATIVE.join(arrays), activations, input_steps, output_steps, _adopt=True)
 
+    @classmethod
+    def from_operations(cls, operations: Iterable[Operation | str]) -> Self:
+        """Build a network from any sequence of operations. It is plain if they have that form."""
+        given = as_operations(operations)
+        check_extent(given)
+        before, middle, after = _split_off_steps(given)
+        if (layers := _as_layers(middle)) is not None:
+            return cls.from_layers(layers, before, after)
+        dtypes = {part.dtype for layer in dense_layers(given) for part in (layer.weights, layer.biases)}
+        return cls._general(given, max(dtypes))
+
+    @classmethod
+    def _general(cls, operations: Sequence[Operation], dtype: DType) -> Self:
+        fitted, sizes = fit_operations(operations, dtype)
+        before, _, after = _split_off_steps(fitted)
+        network = object.__new__(cls)
+        vars(network).update(
+            sizes=sizes, dtype=dtype, is_plain=False, input_steps=before, output_steps=after, operations=fitted
+        )
+        return network
+
+    # A plain network is made with `params` and `activations`, and any other with `operations`. These give the rest.
+
+    @cached_property
+    def params(self) -> Array:
+        raise self._not_plain("flat list of parameters")
+
+    @cached_property
+    def activations(self) -> tuple[Activation, ...]:
+        raise self._not_plain("list of activations")
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        """Views into `params`, one for each layer."""
+        if not self.is_plain:
+            raise self._not_plain("list of layers")
+        parts = NATIVE.split(self.params, self.sizes)
+        return tuple(Layer(*part, activation) for part, activation in zip(parts, self.activations, strict=True))
+
+    @cached_property
+    def operations(self) -> tuple[Operation, ...]:
+        middle = (part for each in self.layers for part in (Dense(each.weights, each.biases), each.activation))
+        return as_operations([*self.input_steps, *middle, *self.output_steps])
+
+    def _not_plain(self, wanted: str) -> UnsupportedError:
+        return UnsupportedError(f"The network {self} is not a plain chain of layers, so it has no {wanted}.")
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """The operations with no nesting, each with the slots that it reads and writes."""
+        return lay_out(self.operations, self.sizes[0])
+
     @property
-    def dtype(self) -> DType:
-        return self.params.dtype
+    def inner_operations(self) -> tuple[Operation, ...]:
+        """The operations between the steps at either end."""
+        return self.operations[len(self.input_steps) : len(self.operations) - len(self.output_steps)]
+
+    @property
+    def output_activation(self) -> Activation:
+        """The activation just before the output steps, which may be the identity."""
+        last = self.inner_operations[-1]
+        return last if isinstance(last, Activation) else IDENTITY
+
+    @property
+    def param_count(self) -> int:
+        """The number of weights and biases in the dense layers."""
+        if self.is_plain:
+            return self.params.size
+        return sum(layer.weights.size + layer.outputs for layer in dense_layers(self.operations))
 
     @property
     def has_steps(self) -> bool:
@@ -114,52 +187,81 @@ class Network:
 
     @property
     def has_biases(self) -> bool:
-        return any(layer.biases.any() for layer in self.layers)
-
-    @cached_property
-    def layers(self) -> tuple[Layer, ...]:
-        """Views into `params`, one for each layer."""
-        parts = NATIVE.split(self.params, self.sizes)
-        return tuple(Layer(*part, activation) for part, activation in zip(parts, self.activations, strict=True))
+        return any(layer.biases.any() for layer in dense_layers(self.operations))
 
     def to_flat(self, layout: str | Layout = "native", bias: bool = True) -> Array:
         """Return the parameters as a new flat array in any layout."""
+        arrays = [(layer.weights, layer.biases) for layer in self.layers]
         if not bias and self.has_biases:
             raise UnsupportedError("The network has biases that are not zero, and --no-bias would lose them.")
-        return as_layout(layout).join([(layer.weights, layer.biases) for layer in self.layers], bias)
+        return as_layout(layout).join(arrays, bias)
 
     def astype(self, dtype: DTypeLike) -> Self:
-        params = cast(self.params, as_dtype(dtype), "The parameter list")
-        if params is self.params:
+        dtype = as_dtype(dtype)
+        if dtype == self.dtype:
             return self
+        if not self.is_plain:
+            return self._general(self.operations, dtype)
+        params = cast(self.params, dtype, "The parameter list")
         return type(self)(self.sizes, params, self.activations, self.input_steps, self.output_steps, _adopt=True)
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
-        """Return the same layers between other steps."""
-        return type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, _adopt=True)
-
-    def _recipe(self) -> tuple[Any, ...]:
-        return self.sizes, self.dtype, self.activations, self.input_steps, self.output_steps
+        """Return the same network between other steps."""
+        if self.is_plain:
+            return type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, _adopt=True)
+        before = fit_steps(input_steps, self.sizes[0], self.dtype)
+        after = fit_steps(output_steps, self.sizes[-1], self.dtype)
+        return self.from_operations([*before, *self.inner_operations, *after])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Network):
             return NotImplemented
-        return self._recipe() == other._recipe() and np.array_equal(self.params, other.params)
+        return self.dtype == other.dtype and self.operations == other.operations
 
     def __hash__(self) -> int:
-        return hash(self._recipe())
+        return hash((self.dtype, self.operations))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if not self.is_plain:
+            return type(self).from_operations, (self.operations,)
         return type(self), (self.sizes, self.params, self.activations, self.input_steps, self.output_steps)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A network cannot be changed.")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("A network cannot be changed.")
 
     def __repr__(self) -> str:
         return f"<Network {self}>"
 
     def __str__(self) -> str:
-        hidden = self.activations[:-1]
-        names = hidden[:1] if len(set(hidden)) == 1 else hidden
-        steps = ", with steps" if self.has_steps else ""
-        return f"{spell(self.sizes)} ({' then '.join([*names, self.activations[-1]])}; {self.dtype}{steps})"
+        if self.is_plain:
+            hidden = self.activations[:-1]
+            parts = " then ".join([*(hidden[:1] if len(set(hidden)) == 1 else hidden), self.activations[-1]])
+        else:
+            names = (name_of(each) for each in walk(self.inner_operations) if not isinstance(each, Dense))
+            parts = ", ".join(dict.fromkeys(names))
+        return f"{spell(self.sizes)} ({parts}; {self.dtype}{', with steps' if self.has_steps else ''})"
+
+
+def _split_off_steps(operations: Sequence[Operation]) -> tuple[tuple[Any, ...], Sequence[Operation], tuple[Any, ...]]:
+    inner = [place for place, operation in enumerate(operations) if not isinstance(operation, Step)]
+    start, stop = inner[0], inner[-1] + 1
+    return tuple(operations[:start]), operations[start:stop], tuple(operations[stop:])
+
+
+def _as_layers(operations: Sequence[Operation]) -> list[Layer] | None:
+    """Return the layers if the operations are dense layers, each with at most one activation after it."""
+    layers: list[Layer] = []
+    for operation in operations:
+        if isinstance(operation, Dense):
+            layers.append(Layer(operation.weights, operation.biases, IDENTITY))
+        elif isinstance(operation, Activation) and layers and layers[-1].activation == IDENTITY:
+            layers[-1] = replace(layers[-1], activation=operation)
+        else:
+            return None
+    return layers
 
 
 def as_vector(params: ArrayLike, sizes: Sizes, bias: bool = True) -> Array:
@@ -193,8 +295,4 @@ def _fit(activations: Sequence[str], sizes: Sizes, dtype: DType) -> tuple[Activa
     fitted = [Activation(name) for name in ([activations] if isinstance(activations, str) else activations)]
     if len(fitted) != len(sizes) - 1:
         raise ModelError(f"Sizes {spell(sizes)} need {counted(len(sizes) - 1, 'activation')}, but got {len(fitted)}.")
-    for place, activation in enumerate(fitted):
-        if dtype is FLOAT32 and ":" in activation:  # A slope has the network's precision, like any other parameter.
-            slope = cast(np.array(activation.slope), dtype, f"The activation {activation}")[()]
-            fitted[place] = Activation(f"{activation.name}:{slope!s}")
-    return tuple(fitted)
+    return tuple(fit_activation(activation, dtype) for activation in fitted)

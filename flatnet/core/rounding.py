@@ -1,5 +1,6 @@
 """Rounding as Python's `round` does it, with the same rows from every backend."""
 
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
 
@@ -9,9 +10,9 @@ from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
 from flatnet.core.reference import Reference
-from flatnet.core.steps import Scale, Shift, Step
 from flatnet.core.tolerance import estimate
 from flatnet.core.wording import excerpt
+from flatnet.core.worst_case import worst_error
 
 DECIMALS = 4
 _MOST_DECIMALS = 22  # The last power of ten that float64 holds exactly.
@@ -70,19 +71,6 @@ class Rounder:
             if len(some):
                 rounded[some] = round_rows(self._reference.forward(batch[some].tolist()), self._decimals)
 
-    def _worst_error(self, largest: float) -> float:
-        """Bound the gap between any two float64 passes: loosely, but at a cost that does not grow with the rows."""
-        size, error = _through_steps(self._network.input_steps, largest, 0.0)
-        for layer, (weights, biases) in zip(self._network.layers, self._norms, strict=True):
-            size = weights * size + biases
-            error = weights * error + 2 * (layer.weights.shape[1] + 2) * _UNIT * size
-            if layer.activation not in ("identity", "relu"):
-                slope, width = max(2.0, abs(layer.activation.slope)), len(layer.biases)
-                error = slope * (error + 32 * _UNIT * (size + width))
-                size = 1.0 if layer.activation in ("sigmoid", "tanh", "softmax") else slope * size + np.log(width)
-        error = _through_steps(self._network.output_steps, size, error)[1]
-        return np.inf if np.isnan(error) else error
-
     def _likely_error(self, batch: Array, outputs: Array) -> float:
         """The worst case is useless at depth. Allow a thousand times the tolerance of a sample and the largest rows."""
         extremes = [np.nan_to_num(np.abs(each), posinf=0).argmax() // each.shape[1] for each in (batch, outputs)]
@@ -91,22 +79,9 @@ class Rounder:
         return max(1e-8, 1000 * float(tolerance[np.isfinite(tolerance)].max(initial=0)))
 
     @cached_property
-    def _norms(self) -> list[tuple[float, float]]:
-        return [(np.abs(each.weights).sum(axis=1).max(), np.abs(each.biases).max()) for each in self._network.layers]
+    def _worst_error(self) -> Callable[[float], float]:
+        return worst_error(self._network)
 
     @cached_property
     def _reference(self) -> Reference:
         return Reference(self._network)
-
-
-def _through_steps(steps: tuple[Step, ...], size: float, error: float) -> tuple[float, float]:
-    for step in steps:
-        if isinstance(step, Scale):
-            factor = np.abs(step.values).max()
-            size, error = size * factor, error * factor
-        elif isinstance(step, Shift):
-            size += np.abs(step.values).max()
-        else:
-            size = max(size, step.low.max(), -step.high.min())
-        error += 2 * _UNIT * size
-    return size, error

@@ -24,7 +24,7 @@ class SignificantRounder:
         self._network, self._columns = network, columns
         # A probability is never zero, so a tiny one is no noise, although ONNX Runtime gets it wrong.
         is_shifted = any(isinstance(step, Shift) for step in network.output_steps)
-        self._are_probabilities = network.activations[-1].name in ("sigmoid", "softmax") and not is_shifted
+        self._are_probabilities = network.output_activation.name in ("sigmoid", "softmax") and not is_shifted
         self._reference = cache(lambda: Reference(network))
 
     @np.errstate(all="ignore")

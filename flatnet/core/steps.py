@@ -1,4 +1,4 @@
-"""Per-feature steps before and after the chain of layers."""
+"""Steps: the operations that shift, scale or clip each feature, and that a plain network may have at either end."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ from flatnet.core.wording import counted, excerpt
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class _Step:
+class PerFeature:
+    """An operation with one or two constants for each feature."""
+
     kind: ClassVar[str]
     operands: tuple[Array, ...]
 
@@ -45,7 +47,7 @@ class _Step:
         return type(self), self.operands
 
 
-class _Arithmetic(_Step):
+class _Arithmetic(PerFeature):
     def __init__(self, values: ArrayLike) -> None:
         super().__init__(values)
         require_finite(self.values, f"A {self.kind} step")
@@ -67,7 +69,7 @@ class Scale(_Arithmetic):
     kind = "scale"
 
 
-class Clip(_Step):
+class Clip(PerFeature):
     """Hold each feature between ``low`` and ``high``. An infinite bound leaves that side open."""
 
     kind = "clip"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flatnet.core.arithmetic import activate, apply_steps
+from flatnet.core.arithmetic import activate, apply
 from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.layouts import NATIVE, Layout
 from flatnet.core.network import Network
@@ -75,7 +75,7 @@ def _blur(vector: Array) -> Array:
 
 
 def _forward(network: Network, params: Array, rows: Array) -> Array:
-    rows = apply_steps(rows, network.input_steps)
+    rows = apply(rows, network.input_steps)
     for (weights, biases), activation in zip(NATIVE.split(params, network.sizes), network.activations, strict=True):
         rows = activate(rows @ weights.T + biases, activation)
-    return apply_steps(rows, network.output_steps)
+    return apply(rows, network.output_steps)

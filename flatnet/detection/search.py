@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from flatnet.core import limits
-from flatnet.core.arithmetic import apply_steps
+from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, second_class
 from flatnet.core.errors import DataError, LimitError
 from flatnet.core.layouts import Layout
@@ -78,7 +78,7 @@ def _unscaled(inputs: Array, expected: Array, scaling: Scaling) -> tuple[Array, 
         expected = expected - scaling.output_mean.for_width(expected.shape[1])
     if scaling.output_std:
         expected = expected / scaling.output_std.for_width(expected.shape[1])
-    return apply_steps(inputs, scaling.input_steps(inputs.shape[1])), expected
+    return apply(inputs, scaling.input_steps(inputs.shape[1])), expected
 
 
 def _counter(progress: Callable[[int, int], None], total: int) -> Callable[[int], None]:

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from flatnet.core import limits
+from flatnet.core.activations import FIRST_ACTIVATIONS
 from flatnet.core.arrays import FLOAT64, Array, as_dtype, as_floats, cast
+from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.errors import ModelError
 from flatnet.core.network import Network
 from flatnet.core.sizes import as_sizes
-from flatnet.core.steps import Clip, Scale, Shift, Step
 from flatnet.core.wording import excerpt, listing
 from flatnet.files.text import BOM, decode, is_text, json_numbers, parse_json
+from flatnet.formats.json_operations import KINDS, describe_plain, read_operations, read_steps, spell_operations
 from flatnet.plugin.format import Arrays, Format
 
-VERSION = 1
-_FIELDS = ("format", "version", "dtype", "sizes", "activations", "input_steps", "output_steps", "params")
+VERSION = 2
+_COMMON_FIELDS = ("format", "version", "dtype")
+_FLAT_FIELDS = ("sizes", "activations", "input_steps", "output_steps", "params")
 _REMARKS = ("name", "description", "comment", "note", "notes", "remarks", "source", "author", "license", "metadata")
 
 
@@ -27,6 +30,8 @@ class JsonFormat(Format):
     name = "json"
     description = "The self-describing file; also reads nested lists"
     suffixes = (".json",)
+    activations = tuple(DEFINITIONS)
+    operations = KINDS
 
     def recognises(self, head: bytes) -> bool:
         return is_text(head) and re.match(rb'[\s\[]*\{\s*"', head.removeprefix(BOM)) is not None
@@ -44,15 +49,22 @@ class JsonFormat(Format):
         return Arrays(named, ordered=True, mentions_activations=re.search("[aA]ctiv|ACTIV", text) is not None)
 
     def write(self, network: Network, path: Path) -> None:
-        fields = {"format": "flatnet", "version": VERSION, **describe_network(network)}
+        is_first = network.is_plain and all(each.name in FIRST_ACTIVATIONS for each in network.activations)
+        fields: dict[str, Any] = {"format": "flatnet", "version": 1 if is_first else 2}
+        fields |= describe_plain(network) if network.is_plain else {"dtype": network.dtype.name}
         with path.open("wb") as file:
             file.write(b"{\n")
             for key, value in fields.items():
                 if value:
                     file.write(f'  "{key}": {json.dumps(value)},\n'.encode())
-            file.write(b'  "params": [')
-            file.writelines(spelled(network.params, b", "))
-            file.write(b"]\n}\n")
+            if network.is_plain:
+                file.write(b'  "params": [')
+                file.writelines(spelled(network.params, b", "))
+                file.write(b"]")
+            else:
+                file.write(b'  "operations": ')
+                file.writelines(spell_operations(network.operations, "  "))
+            file.write(b"\n}\n")
 
 
 class JsonListFormat(Format):
@@ -79,46 +91,31 @@ def spelled(params: Array, separator: bytes) -> Iterator[bytes]:
         yield separator + numbers if start else numbers
 
 
-def describe_network(network: Network) -> dict[str, Any]:
-    """Everything but the parameters, as the file holds it."""
-    return {
-        "dtype": network.dtype.name,
-        "sizes": list(network.sizes),
-        "activations": list(network.activations),
-        "input_steps": [_describe_step(step) for step in network.input_steps],
-        "output_steps": [_describe_step(step) for step in network.output_steps],
-    }
-
-
-def _describe_step(step: Step) -> dict[str, Any]:
-    operands = [[value if np.isfinite(value) else None for value in values.tolist()] for values in step.operands]
-    return {
-        "kind": step.kind,
-        **dict(zip(("low", "high") if step.kind == "clip" else ("values",), operands, strict=True)),
-    }
-
-
 def _described(fields: dict[str, Any]) -> Network | Arrays:
-    version = _whole(fields.get("version", VERSION))
+    version = _whole(fields.get("version", 2 if "operations" in fields else 1))
     if type(version) is not int or version < 1:
         raise ModelError(f"The format version is {excerpt(version)}, but a positive integer was expected.")
     if version > VERSION:
         raise ModelError(f"This is format version {version}, but this flatnet reads up to {VERSION}. Upgrade flatnet.")
-    if unknown := [excerpt(key) for key in fields if key not in _FIELDS + _REMARKS]:
+    has_operations = "operations" in fields and version > 1
+    known = (*_COMMON_FIELDS, "operations") if has_operations else (*_COMMON_FIELDS, *_FLAT_FIELDS)
+    if unknown := [excerpt(key) for key in fields if key not in known + _REMARKS]:
         raise ModelError(
             f"flatnet does not know the field {listing(unknown)}, and will not ignore what may change the results. "
-            f"The fields are {', '.join(_FIELDS)}; anything else can go under metadata."
+            f"The fields are {', '.join(known)}; anything else can go under metadata."
         )
-    sizes, parts = as_sizes(list(map(_whole, _list(fields, "sizes")))), _numbers(fields.get("params"), "params", 1)
     dtype = as_dtype(str(fields.get("dtype", "float64")))
+    if has_operations:
+        return Network.from_operations(read_operations(fields["operations"], "operations", dtype))
+    sizes, parts = as_sizes(list(map(_whole, _list(fields, "sizes")))), _numbers(fields.get("params"), "params", 1)
     parts = {name: cast(part, dtype, "params") for name, part in parts.items()}
     if not fields.keys() & {"activations", "input_steps", "output_steps"}:
         return Arrays(parts, ordered=True, sizes=sizes)
     if list(parts) != ["params"]:
         raise ModelError("The field params must be one flat list of numbers.")
     activations = _list(fields, "activations") if "activations" in fields else None
-    steps = ([_step(entry) for entry in _list(fields, key)] for key in ("input_steps", "output_steps"))
-    return Network(sizes, parts["params"], activations, *steps, _adopt=True)
+    before, after = (read_steps(fields.get(key, []), key) for key in ("input_steps", "output_steps"))
+    return Network(sizes, parts["params"], activations, before, after, _adopt=True)
 
 
 def _whole(number: Any) -> Any:
@@ -131,23 +128,6 @@ def _list(fields: dict[str, Any], key: str) -> list[Any]:
     if not isinstance(entries, list):
         raise ModelError(f"The field {key} must be a list, not {excerpt(entries)}.")
     return entries
-
-
-def _step(entry: Any) -> Step:
-    match entry:
-        case {"kind": "shift" | "scale" as kind, "values": values, **rest} if not rest:
-            return Shift(values) if kind == "shift" else Scale(values)
-        case {"kind": "clip", **bounds} if bounds.keys() <= {"low", "high"}:
-            return Clip(_bound(bounds.get("low"), -np.inf), _bound(bounds.get("high"), np.inf))
-    raise ModelError(
-        f"The step {excerpt(entry, 60)} must be a shift or scale with values, or a clip with low and high."
-    )
-
-
-def _bound(values: Any, open_end: float) -> Any:
-    if isinstance(values, list):
-        return [open_end if value is None else value for value in values]
-    return open_end if values is None else values
 
 
 def _numbers(node: Any, name: str, depth: int) -> dict[str, Array]:

@@ -102,6 +102,8 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
     if options.key is not None:
         raise UsageError("It holds one whole network, so --key has nothing to choose.")
     if options.activation is not None or options.output_activation is not None:
+        if not network.is_plain:
+            raise contradiction("naming activations", "operations that are not a plain chain of layers")
         *hidden, last = network.activations
         stated = per_layer(len(network.layers), options.activation or hidden, options.output_activation or last)
         stated = Network(network.sizes, network.params, stated, _adopt=True).activations

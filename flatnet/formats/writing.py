@@ -9,7 +9,7 @@ from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
 from flatnet.core.wording import listing
 from flatnet.formats.options import ModelOptions
-from flatnet.plugin.declarations import declared_activations, first_undeclared
+from flatnet.plugin.declarations import first_undeclared
 from flatnet.plugin.format import Format, implements
 from flatnet.plugin.registry import registry
 
@@ -26,14 +26,18 @@ class Target:
     bias: bool
 
     def write(self, network: Network, path: Path) -> None:
+        if self.layout and not network.is_plain:
+            raise UnsupportedError(
+                f"The network {network} is not a plain chain of layers, so no flat list can hold it. "
+                "Write a .json file, which keeps everything."
+            )
         if self.layout and network.has_steps:
             raise UnsupportedError(
                 f"The network has steps that shift, scale or clip, and a {self.format.name} file holds only the "
                 "parameters. Write a .json file, which keeps everything."
             )
-        used = (activation.name for activation in network.activations)
-        if not self.layout and (missing := first_undeclared(used, declared_activations(self.format.activations))):
-            raise UnsupportedError(f"The format {self.format.name} cannot hold {missing}.")
+        if not self.layout and (missing := first_undeclared(network, self.format.activations, self.format.operations)):
+            raise UnsupportedError(f"The format {self.format.name} cannot hold {missing}. Write a .json file.")
         try:
             if self.layout:
                 self.format.write_flat(network.to_flat(self.layout, self.bias), path)

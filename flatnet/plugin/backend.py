@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet.core.activations import per_layer
-from flatnet.core.arithmetic import apply_steps
+from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_floats, cast
 from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, describe
 from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS, Rounder, round_array
-from flatnet.plugin.declarations import declared_activations, first_undeclared
+from flatnet.plugin.declarations import first_undeclared
 
 Forward: TypeAlias = Callable[[Array], Array]
 PopulationForward: TypeAlias = Callable[[Array, Array], Array]
@@ -29,6 +29,8 @@ class Backend:
     description: str = ""
     dtypes: Collection[str] = ("float32", "float64")
     activations: Collection[str] = ("relu", "identity")
+    operations: Collection[str] = ()
+    """The kinds of operation that it takes in any order and nesting. With none, it gets only plain networks."""
     takes_steps: bool = False
     """Whether `prepare` applies a network's steps. If not, it never sees any, and flatnet applies them."""
     interruptible: bool = False
@@ -90,14 +92,17 @@ def may_round(backend: Backend) -> bool:
 def objection(backend: Backend, subject: Network | Population) -> str | None:
     """Say why a backend cannot run a network, if it cannot."""
     if may_round(backend):
+        if isinstance(subject, Network) and not subject.is_plain:
+            return "takes only a plain chain of layers"
         if subject.activations != per_layer(len(subject.activations)):
             return "takes only ReLU on hidden layers and no activation on the last"
         if isinstance(subject, Network) and subject.has_steps:
             return "does not take steps"
     if subject.dtype not in tuple(backend.dtypes):  # Equality takes a name, a type or a dtype.
         return f"does not take {subject.dtype}"
-    used = (activation.name for activation in subject.activations)
-    if missing := first_undeclared(used, declared_activations(backend.activations)):
+    if isinstance(subject, Network) and subject.has_steps and not (subject.is_plain or backend.takes_steps):
+        subject = subject.with_steps()
+    if missing := first_undeclared(subject, backend.activations, backend.operations):
         return f"does not take {missing}"
     return backend.unavailable()
 
@@ -166,7 +171,7 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
 
 
 def _in_pieces(forward: Forward, network: Network) -> Forward:
-    rows = max(1, _PIECE_WORK // (network.params.size + _NEURON_WORK * sum(network.sizes)))
+    rows = max(1, _PIECE_WORK // (network.param_count + _NEURON_WORK * sum(network.sizes)))
 
     def pieced(batch: Array) -> Array:
         if len(batch) <= rows:
@@ -179,7 +184,7 @@ def _in_pieces(forward: Forward, network: Network) -> Forward:
 def _between_steps(forward: Forward, network: Network) -> Forward:
     @np.errstate(all="ignore")
     def stepped(batch: Array) -> Array:
-        return apply_steps(forward(apply_steps(batch, network.input_steps)), network.output_steps)
+        return apply(forward(apply(batch, network.input_steps)), network.output_steps)
 
     return stepped
 

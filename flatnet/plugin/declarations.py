@@ -1,8 +1,13 @@
-"""A backend or a format is given only what it declared, so that flatnet can grow without its computing the wrong thing."""
+"""A backend or a format is given only what it declared, so that no old plugin computes a new network wrongly."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
-from flatnet.core.activations import ACTIVATIONS, FIRST_ACTIVATIONS
+from flatnet.core.activations import ACTIVATIONS, FIRST_ACTIVATIONS, Activation
+from flatnet.core.network import Network
+from flatnet.core.operations import walk
+from flatnet.core.population import Population
+
+_IN_PLAIN_NETWORKS = ("dense", "activation", "shift", "scale", "clip")
 
 
 def declared_activations(declared: Collection[str]) -> Collection[str]:
@@ -10,5 +15,14 @@ def declared_activations(declared: Collection[str]) -> Collection[str]:
     return FIRST_ACTIVATIONS if declared is ACTIVATIONS else declared
 
 
-def first_undeclared(used: Iterable[str], declared: Collection[str]) -> str | None:
-    return next((name for name in used if name not in declared), None)
+def first_undeclared(subject: Network | Population, activations: Collection[str], kinds: Collection[str]) -> str | None:
+    """Name something in a network that is not among these. A plain network needs no kind to be declared."""
+    if isinstance(subject, Population) or subject.is_plain:
+        names = [activation.name for activation in subject.activations]
+    else:
+        operations = list(walk(subject.operations))
+        if missing := [operation.kind for operation in operations if operation.kind not in kinds]:
+            unusual = [kind for kind in missing if kind not in _IN_PLAIN_NETWORKS]
+            return unusual[0] if unusual else f"{missing[0]} operations outside a plain chain of layers"
+        names = [operation.name for operation in operations if isinstance(operation, Activation)]
+    return next((name for name in names if name not in declared_activations(activations)), None)

@@ -67,6 +67,8 @@ class Format:
     suffixes: tuple[str, ...] = ()
     activations: Collection[str] = FIRST_ACTIVATIONS
     """Those that `write` can express."""
+    operations: Collection[str] = ()
+    """The kinds of operation that `write` can express in any order and nesting. With none, it gets plain networks."""
     keeps_dtype: bool = True
     """Whether a bare vector reads back in the dtype that it was written in."""
     layout: str = "native"

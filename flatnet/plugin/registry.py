@@ -45,7 +45,7 @@ class Catalogue(Generic[Item]):
     def check(self, item: Any) -> None:
         if not isinstance(item, self.base) or not isinstance(getattr(item, "name", None), str):
             raise PluginError(f"It offers {excerpt(item, 80)}, which is not a named {self.base.__name__} instance.")
-        for names in ("suffixes", "aliases", "dtypes", "activations"):
+        for names in ("suffixes", "aliases", "dtypes", "activations", "operations"):
             if isinstance(getattr(item, names, ()), str):
                 raise PluginError(f"The {names} of its {self.kind} {item.name} must be a tuple, not one string.")
         if isinstance(item, Backend):

@@ -10,15 +10,19 @@ import numpy as np
 
 from flatnet.core.activations import ACTIVATIONS
 from flatnet.core.arrays import FLOAT64, Array, DType, as_dtype
+from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.errors import unknown_name
 from flatnet.core.layouts import NATIVE
 from flatnet.core.network import Network
+from flatnet.core.operations import KINDS
 from flatnet.core.population import Population
 from flatnet.core.reference import Reference
 from flatnet.core.steps import Clip, Scale, Shift
 from flatnet.core.tolerance import estimate
 from flatnet.plugin.backend import Backend, Forward, bind, may_round
+from flatnet.plugin.declarations import declared_activations, first_undeclared
 from flatnet.plugin.running import PreparedPopulation
+from flatnet.testing.samples import samples_of
 from flatnet.verification.comparison import Tally
 from flatnet.verification.parties import ROUNDING_ALLOWANCE
 
@@ -51,7 +55,8 @@ def checks_for(backend: Backend) -> Iterator[tuple[str, Callable[[], None]]]:
             "repeated calls": bench.repeated_calls,
         }
         if not may_round(backend):
-            checks |= {name: partial(bench.activation, name) for name in ACTIVATIONS if name in backend.activations}
+            checks |= {name: partial(bench.activation, name) for name in bench.declared}
+            checks |= {kind: partial(bench.operation, kind) for kind in KINDS if kind in backend.operations}
             checks |= {"steps": bench.steps, "threads": bench.threads, "populations": bench.populations}
         if dtype == FLOAT64 and {"relu", "identity"} <= set(backend.activations):
             checks["network_forward"] = bench.network_forward
@@ -66,12 +71,18 @@ def _declarations(backend: Backend) -> None:
     for name in backend.activations:
         if name not in ACTIVATIONS:
             raise unknown_name("activation", name, ACTIVATIONS)
+    for kind in backend.operations:
+        if kind not in KINDS:
+            raise unknown_name("kind of operation", kind, KINDS)
+    if backend.operations and "dense" not in backend.operations:
+        raise Fault("It declares operations but not dense, which every network has.")
 
 
 class _Bench:
     def __init__(self, backend: Backend, dtype: DType) -> None:
         self.backend, self.dtype, self.random = backend, dtype, np.random.default_rng(31)
-        declared = [name for name in ACTIVATIONS if name in backend.activations] or ["identity"]
+        self.declared = [name for name in ACTIVATIONS if name in declared_activations(backend.activations)]
+        declared = self.declared or ["identity"]
         self.hidden = "relu" if "relu" in declared else declared[-1]
         self.last = declared[0]
         self.pairs = [(self.hidden, self.last)] + ([] if may_round(backend) else [(name, name) for name in declared])
@@ -110,9 +121,22 @@ class _Bench:
             self.compare(network := self.network(sizes), self.rows(network))
 
     def activation(self, name: str) -> None:
-        for spelling in (name, f"{name}:0.3", f"{name}:1.7") if name in ("leaky_relu", "elu") else (name,):
+        for spelling in (name, f"{name}:0.3", f"{name}:1.7") if DEFINITIONS[name].default_slope else (name,):
             network = self.network((4, 11, 5), spelling, spelling)
             self.compare(network, np.concatenate([self.rows(network, 5, scale) for scale in (0, 1e-3, 1, 8, 30)]))
+
+    def operation(self, kind: str) -> None:
+        for network in samples_of(kind, self.hidden, self.random):
+            network = network.astype(self.dtype)
+            if first_undeclared(network, self.backend.activations, self.backend.operations):
+                continue
+            batch = np.concatenate([self.rows(network, 3, scale) for scale in (0, 1e-6, 3e-3, 1, 30)])
+            batch[10, 0] = np.nan
+            forward = bind(self.backend, network)
+            self.expect(network, batch, forward(given := batch.copy()))
+            self.compare(network, batch[-1:], forward)
+            if not np.array_equal(given, batch, equal_nan=True):
+                raise Fault(f"{network} changed the batch.")
 
     def row_counts(self) -> None:
         network = self.network((3, 9, 2))

@@ -134,7 +134,7 @@ def check_conversion(
             parties.append(file_party(name, "other", file, network, Scaling()))
         elif implements(target.format, "read"):
             again = interpret(file, file.read(), target.options_to_read(network)).network
-            if again.dtype != network.dtype and np.array_equal(again.params, network.params):
+            if target.layout and np.array_equal(again.params, network.params):
                 again = again.astype(network.dtype)  # A suffix such as .f32 chose the dtype, and nothing was rounded.
             if again != network:
                 raise FlatnetError(f"{name} would not read back as the same network, so it was not written.")

@@ -1,52 +1,108 @@
-"""Probe layers alone, where neither saturation nor a dead neuron can hide a wrong weight."""
+"""Probe a network's parts alone, where neither saturation nor a dead neuron can hide a wrong weight."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from flatnet.core.arrays import Array
+from flatnet.core.activations import IDENTITY, Activation
+from flatnet.core.arrays import Array, DType
+from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.network import Layer, Network
+from flatnet.core.operations import Dense, dense_layers
+from flatnet.core.stages import Stage
+from flatnet.core.steps import Step
 from flatnet.core.tolerance import Estimate, estimate
 from flatnet.verification.comparison import Tally
 from flatnet.verification.parties import SLOW_BUDGET, Party, share
-from flatnet.verification.probes import as_hidden, bare, hides_weights, layer_probes
+from flatnet.verification.probes import part_probes
+
+_HIDDEN_NEURONS = 16
+_MOST_FEEDING_INPUTS = 61
 
 
-class LayerProbe:
-    """One layer's probes, and the reference's answers to them, shared by all parties."""
+class _Answers(NamedTuple):
+    rows: Array
+    found: Estimate
 
-    def __init__(self, network: Network, index: int) -> None:
-        self._network, self._index, self._layer = network, index, network.layers[index]
-        self._answers: dict[tuple[object, ...], tuple[Network, Array, Estimate]] = {}
+
+class PartProbe:
+    """A dense layer with its activation, or another operation. All parties share its rows and their answers."""
+
+    def __init__(self, network: Network, stage: Stage, activation: Activation) -> None:
+        self.layer = max(1, stage.layer)
+        """The number of the part's last dense layer, or of the one before it."""
+        self._network, self._stage, self._activation = network, stage, activation
+        self._answers: dict[tuple[str, DType], _Answers] = {}
+        self._parts: dict[str, Network] = {}
 
     def alone(self, party: Party) -> Tally:
-        """Run the layer as a network of its own, and also without an activation that saturates or is not taken."""
-        tally = self._run(party, _whole, Tally())
-        return self._run(party, _without_activation, tally) if hides_weights(self._layer) or not tally.rows else tally
+        """Run the part as a network of its own, and also without an activation that saturates or is not taken."""
+        tally = self._run(party, "whole", Tally())
+        saturates = np.isfinite(DEFINITIONS[self._activation.name].bounds[1]) or self._activation == "exp"
+        if self._activation != IDENTITY and (saturates or not tally.rows):
+            return self._run(party, "bare", tally)
+        return tally
 
     def hidden(self, party: Party) -> Tally:
         """Look at what a backend does between layers, which later layers can damp to nothing."""
-        is_hidden = self._index < len(self._network.layers) - 1
-        return self._run(party, as_hidden, Tally()) if is_hidden and party.prepare else Tally()
+        is_hidden = isinstance(self._stage.operation, Dense) and self.layer < self._network.stages[-1].layer
+        return self._run(party, "hidden", Tally()) if is_hidden else Tally()
 
-    def _run(self, party: Party, build: Callable[[Layer], Network], tally: Tally) -> Tally:
-        key = build, party.dtype, party.narrowed
-        if key not in self._answers:
-            part, rows = build(self._layer), layer_probes(self._layer, party.dtype)
-            self._answers[key] = part, rows, estimate(part, rows, party.dtype, narrowed=party.narrowed)
-        part, rows, found = self._answers[key]
+    def _part(self, form: str) -> Network:
+        operation = self._stage.operation
+        if not isinstance(operation, Dense):
+            feeder = [] if dense_layers([operation]) else [_feeder(self._stage.inputs, self._network.dtype)]
+            return Network.from_operations([*feeder, operation])
+        layer = Layer(operation.weights, operation.biases, self._activation)
+        if form == "hidden":
+            return _as_hidden(layer)
+        return Network.from_layers([layer if form == "whole" else replace(layer, activation=IDENTITY)])
+
+    def _run(self, party: Party, form: str, tally: Tally) -> Tally:
+        if form not in self._parts:
+            self._parts[form] = self._part(form)
+        part = self._parts[form]
         forward = party.prepare(part) if party.prepare else None
-        if forward:
-            budget = SLOW_BUDGET * part.params.size // self._network.params.size
-            chosen = share(len(rows), part.params.size, budget) if party.is_slow else np.arange(len(rows))
-            allowed = found.tolerance[chosen] + party.slack
-            tally.add(forward(rows[chosen]), found.outputs[chosen], allowed, rows[chosen], chosen, self._index + 1)
+        if forward is None:
+            return tally
+        if (form, party.dtype) not in self._answers:
+            rows = part_probes(self._parts["whole"], party.dtype)
+            self._answers[form, party.dtype] = _Answers(rows, estimate(part, rows, party.dtype))
+        rows, found = self._answers[form, party.dtype]
+        budget = SLOW_BUDGET * part.param_count // self._network.param_count
+        chosen = share(len(rows), part.param_count, budget) if party.is_slow else np.arange(len(rows))
+        allowed = found.tolerance[chosen] + party.slack
+        tally.add(forward(rows[chosen]), found.outputs[chosen], allowed, rows[chosen], chosen, self.layer)
         return tally
 
 
-def _whole(layer: Layer) -> Network:
-    return Network.from_layers([layer])
+def parts_of(network: Network) -> Iterator[tuple[Stage, Activation]]:
+    """Yield each stage that is worth a probe, a dense layer together with its activation."""
+    activations = {
+        place: following.operation
+        for place, (stage, following) in enumerate(pairwise(network.stages))
+        if isinstance(stage.operation, Dense)
+        and isinstance(following.operation, Activation)
+        and following.sources == (stage.target,)
+    }
+    for place, stage in enumerate(network.stages):
+        if place - 1 not in activations and not isinstance(stage.operation, Step):
+            yield stage, activations.get(place, IDENTITY)
 
 
-def _without_activation(layer: Layer) -> Network:
-    return _whole(bare(layer))
+def _as_hidden(layer: Layer) -> Network:
+    """A few of the layer's neurons, feeding a layer that passes them on. Without biases, small changes show."""
+    weights = layer.weights[:_HIDDEN_NEURONS]
+    zeros, identity = np.zeros(len(weights), weights.dtype), np.eye(len(weights), dtype=weights.dtype)
+    return Network.from_layers([(weights, zeros, layer.activation), (identity, zeros, IDENTITY)])
+
+
+def _feeder(width: int, dtype: DType) -> Dense:
+    """Every network has a dense layer. This one passes its inputs on, each to several features if there are many."""
+    repeat, source = np.divmod(np.arange(width), _MOST_FEEDING_INPUTS)
+    weights = np.zeros((width, min(width, _MOST_FEEDING_INPUTS)), dtype)
+    weights[np.arange(width), source] = 1 + repeat % 8 / 8
+    return Dense(weights)

@@ -1,37 +1,40 @@
 """Find the first layer at which a party differs."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from flatnet.core.arrays import Array
 from flatnet.core.network import Network
+from flatnet.core.operations import Operation, dense_layers
 from flatnet.core.tolerance import Estimate, estimate
 from flatnet.verification.comparison import Tally
 from flatnet.verification.parties import Party
-from flatnet.verification.probes import bare
 
 
 def first_differing_layer(network: Network, party: Party, row: Array | None) -> int | None:
     """Name a layer only on evidence. ``row`` is an input on which the whole network differs, if there is one."""
-    failing = party.failing_layers
-    if failing and (len(failing) < len(network.layers) or len(network.layers) == 1):
-        return failing[0]
+    failing, layers = set(party.failing_layers), network.stages[-1].layer
+    if failing and (len(failing) < layers or layers == 1):
+        return min(failing)
     if party.prepare is None or row is None:
         return None
-    # Every layer differs alone, or none does, so the fault goes by position or is everywhere. Cut the network short.
-    layers = list(network.layers)
-    for count in range(1, len(layers) + 1):
-        cut = [*layers[: count - 1], bare(layers[count - 1])]
-        if _differs(Network.from_layers(cut, network.input_steps), party, row):
-            break
-    else:
+    # Every layer differs alone, or none does, so the fault goes by position or is everywhere. Cut the network short,
+    # after each layer or residual block in turn.
+    operations = network.operations
+    ends = [place + 1 for place, operation in enumerate(operations) if dense_layers([operation])]
+    first = next((end for end in ends if _differs(operations[:end], party, row)), None)
+    if first is None:
         return None
-    if count == 1:
-        return 1 if _first_layer_explains(network, party, row) else None
-    # The sums of this layer are the first to show a wrong activation in the one before.
-    plain = Network.from_layers([*cut[:-2], bare(cut[-2]), cut[-1]], network.input_steps)
-    return count - 1 if _differs(plain, party, row) is False else count
+    layer = len(dense_layers(operations[:first]))
+    if first == ends[0]:
+        return layer if len(ends) == 1 or _start_explains(network, ends[1] - 1, party, row) else None
+    # The sums of this layer are the first to show a fault in what lies between it and the one before.
+    before = ends[ends.index(first) - 1]
+    if _differs([*operations[:before], operations[first - 1]], party, row) is False:
+        return len(dense_layers(operations[:before]))
+    return layer
 
 
 def _outputs(network: Network, party: Party, row: Array) -> Array | None:
@@ -41,7 +44,8 @@ def _outputs(network: Network, party: Party, row: Array) -> Array | None:
     return None
 
 
-def _differs(network: Network, party: Party, row: Array) -> bool | None:
+def _differs(operations: Sequence[Operation], party: Party, row: Array) -> bool | None:
+    network = Network.from_operations(operations)
     got = _outputs(network, party, row)
     return None if got is None else _beyond(got, estimate(network, row, party.dtype), party)
 
@@ -52,11 +56,10 @@ def _beyond(got: Array, found: Estimate, party: Party) -> bool:
     return tally.failed
 
 
-def _first_layer_explains(network: Network, party: Party, row: Array) -> bool:
-    """Whether the party's first layer, followed by the reference's others, gives what the party gave."""
-    first, *rest = network.layers
-    start, whole = (_outputs(each, party, row) for each in (Network.from_layers([first], network.input_steps), network))
-    if start is None or whole is None or not rest:
-        return not rest
-    finish = Network.from_layers(rest, (), network.output_steps)
-    return not _beyond(whole, estimate(finish, start, party.dtype, narrowed=True), party)
+def _start_explains(network: Network, cut: int, party: Party, row: Array) -> bool:
+    """Whether the party's operations up to the cut, followed by the reference's others, give what the party gave."""
+    start, finish = (Network.from_operations(part) for part in (network.operations[:cut], network.operations[cut:]))
+    midway, whole = _outputs(start, party, row), _outputs(network, party, row)
+    if midway is None or whole is None:
+        return False
+    return not _beyond(whole, estimate(finish, midway, party.dtype, narrowed=True), party)

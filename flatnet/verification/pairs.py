@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flatnet.core.arithmetic import apply_steps
+from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.errors import ModelError
 from flatnet.core.network import Network
+from flatnet.core.operations import Dense, map_layers
 from flatnet.core.sizes import spell
 from flatnet.core.tolerance import estimate
-from flatnet.plugin.running import Prepared
 from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows, within_one_percent
 from flatnet.verification.hunting import hunt
 from flatnet.verification.parties import Party, blame
@@ -53,21 +53,22 @@ def _sensitivity(network: Network, rows: Array, dtype: DType) -> Array:
 
     The derived tolerance is a statistical one. A hunt can end on the rare row where rounding is amplified beyond it.
     """
-    random, network = np.random.default_rng(0), network.astype(FLOAT64)
+    random, reach = np.random.default_rng(0), _NUDGE * float(np.finfo(dtype).eps)
 
-    def outputs(nudge: float) -> Array:
-        params = network.params * (1 + nudge * random.uniform(-1, 1, network.params.size))
-        nudged = Network(network.sizes, params, network.activations, network.input_steps, network.output_steps)
-        return Prepared(nudged, "numpy", None)(rows)
+    def nudged(layer: Dense) -> Dense:
+        return Dense(
+            *(each * (1 + random.uniform(-reach, reach, each.shape)) for each in (layer.weights, layer.biases))
+        )
 
-    exact = outputs(0)
-    moves: Array = np.max([np.abs(outputs(_NUDGE * float(np.finfo(dtype).eps)) - exact) for _ in range(4)], axis=0)
+    rows, operations = rows.astype(FLOAT64), network.astype(FLOAT64).operations
+    exact = apply(rows, operations)
+    moves: Array = np.max([np.abs(apply(rows, map_layers(operations, nudged)) - exact) for _ in range(4)], axis=0)
     return moves
 
 
 def _remoteness(network: Network, rows: Array) -> Array:
     """The size of the largest value that each row brings to the first layer, and at least one."""
-    remoteness: Array = np.abs(apply_steps(rows, network.input_steps)).max(axis=1, keepdims=True, initial=1)
+    remoteness: Array = np.abs(apply(rows, network.input_steps)).max(axis=1, keepdims=True, initial=1)
     return remoteness
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flatnet.core.arithmetic import apply_steps
+from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.errors import PluginError, UnsupportedError, describe
 from flatnet.core.network import Network
@@ -91,8 +91,8 @@ def file_party(name: str, kind: Kind, file: ModelFile, network: Network, scaling
     try:
         if executable := file.execute():
             party.dtype = min(network.dtype, executable.dtype)
-            party.forward = lambda batch: apply_steps(executable.forward(apply_steps(batch, before)), after)
-            party.folded = executable.folded if len(executable.folded) == len(network.layers) else ()
+            party.forward = lambda batch: apply(executable.forward(apply(batch, before)), after)
+            party.folded = executable.folded if len(executable.folded) == network.stages[-1].layer else ()
     except UnsupportedError as error:
         party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))
     return party

@@ -1,29 +1,25 @@
 """Seeded inputs that exercise a network, whole and one layer at a time."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from flatnet.core.activations import IDENTITY
 from flatnet.core.arithmetic import undo
 from flatnet.core.arrays import FLOAT64, Array, DType
-from flatnet.core.network import Layer, Network
+from flatnet.core.network import Network
+from flatnet.core.operations import Dense, Normalize, dense_layers
 from flatnet.core.steps import Clip, Scale
 
 ROWS = 257
 _SEED = 2718
 _MOST_ISOLATING_ROWS = 128
-_HIDDEN_NEURONS = 16
 _FAR_ROWS = 128
 _LARGE_BIAS = 1000
-_BOUNDED = ("sigmoid", "tanh", "softmax", "log_softmax")
 
 
 @np.errstate(all="ignore")
 def network_probes(network: Network, dtype: DType) -> Array:
     """Rows of both signs and many scales. Most lie in the range that the input steps imply, and the last is zero."""
     random = np.random.default_rng(_SEED)
-    rows = _scattered(random, network.layers[0], ROWS)
+    rows = _scattered(random, dense_layers(network.operations)[0], ROWS)
     implied = rows[: 3 * ROWS // 4]
     for step in reversed(network.input_steps):
         if isinstance(step, Clip):
@@ -38,9 +34,9 @@ def network_probes(network: Network, dtype: DType) -> Array:
 @np.errstate(all="ignore")
 def ordinary_rows(network: Network) -> Array:
     """Rows such as the network was probably trained on, going by its input steps and its first layer."""
-    random, first = np.random.default_rng(_SEED), network.layers[0]
+    random, first = np.random.default_rng(_SEED), network.inner_operations[0]
     rows = random.standard_normal((ROWS, network.sizes[0]))
-    if np.abs(first.biases).max() > _LARGE_BIAS:
+    if isinstance(first, Dense) and np.abs(first.biases).max() > _LARGE_BIAS:
         # A scaler seems to be folded into the layer. Its means are the inputs at which the sums are smallest.
         weights = first.weights.astype(FLOAT64)
         gains = np.linalg.norm(weights, axis=0)
@@ -78,32 +74,20 @@ def input_scales(network: Network) -> Array:
 
 
 @np.errstate(all="ignore")
-def layer_probes(layer: Layer, dtype: DType) -> Array:
+def part_probes(part: Network, dtype: DType) -> Array:
     """Rows that lift each weight far above its bias and its neighbours, in both signs, then a few ordinary ones."""
-    inputs = layer.weights.shape[1]
-    count = min(inputs, _MOST_ISOLATING_ROWS)
+    layer, random = dense_layers(part.operations)[0], np.random.default_rng(_SEED)
+    count = min(layer.inputs, _MOST_ISOLATING_ROWS)
     lift = 1024 * max(1.0, float(np.abs(layer.biases).max())) / (float(np.abs(layer.weights).max()) or 1.0)
-    isolating = (np.arange(inputs) % count == np.arange(count)[:, None]) * lift
-    ordinary = _scattered(np.random.default_rng(_SEED), layer, 32)
-    return held(np.concatenate([np.zeros((1, inputs)), isolating, -isolating, ordinary]), dtype)
+    isolating = (np.arange(layer.inputs) % count == np.arange(count)[:, None]) * lift
+    rows = [np.zeros((1, layer.inputs)), isolating, -isolating, _scattered(random, layer, 32)]
+    if isinstance(norm := part.operations[-1], Normalize):  # Its epsilon shows only in rows of about that size.
+        size = norm.epsilon if norm.kind == "l2_norm" else np.sqrt(norm.epsilon)
+        rows.append(random.standard_normal((8, layer.inputs)) * size * np.geomspace(0.01, 10, 8)[:, None])
+    return held(np.concatenate(rows), dtype)
 
 
-def bare(layer: Layer) -> Layer:
-    return replace(layer, activation=IDENTITY)
-
-
-def as_hidden(layer: Layer) -> Network:
-    """A few of the layer's neurons, feeding a layer that passes them on. Without biases, small changes show."""
-    weights = layer.weights[:_HIDDEN_NEURONS]
-    zeros, identity = np.zeros(len(weights), weights.dtype), np.eye(len(weights), dtype=weights.dtype)
-    return Network.from_layers([(weights, zeros, layer.activation), (identity, zeros, IDENTITY)])
-
-
-def hides_weights(layer: Layer) -> bool:
-    return layer.activation in _BOUNDED
-
-
-def _scattered(random: np.random.Generator, layer: Layer, rows: int) -> Array:
+def _scattered(random: np.random.Generator, layer: Dense, rows: int) -> Array:
     weight = float(np.abs(layer.weights).max()) * np.sqrt(layer.weights.shape[1]) or 1.0
     rivalling_biases = max(1.0, float(np.abs(layer.biases).max())) / weight
     scales = np.resize([1, 0.1, 10, 4 * rivalling_biases, 0.5, 100, 1e-3, 3, 1 / weight], (rows, 1))

@@ -6,17 +6,20 @@ from functools import cache, partial
 
 import numpy as np
 
+from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, cast, second_class
 from flatnet.core.errors import DataError
 from flatnet.core.network import Network
+from flatnet.core.operations import dense_layers
 from flatnet.core.precision import printed_error
+from flatnet.core.stages import Stage
 from flatnet.core.tolerance import Estimate, estimate
 from flatnet.core.wording import counted, listing
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
 from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows, within_one_percent
-from flatnet.verification.layers import LayerProbe
+from flatnet.verification.layers import PartProbe, parts_of
 from flatnet.verification.pairs import Other, compare
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
 from flatnet.verification.probes import ROWS, network_probes
@@ -55,9 +58,9 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
     rows = network_probes(network, narrowest) if trial.inputs is None else _as_given_to(network, trial.inputs)
 
     evidence = _Evidence(network, parties, rows, trial.expected)
-    layers = range(len(network.layers)) if any(map(evidence.takes_layer_probes, parties)) else ()
+    parts = parts_of(network) if any(map(evidence.takes_layer_probes, parties)) else ()
     tasks = [*(partial(evidence.run_block, block) for block in _blocks(len(rows), max(network.sizes)))]
-    tasks += [partial(evidence.probe_layer, index) for index in layers]
+    tasks += [partial(evidence.probe_part, *part) for part in parts]
     for done, task in enumerate(tasks, 1):
         task()
         progress(done, len(tasks))
@@ -116,9 +119,10 @@ class _Evidence:
         self.network, self.parties, self.rows, self.expected = network, parties, rows, expected
         self.printed = None if expected is None else printed_error(expected, at_most=ROUNDING_ALLOWANCE)
         self.in_share = np.zeros(len(rows), bool)
-        self.in_share[share(len(rows), network.params.size)] = True
-        self.seen_on, self.seen_off = np.zeros((2, sum(network.sizes[1:-1])), bool)
-        self.is_probability = network.activations[-1] in ("sigmoid", "softmax") and not network.output_steps
+        self.in_share[share(len(rows), network.param_count)] = True
+        hidden = sum(layer.outputs for layer in dense_layers(network.operations)[:-1])
+        self.seen_on, self.seen_off = np.zeros((2, hidden), bool)
+        self.is_probability = network.output_activation in ("sigmoid", "softmax") and not network.output_steps
 
     def run_block(self, numbers: Array) -> None:
         batch = self.rows[numbers]
@@ -161,15 +165,16 @@ class _Evidence:
     def takes_layer_probes(self, party: Party) -> bool:
         return party.out is None and party.prepare is not None
 
-    def probe_layer(self, index: int) -> None:
-        probe = LayerProbe(self.network, index)
+    def probe_part(self, stage: Stage, activation: Activation) -> None:
+        probe = PartProbe(self.network, stage, activation)
         for party in filter(self.takes_layer_probes, self.parties):
             try:
                 alone, hidden = probe.alone(party), probe.hidden(party)
-                party.failing_layers += [index + 1] * alone.failed
+                if alone.failed:
+                    party.failing_layers.append(probe.layer)
                 party.probe_faults += [tally.worst for tally in (alone, hidden) if tally.worst and tally.failed]
             except Exception as error:
-                party.withdraw("errored", f"on layer {index + 1} alone: {blame(error)}")
+                party.withdraw("errored", f"on layer {probe.layer} alone: {blame(error)}")
 
     def coverage(self) -> float | None:
         return float((self.seen_on & self.seen_off).mean()) if len(self.seen_on) else None

@@ -1,21 +1,21 @@
-"""Compare the weights of two networks of the same sizes, where later layers could hide a difference on every row."""
+"""Compare the weights of two plain networks of one shape, where later layers could hide a difference on every row."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from flatnet.core.arithmetic import activate, apply_steps
+from flatnet.core.arithmetic import activate, apply
 from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.network import Layer, Network
 
 _ROUNDINGS = 16
-_RANGES = {"relu": (0, np.inf), "sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "log_softmax": (-np.inf, 0)}
 
 
 @np.errstate(all="ignore")
 def differing_layers(first: Network, second: Network, dtype: DType) -> list[int]:
     """List, from 1, the layers that differ by more than rounding, apart from neurons that are idle in both networks."""
-    if first.sizes != second.sizes:
+    if not (first.is_plain and second.is_plain and first.sizes == second.sizes):
         return []
     first, second = first.astype(FLOAT64), second.astype(FLOAT64)
     matter = [~(ours & theirs) for ours, theirs in zip(_idle(first), _idle(second), strict=True)]
@@ -77,15 +77,15 @@ def _differences(ours: Layer, theirs: Layer, dtype: DType) -> Array:
 
 def _idle(network: Network) -> list[Array]:
     """For the inputs and each layer, mark the values that provably have no effect: never on, or never used."""
-    ends = apply_steps(np.full((2, network.sizes[0]), [[-np.inf], [np.inf]]), network.input_steps)
+    ends = apply(np.full((2, network.sizes[0]), [[-np.inf], [np.inf]]), network.input_steps)
     low, high = np.sort(np.nan_to_num(ends, nan=0, posinf=np.inf, neginf=-np.inf), axis=0)
     idle = [np.zeros(network.sizes[0], bool)]
     for layer in network.layers:
         terms = np.where(layer.weights == 0, 0, layer.weights * np.where(layer.weights > 0, high, low))
-        is_never_on = (layer.activation == "relu") & (terms.sum(axis=1) + layer.biases <= 0)
+        is_never_on = (layer.activation in ("relu", "relu6")) & (terms.sum(axis=1) + layer.biases <= 0)
         keeps_zero = not activate(np.zeros(2), layer.activation).any()
         idle.append(is_never_on | (keeps_zero & ~layer.weights.any(axis=1) & (layer.biases == 0)))
-        low, high = (np.where(idle[-1], 0.0, end) for end in _RANGES.get(layer.activation.name, (-np.inf, np.inf)))
+        low, high = (np.where(idle[-1], 0.0, end) for end in DEFINITIONS[layer.activation.name].bounds)
     for number in reversed(range(1, len(network.layers))):
         if not network.activations[number - 1].name.endswith("softmax"):
             idle[number] |= ~network.layers[number].weights[~idle[number + 1]].any(axis=0)

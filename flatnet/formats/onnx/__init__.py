@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
+from flatnet.core.activations import spellable
 from flatnet.core.network import Network
+from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRIMITIVES
 from flatnet.plugin.format import Executable, Format, Reading
 
 
 class OnnxFormat(Format):
     name = "onnx"
-    description = "ONNX; reads any chain of dense layers"
+    description = "ONNX; reads dense layers, normalisation and residual blocks"
     suffixes = (".onnx",)
+    activations = (*spellable(PRIMITIVES), "softmax", "log_softmax")
+    operations = ("dense", "activation", "shift", "scale", "clip", "prelu", *NORMALIZATIONS, "residual")
 
     def read(self, path: Path, output: str | None = None) -> Reading:
         from flatnet.formats.onnx.graph import Graph
@@ -17,7 +21,7 @@ class OnnxFormat(Format):
 
         graph = Graph(path)
         name, found = choose_output(graph, output)
-        return Reading(found.network(), notes_on(graph, name), name)
+        return Reading(found.network(), notes_on(graph, name, found), name)
 
     def companions(self, path: Path) -> list[Path]:
         from flatnet.formats.onnx.loading import external_files

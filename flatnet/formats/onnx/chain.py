@@ -1,145 +1,122 @@
-"""The network that a trace has met so far."""
+"""The operations that a trace has met on its way to one tensor, exactly as the graph has them."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from flatnet.core import limits
-from flatnet.core.arrays import FLOAT64, Array, DType, cast
-from flatnet.core.network import Network
-from flatnet.core.steps import Clip, Scale, Shift, Step
+from flatnet.core.activations import Activation
+from flatnet.core.arrays import Array
+from flatnet.core.operations import Normalize, PRelu
+from flatnet.core.steps import Scale, Step
 
 
 class NotAChainError(Exception):
-    """Why one node cannot be part of a dense chain. The tracer adds which node."""
+    """Why one node cannot be part of a network. The tracer adds which node."""
 
 
 class ShapeError(NotAChainError):
     """Shapes that no runtime could put together. A graph that calls its batch dynamic may be written for one row."""
 
 
-class _Dense(NamedTuple):
+class Product(NamedTuple):
+    """A dense layer, which may yet take in the steps beside it."""
+
     weights: Array
-    biases: Array | None
-    activation: str = "identity"
+    biases: Array | None = None
     folded: float = 0.0
     """How large the constants were that went into the biases. They may cancel here, but not in the file's own sums."""
 
 
-@dataclass(frozen=True)
-class Chain:
+class Select(NamedTuple):
+    """Keep these features, in this order."""
+
+    features: Array
     width: int
-    input_steps: tuple[Step, ...] = ()
-    layers: tuple[_Dense, ...] = ()
-    pending: tuple[Step, ...] = ()
-    """Steps since the last layer. They stay steps at either end, and are folded into a layer in between."""
+    """How many there were to choose from."""
 
-    def step(self, step: Step) -> Self:
-        if isinstance(step, Shift) and self._is_open and not self.pending and self.layers[-1].biases is None:
-            return self._with_last(biases=step.values)
-        limits.STEPS.check(len(self.pending) + 1, "The graph")
-        return replace(self, pending=(*self.pending, step))
 
-    def dense(self, weights: Array, biases: Array | None = None) -> Self:
-        limits.LAYERS.check(len(self.layers) + 1, "The graph")
-        if not self.layers:
-            return type(self)(len(weights), self.pending, (_Dense(weights, biases),))
-        chain, scales, shifts = self._settled()
-        if shifts is not None:
-            biases = weights @ shifts + (0 if biases is None else biases)
-        folded = 0.0 if shifts is None else float((np.abs(weights) @ self._shifted_by(0)).max())
-        layer = _Dense(weights if scales is None else weights * scales, biases, folded=folded)
-        return replace(chain, width=len(weights), layers=(*chain.layers, layer))
+class Branches(NamedTuple):
+    """The sum of two sequences."""
 
-    def activate(self, activation: str) -> Self:
-        if not self._is_open or any(isinstance(step, Clip) for step in self.pending):
-            return self.dense(self._identity()).activate(activation)
-        chain, scales, shifts = self._settled()
-        weights, biases, _, folded = chain.layers[-1]
-        if self.pending:
-            folded = float(self._shifted_by(folded + (0 if biases is None else np.abs(biases))).max())
-        if scales is not None:
-            weights, biases = weights * scales[:, None], None if biases is None else biases * scales
-        if shifts is not None:
-            biases = shifts + (0 if biases is None else biases)
-        return chain._with_last(weights=weights, biases=biases, activation=activation, folded=folded)
+    shortcut: "list[Link]"
+    body: "list[Link]"
 
-    def select(self, features: Array) -> Self:
-        """Keep these features, in this order, by keeping those neurons of the last layer."""
-        if np.array_equal(features, np.arange(self.width)):
-            return self
-        if not self.layers:
-            return self.dense(self._identity()[features])
-        weights, biases, activation, _ = self.layers[-1]
-        if activation.endswith("softmax") and len(features) < self.width:
-            return self.dense(self._identity()[features])
-        steps = tuple(type(step)(*(values[features] for values in step.operands)) for step in self.pending)
-        kept = self._with_last(weights=weights[features], biases=None if biases is None else biases[features])
-        return replace(kept, width=len(features), pending=steps)
 
-    def both_classes(self) -> Self:
+Link: TypeAlias = Product | Select | Branches | Activation | Step | PRelu | Normalize
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Chains that branch from one tensor share the very same object up to there."""
+
+    width: int
+    before: "Chain | None" = None
+    link: Link | None = None
+    size: int = 0
+    """The links in it, at any depth."""
+    depth: int = 0
+    """How deeply the branches in its last link are nested."""
+    has_layer: bool = False
+
+    def then(self, *links: Link) -> "Chain":
+        chain = self
+        for link in links:
+            limits.OPERATIONS.check(chain.size + 1, "The graph")
+            has_layer = chain.has_layer or isinstance(link, Product)
+            chain = Chain(width_after(link, chain.width), chain, link, chain.size + 1, 0, has_layer)
+        return chain
+
+    def select(self, features: Array) -> "Chain":
+        return self if np.array_equal(features, np.arange(self.width)) else self.then(Select(features, self.width))
+
+    def plus(self, other: "Chain", keep_order: bool) -> "Chain":
+        """The shorter branch is the shortcut or, with ``keep_order``, this one is."""
+        fork = common_start([self, other])
+        shortcut, body = self.links_since(fork), other.links_since(fork)
+        if len(body) < len(shortcut) and not (keep_order and body):
+            shortcut, body = body, shortcut
+        size = self.size + other.size - fork.size + 1
+        depth = 1 + max((each.depth for end in (self, other) for each in end._since(fork)), default=0)
+        limits.OPERATIONS.check(size, "The graph")
+        limits.RESIDUAL_DEPTH.check(depth, "The graph")
+        link = Branches(shortcut, body or [Scale(np.ones(self.width))])
+        return Chain(self.width, fork, link, size, depth, self.has_layer or other.has_layer)
+
+    def both_classes(self) -> "Chain":
         """Turn ``p`` into ``[1 - p, p]``, which is ``[sigmoid(-z), sigmoid(z)]``."""
-        if self.pending or not self.layers or self.layers[-1].activation != "sigmoid":
+        if self.before is None or not isinstance(self.link, Activation) or self.link != "sigmoid":
             raise NotAChainError("joins 1 - p with p, where p is not the output of a sigmoid")
-        weights, biases, *_ = self.layers[-1]
-        biases = None if biases is None else np.concatenate([-biases, biases])
-        return replace(
-            self._with_last(weights=np.concatenate([-weights, weights]), biases=biases), width=2 * self.width
-        )
+        twice = self.before.select(np.tile(np.arange(self.width), 2))
+        return twice.then(Scale(np.repeat([-1.0, 1.0], self.width)), self.link)
 
-    def network(self, dtype: DType) -> Network:
-        layers = (
-            (
-                cast(weights, dtype, f"Layer {number}"),
-                cast(np.zeros(len(weights)) if biases is None else biases, dtype, f"Layer {number}"),
-                name,
-            )
-            for number, (weights, biases, name, _) in enumerate(self.layers, 1)
-        )
-        return Network.from_layers(layers, self.input_steps, self.pending)
+    def links_since(self, start: "Chain | None") -> list[Link]:
+        return [chain.link for chain in reversed(self._since(start)) if chain.link is not None]
 
-    @property
-    def _is_open(self) -> bool:
-        return bool(self.layers) and self.layers[-1].activation == "identity"
+    def _since(self, start: "Chain | None") -> "list[Chain]":
+        chains, chain = [], self
+        while chain is not start and chain.before is not None:
+            chains.append(chain)
+            chain = chain.before
+        return chains
 
-    def _with_last(self, **changes: Array | str | float | None) -> Self:
-        return replace(self, layers=(*self.layers[:-1], self.layers[-1]._replace(**changes)))  # type: ignore[arg-type]
 
-    def _identity(self) -> Array:
-        """An extra layer that changes nothing, to carry an activation or a choice that has no layer of its own."""
-        limits.GRAPH_VALUES.check(self.width**2, "An activation with no dense layer of its own")
-        return np.eye(self.width, dtype=np.float32)
+def common_start(chains: list[Chain]) -> Chain:
+    """Return the longest chain that all of these begin with."""
+    ends = set(chains)
+    while len(ends) > 1:
+        longest = max(ends, key=lambda chain: chain.size)
+        if longest.before is None:
+            raise NotAChainError("joins values that do not come from the same inputs")
+        ends = ends - {longest} | {longest.before}
+    return ends.pop()
 
-    def _settled(self) -> tuple[Self, Array | None, Array | None]:
-        """Return the chain without its pending steps, and the one scale and then shift that they amount to."""
-        chain, start = replace(self, pending=()), 0
-        for place, step in enumerate(self.pending):
-            if isinstance(step, Clip):
-                chain, start = replace(chain, pending=self.pending[start:place])._clipped(step), place + 1
-        scales = shifts = None
-        for step in self.pending[start:]:
-            values = step.operands[0].astype(FLOAT64)
-            if isinstance(step, Scale):
-                scales = values if scales is None else scales * values
-                shifts = None if shifts is None else shifts * values
-            else:
-                shifts = values if shifts is None else shifts + values
-        return chain, scales, shifts
 
-    def _shifted_by(self, start: Array | float) -> Array:
-        """Follow a magnitude through the pending steps, as if no shift ever cancelled."""
-        reach = np.zeros(self.width) + start
-        for step in self.pending:
-            if not isinstance(step, Clip):
-                reach = reach * np.abs(step.values) if isinstance(step, Scale) else reach + np.abs(step.values)
-        return reach
-
-    def _clipped(self, clip: Clip) -> Self:
-        """JAX and PyTorch's ``clamp`` write a ReLU as a clip from zero."""
-        low, high = clip.operands
-        if low.any() or np.isfinite(high).any():
-            raise NotAChainError(
-                "follows a Clip (or Min or Max), which flatnet takes only before or after all the layers"
-            )
-        return self.activate("relu")
+def width_after(link: Link, width: int) -> int:
+    if isinstance(link, Product):
+        return len(link.weights)
+    if isinstance(link, Branches):
+        for inner in link.body:
+            width = width_after(inner, width)
+    return len(link.features) if isinstance(link, Select) else width

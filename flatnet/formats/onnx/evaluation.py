@@ -1,10 +1,13 @@
 """Run the nodes behind one tensor, with a `Flow` in place of the input."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from flatnet.core import limits
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.errors import FlatnetError, LimitError, UnsupportedError
 from flatnet.core.wording import excerpt, listing
@@ -15,9 +18,12 @@ from flatnet.formats.onnx.constants import FOLDED, SHAPED, fold
 from flatnet.formats.onnx.flow import Flow
 from flatnet.formats.onnx.graph import Graph, Node
 from flatnet.formats.onnx.operators import HANDLERS
+from flatnet.formats.onnx.recognising import ALGEBRAIC, REDUCTIONS, Recogniser
 
 _PLUMBING = {*plumbing.MOVES, "Shape", "Split"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
+_KNOWN = {*HANDLERS, *_PLUMBING, *ALGEBRAIC}
+_SHAPE_KEEPING = {"Expand", "RandomNormalLike", "RandomUniformLike", "Cos", "Floor", "Sign", "HardSigmoid", "HardSwish"}
 
 
 class Refusal(UnsupportedError):
@@ -32,66 +38,79 @@ def refusal(subject: str, reason: str, progress: int = 0) -> Refusal:
     return Refusal(f"It is not a chain of dense layers: the {subject} {reason}.", progress)
 
 
-def find_path(graph: Graph, nodes: list[Node], tensor: str) -> list[str]:
-    """Check that one path of known operators leads to a tensor. List the tensors along it, from the graph's input."""
-    before: dict[str, str] = {}
-    faults = []
-    for node in nodes:
-        carried = [name for name in node.data_inputs if name in before or name in graph.inputs]
-        if (
-            node.operator not in HANDLERS
-            and node.operator not in _PLUMBING
-            and (carried or node.operator not in FOLDED)
-        ):
-            faults.append((node, "is not an operator that flatnet imports"))
-        elif len(carried) > 1:
-            faults.append((node, "joins two paths, as a skip connection or a second input does"))
-        before |= {name: carried[0] for name in node.outputs if name and carried}
-    if faults:
-        *earlier, (node, reason) = faults
-        others = [name for name in dict.fromkeys(each.operator for each, _ in earlier) if name != node.operator]
+def carrying_nodes(graph: Graph, nodes: list[Node], tensor: str) -> list[Node]:
+    """List the nodes through which the input's numbers, and not only their shape, reach a tensor. All must be known."""
+    needed, used = {tensor}, []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.data_inputs)
+            used.append(node)
+    carried, carrying, unknown = set(graph.inputs), [], []
+    for node in reversed(used):
+        is_carrying = not carried.isdisjoint(node.data_inputs)
+        if is_carrying:
+            carried.update(filter(None, node.outputs))
+            carrying.append(node)
+        if node.operator not in _KNOWN and (is_carrying or node.operator not in FOLDED):
+            unknown.append(node)
+    if unknown:
+        *earlier, node = unknown
+        others = [name for name in dict.fromkeys(each.operator for each in earlier) if name != node.operator]
         also = f". Before it, {listing(others)} would break the chain too" if others else ""
-        raise refusal(node.title, reason + also)
-    path = [tensor]
-    while path[-1] in before:
-        path.append(before[path[-1]])
-    return path[::-1]
+        raise refusal(node.title, f"is not an operator that flatnet imports{also}")
+    return carrying
 
 
 @np.errstate(all="ignore")
-def evaluate(graph: Graph, nodes: list[Node], source: str, flow: Flow, tensor: str) -> Flow:
-    run = _Run(graph, source, flow)
+def evaluate(graph: Graph, nodes: list[Node], starts: Mapping[str, Flow], tensor: str) -> Flow:
+    run = _Run(graph, starts)
     for progress, node in enumerate(nodes):
-        try:
-            run.step(node)
-        except NotAChainError as error:
-            raise refusal(node.title, str(error), progress) from error
-        except (LimitError, MemoryError):
-            raise
-        except Exception as error:  # Operands that the operator's specification rules out.
-            detail = " ".join(str(error).split())[: None if isinstance(error, FlatnetError) else 200].rstrip(".")
-            raise refusal(node.title, f"cannot be applied to its inputs ({detail})", progress) from error
+        run.step(node, progress)
     if not isinstance(result := run.values.get(tensor), Flow):
         raise refusal(graph.producers[tensor].title, "gives an output that flatnet does not follow", len(nodes))
+    if result.fault:
+        raise result.fault
     return result
 
 
+def _as_refusal(node: Node, error: Exception, progress: int) -> Refusal:
+    reason = str(error)
+    if not isinstance(error, NotAChainError):  # Operands that the operator's specification rules out.
+        detail = " ".join(reason.split())[: None if isinstance(error, FlatnetError) else 200].rstrip(".")
+        reason = f"cannot be applied to its inputs ({detail})"
+    blamed = refusal(node.title, reason, progress)
+    blamed.__cause__ = error
+    return blamed
+
+
 class _Run:
-    def __init__(self, graph: Graph, source: str, flow: Flow) -> None:
+    def __init__(self, graph: Graph, starts: Mapping[str, Flow]) -> None:
         self.graph = graph
-        self.values: dict[str, Any] = {"": None, source: flow}
+        self.values: dict[str, Any] = {"": None, **starts}
+        self.recogniser = Recogniser(self.values)
         self.varying: dict[str, Array | None] = {}
         """The constants that depend on the batch size: what each would be for an endless batch, if that is known."""
         self.tiled: set[str] = set()
         """Those of them, such as ``zeros_like(x)``, of which only the shape depends on it."""
 
-    def step(self, node: Node) -> None:
+    def step(self, node: Node, progress: int) -> None:
+        given = (self.values.get(name) for name in node.data_inputs)
+        fault = next((each.fault for each in given if isinstance(each, Flow) and each.fault), None)
+        try:
+            self._step(node, progress, fault)
+        except (LimitError, MemoryError):
+            raise
+        except Exception as error:
+            blamed = fault or _as_refusal(node, error, progress)
+            raise blamed from blamed.__cause__
+
+    def _step(self, node: Node, progress: int, fault: Exception | None) -> None:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
         flow = next((each for each in operands[: len(node.data_inputs)] if isinstance(each, Flow)), None)
         check_attributes(node, self.graph.opset, strictly=flow is None and node.operator in FOLDED)
         results: list[Any]
         if flow:
-            results = self._follow(node, flow, operands)
+            results = self._follow_or_defer(node, flow, operands, progress, fault)
             self.graph.visit(sum(result.places.size for result in results))
         else:
             results = self._compute(node, [each.stand_in() if isinstance(each, Flow) else each for each in operands])
@@ -138,11 +157,37 @@ class _Run:
             if name and not np.array_equal(usual, other):
                 self.varying[name] = other
 
+    def _follow_or_defer(
+        self, node: Node, flow: Flow, operands: list[Any], progress: int, fault: Exception | None
+    ) -> list[Flow]:
+        """A node that has no meaning by itself is a fault only if its numbers reach the output as they are.
+
+        It may be part of a function that later nodes complete, or only its shape may be wanted.
+        """
+        try:
+            if fault and node.operator in ALGEBRAIC:
+                results = [_shaped_like_result(node, operands)]
+            else:
+                results = self._follow(node, flow, operands)
+        except NotAChainError as error:
+            if node.operator not in ALGEBRAIC | _SHAPE_KEEPING:
+                raise
+            results, fault = [_shaped_like_result(node, operands)], fault or _as_refusal(node, error, progress)
+        results = [replace(result, fault=fault) for result in results] if fault else results
+        if node.operator in ("Expand", "Reshape") or self.varying.keys().isdisjoint(node.inputs):
+            try:
+                results[0] = self.recogniser.improved(node, operands, results[0])
+            except NotAChainError as error:  # It is a known function, but used in a way that no network can hold.
+                results[0] = replace(results[0], fault=_as_refusal(node, error, progress))
+        return results
+
     def _follow(self, node: Node, flow: Flow, operands: list[Any]) -> list[Flow]:
         takes_size = node.operator in ("Reshape", "Expand", "Slice")
         takes_tiles = node.operator in _ARITHMETIC and self._same_numbers(node.inputs)
         if not (takes_size or takes_tiles or self.varying.keys().isdisjoint(node.data_inputs)):
             raise NotAChainError("computes with the size of the batch")
+        if node.operator == "Concat" and len(operands) > 1 and all(isinstance(each, Flow) for each in operands):
+            return [call(_concat, node, *operands)]
         if node.operator in _PLUMBING:
             if flow is not operands[0] or (node.operator == "Concat" and len(operands) > 1):
                 raise NotAChainError("mixes the network's values with constants")
@@ -151,6 +196,8 @@ class _Run:
             return [flow.moved(part) for part in parts]
         if node.operator == "BatchNormalization" and any(node.outputs[1:]):
             raise NotAChainError("is in training mode, where it takes statistics from the batch")
+        if node.operator not in HANDLERS:
+            raise NotAChainError("is not part of any activation or normalisation that flatnet knows")
         result: Flow = call(HANDLERS[node.operator], node, self.graph.opset, *operands)
         if result.chain is not flow.chain and any(each is not None and each.dtype == FLOAT64 for each in operands):
             result = replace(result, widest=FLOAT64)
@@ -170,6 +217,21 @@ class _Run:
             raise NotAChainError("computes with the size of the batch")
         elif _move(node, endless)[0].shape != tuple(np.where(is_open, endless[0].shape, kept.shape)):
             raise NotAChainError("keeps only some rows of a batch, or features that depend on its size")
+
+
+def _concat(*flows: Flow, axis: int = 1) -> Flow:
+    return flows[0].beside(flows[1:], axis)
+
+
+def _shaped_like_result(node: Node, operands: list[Any]) -> Flow:
+    flow: Flow = max((each for each in operands if isinstance(each, Flow)), key=lambda each: each.places.size)
+    if node.operator in REDUCTIONS:
+        axes = call(plumbing.reduced_axes, node, flow.places.ndim, *operands[1:])
+        return flow.moved(flow.places.min(axes, keepdims=bool(node.attributes.get("keepdims", 1))))
+    shapes = [each.places.shape if isinstance(each, Flow) else each.shape for each in operands if each is not None]
+    shape = np.broadcast_shapes(*([shapes[0], tuple(operands[1].tolist())] if node.operator == "Expand" else shapes))
+    limits.GRAPH_VALUES.check(math.prod(shape), f"The {node.title}")
+    return flow.moved(np.broadcast_to(flow.places, shape))
 
 
 def _move(node: Node, operands: list[Any]) -> list[Array]:

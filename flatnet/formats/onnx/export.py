@@ -1,6 +1,7 @@
 """Write a network as an ONNX graph. The same network always gives the same bytes."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,32 @@ from onnx import ModelProto, helper
 
 from flatnet.core import limits
 from flatnet.core.activations import Activation
-from flatnet.core.arrays import FLOAT64
+from flatnet.core.arrays import FLOAT32
 from flatnet.core.network import Network
-from flatnet.core.steps import Clip, Step
-from flatnet.formats.onnx.recipes import COMPOSED, OPERATORS, STEPS, USUAL_SILU, Recipe, X
+from flatnet.core.operations import Dense, Normalize, PRelu, name_of
+from flatnet.core.steps import Clip, PerFeature
+from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRODUCER, primitives
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"
 
+# The activations that have an operator of their own. Any other is spelled out from its formula.
+OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "softmax": "Softmax", "log_softmax": "LogSoftmax"}
+# ONNX Runtime has no float64 kernels for these, and their attributes are float32.
+_IN_FLOAT32 = {"leaky_relu": "LeakyRelu", "elu": "Elu", "selu": "Selu", "softplus": "Softplus", "softsign": "Softsign"}
+
 
 def export(network: Network) -> bytes:
-    steps = (*network.input_steps, *network.output_steps)
-    size = network.params.nbytes + sum(values.nbytes for step in steps for values in step.operands)
+    steps = [stage.operation for stage in network.stages if isinstance(stage.operation, PerFeature)]
+    size = network.param_count * network.dtype.itemsize + sum(each.nbytes for step in steps for each in step.operands)
     limits.ONNX_BYTES.check(size, f"This network, at {size:,} bytes in {network.dtype},")
-    builder = _Builder(network)
-    value = builder.steps("input", INPUT, network.input_steps)
-    for number, layer in enumerate(network.layers, 1):
-        scope = f"layer{number}"
-        operands = builder.constant(f"{scope}.weight", layer.weights), builder.constant(f"{scope}.bias", layer.biases)
-        value = builder.node("Gemm", f"{scope}.dense", [value, *operands], transB=1)
-        value = builder.activation(scope, value, layer.activation)
-    builder.steps("output", value, network.output_steps)
+    builder, slots = _Builder(network), {0: INPUT}
+    for stage in network.stages:
+        operation = stage.operation
+        builder.scope = f"layer{stage.layer}" if stage.layer else INPUT
+        if not isinstance(operation, Dense):
+            builder.scope += f".{name_of(operation).partition(':')[0]}"
+        slots[stage.target] = _WRITERS[operation.kind](builder, operation, *(slots[slot] for slot in stage.sources))
     builder.model.graph.node[-1].output[0] = OUTPUT
     serialised: bytes = builder.model.SerializeToString(deterministic=True)
     return serialised
@@ -38,48 +44,82 @@ def export(network: Network) -> bytes:
 class _Builder:
     def __init__(self, network: Network) -> None:
         self.dtype, self.element = network.dtype, helper.np_dtype_to_tensor_dtype(network.dtype)
-        self.model = ModelProto(ir_version=IR_VERSION, producer_name="flatnet")
+        self.model = ModelProto(ir_version=IR_VERSION, producer_name=PRODUCER)
         self.model.opset_import.add(domain="", version=OPSET)
         graph = self.model.graph
         graph.name = "mlp"
         graph.input.append(helper.make_tensor_value_info(INPUT, self.element, ["batch", network.sizes[0]]))
         graph.output.append(helper.make_tensor_value_info(OUTPUT, self.element, ["batch", network.sizes[-1]]))
-        self._constants: set[str] = set()
+        self.scope = ""
+        """What the names of new nodes and constants start with."""
+        self._uses: Counter[str] = Counter()
+        self._numbers: dict[float, str] = {}
 
-    def constant(self, name: str, values: ArrayLike) -> str:
-        if name not in self._constants:
-            self._constants.add(name)
-            array = np.asarray(values, self.dtype.newbyteorder("<"))
-            self.model.graph.initializer.add(
-                name=name, dims=array.shape, data_type=self.element, raw_data=array.tobytes()
-            )
+    def constant(self, label: str, values: ArrayLike) -> str:
+        name, array = self._name(label), np.asarray(values, self.dtype.newbyteorder("<"))
+        self.model.graph.initializer.add(name=name, dims=array.shape, data_type=self.element, raw_data=array.tobytes())
         return name
 
-    def node(self, operator: str, name: str, inputs: list[str], **attributes: Any) -> str:
+    def node(self, operator: str, *operands: str | float, **attributes: Any) -> str:
+        inputs = [operand if isinstance(operand, str) else self._number(operand) for operand in operands]
+        if operator.startswith("Reduce"):
+            attributes["axes"] = [-1]
+        name = self._name(operator.lower())
         self.model.graph.node.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def activation(self, scope: str, value: str, activation: Activation) -> str:
-        name = activation.name
-        if name == "identity":
-            return value
-        if name in COMPOSED and self.dtype == FLOAT64:
-            return self.spell(COMPOSED[name], f"{scope}.{name}", value, {"slope": activation.slope})
-        if name == "silu":
-            return self.spell(USUAL_SILU, f"{scope}.{name}", value, {})
-        attributes = {"alpha": activation.slope} if name in COMPOSED else {}
-        return self.node(OPERATORS[name], f"{scope}.{name}", [value], **attributes)
+    def _number(self, value: float) -> str:
+        if value not in self._numbers:
+            self._numbers[value] = self.constant("constant", value)
+        return self._numbers[value]
 
-    def steps(self, side: str, value: str, steps: tuple[Step, ...]) -> str:
-        for number, step in enumerate(steps, 1):
-            constants = {"low": step.low, "high": step.high} if isinstance(step, Clip) else {"values": step.values}
-            value = self.spell(STEPS[step.kind], f"{side}_step{number}.{step.kind}", value, constants)
-        return value
+    def _name(self, label: str) -> str:
+        name = f"{self.scope}.{label}"
+        self._uses[name] += 1
+        return name if self._uses[name] == 1 else f"{name}_{self._uses[name]}"
 
-    def spell(self, recipe: Recipe, scope: str, value: str, constants: Mapping[str, ArrayLike]) -> str:
-        if isinstance(recipe, tuple):
-            operands = [self.spell(operand, scope, value, constants) for operand in recipe[1:]]
-            return self.node(str(recipe[0]), f"{scope}.{str(recipe[0]).lower()}", operands)
-        if isinstance(recipe, str):
-            return value if recipe == X else self.constant(f"{scope}.{recipe}", constants[recipe])
-        return self.constant(f"constant_{recipe:g}", recipe)
+
+def _dense(graph: _Builder, layer: Dense, x: str) -> str:
+    return graph.node(
+        "Gemm", x, graph.constant("weight", layer.weights), graph.constant("bias", layer.biases), transB=1
+    )
+
+
+def _activation(graph: _Builder, activation: Activation, x: str) -> str:
+    name = activation.name
+    if name in OPERATORS:
+        return graph.node(OPERATORS[name], x)
+    if graph.dtype == FLOAT32 and name in _IN_FLOAT32:
+        attributes = {"alpha": activation.slope} if name in ("leaky_relu", "elu") else {}
+        return graph.node(_IN_FLOAT32[name], x, **attributes)
+    if graph.dtype == FLOAT32 and name == "silu":  # Runtimes fuse this form, but some lack a float64 kernel for that.
+        return graph.node("Mul", x, graph.node("Sigmoid", x))
+    return str(activation.spell(primitives(graph.node, graph.dtype), graph.dtype, x, activation.slope))
+
+
+def _prelu(graph: _Builder, step: PRelu, x: str) -> str:
+    slopes = graph.constant("slopes", step.slopes)
+    if graph.dtype == FLOAT32:
+        return graph.node("PRelu", x, slopes)
+    return str(Activation("leaky_relu").spell(primitives(graph.node, graph.dtype), graph.dtype, x, slopes))
+
+
+def _clip(graph: _Builder, step: Clip, x: str) -> str:
+    """ONNX's own Clip takes one pair of bounds for all features."""
+    return graph.node("Min", graph.node("Max", x, graph.constant("low", step.low)), graph.constant("high", step.high))
+
+
+def _normalize(graph: _Builder, norm: Normalize, x: str) -> str:
+    return str(NORMALIZATIONS[norm.kind](graph.node, x, norm.epsilon))
+
+
+_WRITERS: dict[str, Callable[..., str]] = {
+    "dense": _dense,
+    "activation": _activation,
+    "shift": lambda graph, step, x: graph.node("Add", x, graph.constant("values", step.values)),
+    "scale": lambda graph, step, x: graph.node("Mul", x, graph.constant("values", step.values)),
+    "clip": _clip,
+    "prelu": _prelu,
+    **dict.fromkeys(NORMALIZATIONS, _normalize),
+    "residual": lambda graph, _, shortcut, body: graph.node("Add", shortcut, body),
+}

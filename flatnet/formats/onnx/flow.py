@@ -1,5 +1,7 @@
 """A tensor that depends on the graph's input, as a trace sees it."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,7 +9,8 @@ import numpy as np
 
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.formats.onnx.chain import Chain, NotAChainError, ShapeError
+from flatnet.formats.onnx.chain import Chain, Link, NotAChainError, Product, ShapeError
+from flatnet.formats.onnx.merging import side_by_side
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,17 @@ class Flow:
     """The narrowest dtype that the numbers have had."""
     widest: DType = FLOAT32
     """The widest dtype that anything has been computed in."""
+    is_literal: bool = False
+    """Whether flatnet wrote the graph, so that it is to be read back operation for operation."""
+    fault: Exception | None = None
+    """Why the numbers are not the chain's. The shape is still right, and later nodes may complete a known function."""
 
     def moved(self, places: Array) -> Self:
         return replace(self, places=places)
 
-    def then(self, chain: Chain) -> Self:
-        return replace(self, chain=chain)
+    def then(self, *links: Link) -> Self:
+        """Add links that act on each feature by itself."""
+        return replace(self, chain=self.chain.then(*links))
 
     def per_feature(self, constant: Array, neutral: float) -> tuple[Self, Array]:
         """Broadcast a constant against this tensor, and return one value for each feature."""
@@ -77,11 +85,52 @@ class Flow:
         if weights.ndim != 2 or weights.shape[1] != vectors.shape[-1] or not weights.size:
             raise ShapeError(f"has weights of shape {weights.shape} for inputs of width {vectors.shape[-1]}")
         rows, features = self.whole_rows(vectors)
-        if not np.array_equal(features, np.arange(self.chain.width)):
-            limits.GRAPH_VALUES.check(len(weights) * self.chain.width, "A layer that takes part of its input")
-            given, weights = weights, np.zeros((len(weights), self.chain.width), weights.dtype)
-            weights[:, features] = given
-        return self.rebuilt(rows, self.chain.dense(weights))
+        return self.rebuilt(rows, self.chain.select(features).then(Product(weights)))
+
+    def along(self, axes: Sequence[int], change: Callable[[Chain], Chain]) -> Self:
+        """Change the chain for an operator that takes the values along these axes as a whole."""
+        ends = range(-len(axes), 0)
+        gathered = np.moveaxis(self.places, axes, ends)
+        outer = gathered.shape[: gathered.ndim - len(axes)]
+        rows, features = self.whole_rows(gathered.reshape(*outer, -1))
+        flow = self.rebuilt(rows, change(self.chain.select(features)))
+        # If the width has changed, it lies along the last of the axes.
+        shape = gathered.shape if flow.places.size == gathered.size else (*outer, *[1] * (len(axes) - 1), -1)
+        return flow.moved(np.moveaxis(flow.places.reshape(shape), ends, axes))
+
+    def then_along(self, axes: Sequence[int], link: Link) -> Self:
+        return self.along(axes, lambda chain: chain.then(link))
+
+    def plus(self, other: "Flow") -> Self:
+        limits.GRAPH_VALUES.check(math.prod(np.broadcast_shapes(self.places.shape, other.places.shape)), "A sum")
+        rows, ours = np.divmod(self.places, self.chain.width)
+        their_rows, theirs = np.divmod(other.places, other.chain.width)
+        if (rows != their_rows).any():
+            raise NotAChainError("mixes the rows of a batch")
+        pairs = ours * other.chain.width + theirs
+        distinct, features = np.unique(pairs, return_inverse=True)
+        ours, theirs = np.divmod(distinct, other.chain.width)
+        chain = self.chain.select(ours).plus(other.chain.select(theirs), keep_order=self.is_literal)
+        return self._joined([other], rows * chain.width + features.reshape(pairs.shape), chain)
+
+    def beside(self, others: Sequence["Flow"], axis: int) -> Self:
+        flows: list[Flow] = [self, *others]
+        limits.GRAPH_VALUES.check(sum(flow.places.size for flow in flows), "A Concat")
+        if all(flow.chain is self.chain for flow in others):
+            return self._joined(others, np.concatenate([flow.places for flow in flows], axis), self.chain)
+        used = [np.unique(flow.places % flow.chain.width) for flow in flows]
+        chain = side_by_side([flow.chain.select(features) for flow, features in zip(flows, used, strict=True)])
+        parts, start = [], 0
+        for flow, features in zip(flows, used, strict=True):
+            rows, own = np.divmod(flow.places, flow.chain.width)
+            parts.append(rows * chain.width + start + np.searchsorted(features, own))
+            start += len(features)
+        return self._joined(others, np.concatenate(parts, axis), chain)
+
+    def _joined(self, others: Sequence["Flow"], places: Array, chain: Chain) -> Self:
+        narrowest = min(self.narrowest, *(flow.narrowest for flow in others))
+        widest = max(self.widest, *(flow.widest for flow in others))
+        return replace(self, places=places, chain=chain, narrowest=narrowest, widest=widest)
 
     def rebuilt(self, rows: Array, chain: Chain) -> Self:
         """Return the chain's features, in order, along the last axis of each of ``rows``."""

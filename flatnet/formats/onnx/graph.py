@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, helper
@@ -13,7 +13,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.wording import excerpt
 from flatnet.formats.onnx.loading import load_model, load_tensor
-from flatnet.formats.onnx.recipes import COMPOSITES, Recipe, X
+from flatnet.formats.onnx.recipes import PRODUCER
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -26,6 +26,21 @@ _LITERALS = {
     **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), "float32"),
     **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), "int64"),
 }
+
+# An operator followed by its operands: further patterns, numbers, the input X, or a named constant.
+_Pattern: TypeAlias = "tuple[_Pattern, ...] | str | float"
+X = "x"
+
+# The groups of nodes that are read as one, each under a name that no operator has. Formulas whose constants are single
+# numbers need no entry here: `recognising` finds them however they are written.
+_COMPOSITES: list[tuple[str, _Pattern]] = [
+    ("prelu", ("Where", ("Less", X, 0.0), ("Mul", X, "slopes"), X)),
+    ("clip", ("Min", ("Max", X, "low"), "high")),
+    ("both_classes", ("Concat", ("Sub", 1.0, X), X)),  # scikit-learn's binary classifiers.
+    # PyTorch's Categorical distribution, and so the discrete policies of Stable-Baselines3.
+    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X))),
+    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X, "axes"))),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +62,7 @@ class Node:
 
 class _Match(NamedTuple):
     tensors: dict[str, str]
-    """What each of a recipe's names stands for."""
+    """What each of a pattern's names stands for."""
     attributes: dict[str, Any]
 
 
@@ -60,6 +75,7 @@ class Graph:
             raise ModelError("It is cut short, or does not say which opset it uses.")
         if self.opset < _FIRST_OPSET:
             raise ModelError(f"It uses opset {self.opset}, but flatnet reads opsets from {_FIRST_OPSET}.")
+        self.is_literal = model.producer_name == PRODUCER
         self.initializers = {tensor.name: tensor for tensor in model.graph.initializer}
         self.inputs = {port.name: port for port in model.graph.input if port.name not in self.initializers}
         self.outputs = list(dict.fromkeys(port.name for port in model.graph.output))
@@ -147,25 +163,25 @@ class Graph:
 
     def _composite(self, name: str) -> Node | None:
         node = self.producers[name]
-        for operator, recipe in COMPOSITES if name not in self._copies else ():
-            for tensors, attributes in self._matches(recipe, name, _Match({}, {})):
+        for operator, pattern in _COMPOSITES if name not in self._copies else ():
+            for tensors, attributes in self._matches(pattern, name, _Match({}, {})):
                 return Node(operator, node.title, (tensors.pop(X), *tensors.values()), node.outputs, attributes)
         return None
 
-    def _matches(self, recipe: Recipe, name: str, match: _Match) -> Iterator[_Match]:
-        """Yield each way in which a tensor is the recipe."""
+    def _matches(self, pattern: _Pattern, name: str, match: _Match) -> Iterator[_Match]:
+        """Yield each way in which a tensor is the pattern."""
         name = self.original(name)
-        if isinstance(recipe, str):
-            if match.tensors.get(recipe, name) == name and (recipe == X) == (self.constant(name) is None):
-                yield match._replace(tensors=match.tensors | {recipe: name})
-        elif not isinstance(recipe, tuple):
+        if isinstance(pattern, str):
+            if match.tensors.get(pattern, name) == name and (pattern == X) == (self.constant(name) is None):
+                yield match._replace(tensors=match.tensors | {pattern: name})
+        elif not isinstance(pattern, tuple):
             value = self.constant(name)
-            if value is not None and value.size == 1 and value.ndim <= 1 and value.item() == recipe:
+            if value is not None and value.size == 1 and value.ndim <= 1 and value.item() == pattern:
                 yield match
-        elif (node := self.producers.get(name)) and (node.operator, len(node.inputs)) == (recipe[0], len(recipe) - 1):
+        elif (node := self.producers.get(name)) and (node.operator, len(node.inputs)) == (pattern[0], len(pattern) - 1):
             for operands in (node.inputs, node.inputs[::-1]) if node.operator in _COMMUTATIVE else (node.inputs,):
                 ways = [match._replace(attributes=match.attributes | node.attributes)]
-                for part, operand in zip(recipe[1:], operands, strict=True):
+                for part, operand in zip(pattern[1:], operands, strict=True):
                     ways = [more for way in ways for more in self._matches(part, operand, way)]
                 yield from ways
 

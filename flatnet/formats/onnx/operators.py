@@ -1,6 +1,6 @@
 """What each operator that changes the numbers adds to a chain.
 
-A handler takes the opset, then the node's inputs, of which exactly one is a `Flow`. Its keyword-only parameters are
+A handler takes the opset, then the node's inputs, of which at least one is a `Flow`. Its keyword-only parameters are
 the attributes it understands, and a node with any other is refused.
 """
 
@@ -11,14 +11,19 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto, helper
 
+from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array
+from flatnet.core.definitions import SELU_ALPHA, SELU_GAIN
+from flatnet.core.operations import Normalize, PRelu
 from flatnet.core.steps import Clip, Scale, Shift
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.chain import Chain, NotAChainError
+from flatnet.formats.onnx.chain import Chain, NotAChainError, Product
 from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.plumbing import Ints, either, flatten
+from flatnet.formats.onnx.plumbing import Ints, either, flatten, reduced_axes
 
 Operand = Flow | Array
+
+_PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "Sin", "Exp")
 
 
 def _data(operand: Operand) -> Flow:
@@ -29,18 +34,18 @@ def _data(operand: Operand) -> Flow:
 
 def _shift(flow: Flow, constant: Array) -> Flow:
     flow, values = flow.per_feature(constant, 0)
-    return flow.then(flow.chain.step(Shift(values)))
+    return flow.then(Shift(values))
 
 
 def _scale(flow: Flow, constant: Array) -> Flow:
     flow, values = flow.per_feature(constant, 1)
-    return flow.then(flow.chain.step(Scale(values)))
+    return flow.then(Scale(values))
 
 
 def _clip(flow: Flow, low: Array | float, high: Array | float) -> Flow:
     flow, lows = flow.per_feature(np.asarray(low), -np.inf)
     flow, highs = flow.per_feature(np.asarray(high), np.inf)
-    return flow.then(flow.chain.step(Clip(np.minimum(lows, highs), highs)))  # Crossed bounds give the upper one.
+    return flow.then(Clip(np.minimum(lows, highs), highs))  # Crossed bounds give the upper one.
 
 
 def _matmul(_: int, left: Operand, right: Operand) -> Flow:
@@ -115,6 +120,10 @@ def _conv(
 
 
 def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int = 0, axis: int | None = None) -> Flow:
+    if isinstance(a, Flow) and isinstance(b, Flow):
+        if operator not in ("Add", "Sub") or axis is not None:
+            raise NotAChainError("combines two paths other than by adding them, as a gate does")
+        return a.plus(b if operator == "Add" else _scale(b, np.array(-1.0)))
     flow, constant = (a, np.asarray(b, FLOAT64)) if isinstance(a, Flow) else (_data(b), np.asarray(a, FLOAT64))
     if axis is not None:  # Before opset 7, this says where the second operand's axes begin.
         constant = constant.reshape(constant.shape + (1,) * (_data(a).places.ndim - axis - constant.ndim))
@@ -183,8 +192,13 @@ def _clip_node(
     return _clip(_data(x), min if low is None else low, max if high is None else high)
 
 
+def _max_then_min(_: int, x: Flow, low: Array, high: Array) -> Flow:
+    is_relu6 = x.is_literal and low.ndim == high.ndim == 0 and (low.item(), high.item()) == (0, 6)
+    return x.then(Activation("relu6")) if is_relu6 else _clip(x, low, high)
+
+
 def _activation(name: str, _: int, x: Flow) -> Flow:
-    return x.then(x.chain.activate(name))
+    return x.then(Activation(name))
 
 
 def _leaky_relu(opset: int, x: Flow, *, alpha: float = float(np.float32(0.01))) -> Flow:
@@ -201,25 +215,38 @@ def _swish(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
     return _activation("silu", opset, x)
 
 
-def _composed(name: str, opset: int, x: Flow, slope: Array) -> Flow:
-    if slope.size != 1 or slope.ndim > x.places.ndim:
-        raise NotAChainError("has a slope for each feature")
-    return _activation(f"{name}:{slope.item()!r}", opset, x)
+def _prelu(opset: int, x: Operand, slopes: Array) -> Flow:
+    flow = _data(x)
+    if opset < 7 and slopes.size > 1:  # These opsets mean one slope for each channel.
+        slopes = slopes.reshape(slopes.shape + (1,) * (flow.places.ndim - 1 - slopes.ndim))
+    flow, values = flow.per_feature(slopes, 1)
+    has_one_slope = slopes.ndim == 0 if flow.is_literal else slopes.size == 1
+    return flow.then(Activation(f"leaky_relu:{float(slopes.item())!r}") if has_one_slope else PRelu(values))
 
 
-def _along(x: Flow, axis: int, change: Callable[[Chain], Chain]) -> Flow:
-    """Change the chain for an operator that takes each vector along one axis as a whole."""
-    rows, features = x.whole_rows(np.moveaxis(x.places, axis, -1))
-    flow = x.rebuilt(rows, change(x.chain.select(features)))
-    return flow.moved(np.moveaxis(flow.places, -1, axis))
+def _selu(opset: int, x: Flow, *, alpha: float = SELU_ALPHA, gamma: float = SELU_GAIN) -> Flow:
+    if np.allclose([alpha, gamma], [SELU_ALPHA, SELU_GAIN], rtol=2e-7, atol=0):
+        return _activation("selu", opset, x)
+    return _scale(_elu(opset, x, alpha=alpha), np.array(gamma))
+
+
+def _celu(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
+    if not alpha > 0:
+        raise NotAChainError(f"has alpha {alpha:g}, which is not above zero")
+    return _elu(opset, x) if alpha == 1 else _scale(_elu(opset, _scale(x, np.array(1 / alpha))), np.array(alpha))
+
+
+def _gelu(opset: int, x: Flow, *, approximate: bytes = b"none") -> Flow:
+    if approximate not in (b"none", b"tanh"):
+        raise NotAChainError(f"has the approximation {excerpt(approximate)}, which flatnet does not know")
+    return _activation("gelu" if approximate == b"none" else "gelu_tanh", opset, x)
 
 
 def _softmax(name: str, opset: int, x: Flow, *, axis: int | None = None) -> Flow:
-    activate = partial(Chain.activate, activation=name)
     if opset >= 13:
-        return _along(x, -1 if axis is None else axis, activate)
+        return x.then_along([-1 if axis is None else axis], Activation(name))
     # Everything from the axis on is one vector.
-    flow = _along(x.moved(flatten(x.places, axis=1 if axis is None else axis)), 1, activate)
+    flow = x.moved(flatten(x.places, axis=1 if axis is None else axis)).then_along([1], Activation(name))
     return flow.moved(flow.places.reshape(x.places.shape))
 
 
@@ -229,11 +256,54 @@ def _less_log_sum_exp(
     chosen = either(operand, axes) or []
     if len(chosen) != 1 or not keepdims:
         raise NotAChainError("subtracts a ReduceLogSumExp that is not along one kept axis")
-    return _along(x, chosen[0], partial(Chain.activate, activation="log_softmax"))
+    return x.then_along(chosen, Activation("log_softmax"))
 
 
 def _both_classes(_: int, x: Flow, *, axis: int = 1) -> Flow:
-    return _along(x, axis, Chain.both_classes)
+    return x.along([axis], Chain.both_classes)
+
+
+def _normalization(
+    kind: str,
+    _: int,
+    x: Operand,
+    gain: Array,
+    offset: Array | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = float(np.float32(1e-5)),
+    stash_type: int = TensorProto.FLOAT,
+) -> Flow:
+    if stash_type not in (TensorProto.FLOAT, TensorProto.DOUBLE):
+        raise NotAChainError("takes its statistics in fewer bits than float32 has")
+    axes = range(_data(x).places.ndim)
+    flow = _data(x).then_along(axes[axes[axis] :], Normalize(kind, epsilon))
+    flow = flow if (gain == 1).all() and gain.ndim <= len(axes) else _scale(flow, gain)
+    return flow if offset is None or not offset.any() else _shift(flow, offset)
+
+
+def _lp_normalization(_: int, x: Flow, *, axis: int = -1, p: int = 2) -> Flow:
+    if p != 2:
+        raise NotAChainError(f"divides by the {p}-norm, but flatnet has only the length")
+    return x.then_along([axis], Normalize("l2_norm", float(np.finfo(x.dtype).tiny)))  # A row of zeros stays zero.
+
+
+def _reduce(
+    operator: str,
+    _: int,
+    x: Operand,
+    operand: Ints = None,
+    *,
+    axes: Ints = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Flow:
+    """A sum or a mean of a row is a layer with one neuron. Dueling Q-networks subtract one."""
+    flow = _data(x)
+    along = reduced_axes(flow.places.ndim, operand, axes=axes, noop_with_empty_axes=noop_with_empty_axes)
+    count = math.prod(flow.places.shape[axis] for axis in along)
+    flow = flow.then_along(along, Product(np.full((1, count), 1 / count if operator == "ReduceMean" else 1.0)))
+    return flow if keepdims else flow.moved(flow.places.squeeze(along))
 
 
 def _cast(_: int, x: Flow, *, to: int = 0, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
@@ -262,9 +332,16 @@ HANDLERS: dict[str, Callable[..., Flow]] = {
     "ai.onnx.ml.Scaler": _scaler,
     "BatchNormalization": _batch_normalization,
     "Clip": _clip_node,
-    "Relu": partial(_activation, "relu"),
-    "Sigmoid": partial(_activation, "sigmoid"),
-    "Tanh": partial(_activation, "tanh"),
+    "Neg": lambda _, x: _scale(x, np.array(-1.0)),
+    **{operator: partial(_reduce, operator) for operator in ("ReduceMean", "ReduceSum")},
+    **{operator: partial(_activation, operator.lower()) for operator in _PLAIN_ACTIVATIONS},
+    "PRelu": _prelu,
+    "Selu": _selu,
+    "Celu": _celu,
+    "Gelu": _gelu,
+    "LayerNormalization": partial(_normalization, "layer_norm"),
+    "RMSNormalization": partial(_normalization, "rms_norm"),
+    "LpNormalization": _lp_normalization,
     "LeakyRelu": _leaky_relu,
     "Elu": _elu,
     "Swish": _swish,
@@ -274,10 +351,8 @@ HANDLERS: dict[str, Callable[..., Flow]] = {
     "CastLike": _cast_like,
     "Dropout": _dropout,
     # The groups of nodes that the graph reads as one.
-    "silu": partial(_activation, "silu"),
-    "leaky_relu": partial(_composed, "leaky_relu"),
-    "elu": partial(_composed, "elu"),
-    "clip": _clip_node,
+    "prelu": _prelu,
+    "clip": _max_then_min,
     "log_softmax": _less_log_sum_exp,
     "both_classes": _both_classes,
 }

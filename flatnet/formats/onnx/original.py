@@ -1,7 +1,7 @@
 """Run an ONNX file as it is, in ONNX Runtime. flatnet's trace says only where the rows go in and come out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array, DType
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
 from flatnet.core.wording import excerpt, listing
+from flatnet.formats.onnx.folding import products
 from flatnet.formats.onnx.graph import Graph
 from flatnet.formats.onnx.outputs import choose_output
 from flatnet.formats.onnx.runtime import Session
@@ -20,14 +21,15 @@ from flatnet.plugin.format import Executable
 
 @dataclass(frozen=True)
 class _Ports:
-    source: str
+    sources: dict[str, int | None]
+    """Each input that matters, with its share of a row's width if there are several."""
     tensor: str
     dtype: DType
     """The narrowest that the graph computes in."""
     folded: tuple[float, ...] = ()
     input_places: Array | None = None
     result_places: Array | None = None
-    """Both are None where rows simply go down the first axis."""
+    """Each is None where rows simply go down the first axis."""
 
 
 def execute(path: Path, output: str | None) -> Executable:
@@ -37,23 +39,28 @@ def execute(path: Path, output: str | None) -> Executable:
         session = _load(str(path) if ports.tensor in graph.outputs else _exposing(graph, ports.tensor), graph)
     except Exception as error:
         raise UnsupportedError(f"ONNX Runtime cannot load it. {describe(error)}") from error
-    source = graph.inputs[ports.source]
-    shape, dtype = declared_shape(source), input_dtype(source)
-    unused = [port for port in graph.inputs.values() if port is not source]
+    unused = [port for name, port in graph.inputs.items() if name not in ports.sources]
+    first_name, first_width = next(iter(ports.sources.items()))
 
     def call(rows: Array) -> Array:
-        if ports.input_places is None:
-            data = rows.reshape(_filled(shape, *rows.shape))
-        else:
-            data = rows.ravel()[ports.input_places]
-        feeds = {port.name: _zeros(port, len(rows)) for port in unused}
-        result = session.run(ports.tensor, feeds | {ports.source: np.asarray(data, dtype, "C")})
+        feeds, start = {port.name: _zeros(port, len(rows)) for port in unused}, 0
+        for name, width in ports.sources.items():
+            port, own = graph.inputs[name], rows[:, start : start + (width or rows.shape[1])]
+            if ports.input_places is None:
+                data = own.reshape(_filled(declared_shape(port), *own.shape))
+            else:
+                data = own.ravel()[ports.input_places]
+            feeds[name], start = np.asarray(data, input_dtype(port), "C"), start + own.shape[1]
+        result = session.run(ports.tensor, feeds)
         return result.reshape(len(rows), -1) if ports.result_places is None else result.ravel()[ports.result_places]
 
     @np.errstate(all="ignore")
     def forward(batch: Array) -> Array:
         count, width = batch.shape
-        rows = _rows_per_call(source, count, width) if ports.result_places is None else len(ports.result_places)
+        if ports.result_places is None:
+            rows = _rows_per_call(graph.inputs[first_name], count, first_width or width)
+        else:
+            rows = len(ports.result_places)
         padded = np.resize(batch, (-(-count // rows), rows, width))
         return np.concatenate([call(part) for part in padded])[:count]
 
@@ -74,12 +81,21 @@ def _find_ports(graph: Graph, output: str | None) -> _Ports:
         _, found = choose_output(graph, output)
     except UnsupportedError:
         return _conventional_ports(graph, output)
-    start, results = found.start, found.result_places
-    shape, folded = declared_shape(graph.inputs[found.source]), tuple(layer.folded for layer in found.chain.layers)
-    in_order = all(np.array_equal(places.ravel(), np.arange(places.size)) for places in (start.places, results))
-    if in_order and start.any_rows and None not in shape[1:] and start.rows == len(start.places):
-        return _Ports(found.source, found.tensor, found.end.narrowest, folded)
-    return _Ports(found.source, found.tensor, found.end.narrowest, folded, start.places, results)
+    (source, start), *others = found.starts.items()
+    results, folded = found.result_places, tuple(layer.folded for layer in products(found.links))
+    ports = _Ports({source: None}, found.tensor, found.end.narrowest, folded)
+    is_open = start.any_rows and _is_in_order(results)
+    if others:
+        widths: dict[str, int | None] = {name: flow.places.size // flow.rows for name, flow in found.starts.items()}
+        return replace(ports, sources=widths, result_places=None if is_open else results)
+    is_usual = None not in declared_shape(graph.inputs[source])[1:] and start.rows == len(start.places)
+    if is_open and is_usual and _is_in_order(start.places):
+        return ports
+    return replace(ports, input_places=start.places, result_places=results)
+
+
+def _is_in_order(places: Array) -> bool:
+    return np.array_equal(places.ravel(), np.arange(places.size))
 
 
 def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
@@ -92,7 +108,8 @@ def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
         if source := next((port for port in graph.inputs if port in used), None):
             narrows = any(node.operator == "Cast" and node.attributes.get("to") == TensorProto.FLOAT for node in nodes)
             dtype = input_dtype(graph.inputs[source])
-            choices.setdefault(graph.original(tensor), (name, _Ports(source, tensor, FLOAT32 if narrows else dtype)))
+            ports = _Ports({source: None}, tensor, FLOAT32 if narrows else dtype)
+            choices.setdefault(graph.original(tensor), (name, ports))
     if not choices:
         raise UnsupportedError("Its output does not depend on any input.")
     if len(choices) > 1:

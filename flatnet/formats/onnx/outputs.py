@@ -2,8 +2,8 @@
 
 from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.evaluation import find_path
-from flatnet.formats.onnx.graph import Graph
+from flatnet.formats.onnx.evaluation import carrying_nodes
+from flatnet.formats.onnx.graph import Graph, Node
 from flatnet.formats.onnx.tracing import Trace, trace
 
 _DENSE = ("Gemm", "MatMul", "Conv")
@@ -25,12 +25,13 @@ def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
     for name, (tensor, is_label) in sorted(tails.items(), key=lambda item: item[1][1]):
         try:
             nodes = graph.nodes_behind(tensor)
-            source, *path = find_path(graph, nodes, tensor)
-            head = _head(graph, path)
-            if source not in graph.inputs or not head:
+            carrying = carrying_nodes(graph, nodes, tensor)
+            used = {name for node in carrying for name in node.data_inputs}
+            head = _head(carrying, used | {tensor})
+            if not head:
                 raise UnsupportedError(_NO_LAYER)
             if graph.original(tensor) not in seen and not (is_label and head[-1] in behind_seen):
-                traces[name] = trace(graph, nodes, source, tensor)
+                traces[name] = trace(graph, nodes, [name for name in graph.inputs if name in used], tensor)
                 seen.add(graph.original(tensor))
                 behind_seen.update(head)
         except UnsupportedError as error:
@@ -76,8 +77,11 @@ def _check_choice(graph: Graph, asked: str) -> None:
     )
 
 
-def notes_on(graph: Graph, chosen: str) -> tuple[str, ...]:
+def notes_on(graph: Graph, chosen: str, found: Trace) -> tuple[str, ...]:
     notes = []
+    if len(found.starts) > 1:
+        parts = (f"{excerpt(name)} ({flow.places.size // flow.rows})" for name, flow in found.starts.items())
+        notes.append(f"A row holds the inputs {listing(parts, 20)} side by side, in this order.")
     if others := [excerpt(name) for name in graph.outputs if name != chosen]:
         notes.append(f"Read the output {excerpt(chosen)}, and not {listing(others)}.")
     if graph.scores(chosen)[1]:
@@ -106,12 +110,12 @@ def _is_computed(graph: Graph, output: str) -> bool:
         return True
 
 
-def _head(graph: Graph, path: list[str]) -> list[str]:
-    """List what a path takes from its last dense layer: that layer's output, and each part then chosen of it."""
+def _head(nodes: list[Node], used: set[str]) -> list[str]:
+    """List what an output takes from its last dense layer: that layer's output, and each part then chosen of it."""
     head: list[str] = []
-    for tensor in path:
-        if (operator := graph.producers[tensor].operator) in _DENSE:
-            head = [tensor]
-        elif head and operator in _CHOOSING:
-            head.append(tensor)
+    for node in nodes:
+        if node.operator in _DENSE:
+            head = [node.outputs[0]]
+        elif head and node.operator in _CHOOSING:
+            head += [name for name in node.outputs if name in used]
     return head

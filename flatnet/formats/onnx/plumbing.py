@@ -19,6 +19,14 @@ def either(operand: Ints, attribute: Ints) -> list[int] | None:
     return None if given is None else [int(value) for value in np.ravel(given)]
 
 
+def reduced_axes(
+    rank: int, operand: Ints = None, *, axes: Ints = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> tuple[int, ...]:
+    """The axes that a Reduce operator takes, in order and counted from 0."""
+    chosen = either(operand, axes) or ([] if noop_with_empty_axes else range(rank))
+    return tuple(sorted({range(rank)[axis] for axis in chosen}))
+
+
 def flatten(data: Array, *, axis: int = 1) -> Array:
     if abs(axis) > data.ndim:
         raise NotAChainError(f"has the axis {axis}, but its input has the shape {data.shape}")

@@ -1,49 +1,46 @@
-"""Each activation and step as ONNX operators. Export spells these out, and import recognises them.
+"""Functions as ONNX operators. Export spells them out by these recipes, and import recognises the same recipes.
 
-A recipe is an operator followed by its operands: further recipes, numbers, the input `X`, or a named constant.
+A recipe is given ``node(operator, *operands)``, which takes numbers too. In export, that adds a node to the graph.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
-Recipe: TypeAlias = "tuple[Recipe, ...] | str | float"
+from flatnet.core.arrays import FLOAT32, DType
+from flatnet.core.formulas import Primitives
 
-X = "x"
+Builder: TypeAlias = Callable[..., Any]
 
-OPERATORS = {
-    "relu": "Relu",
-    "leaky_relu": "LeakyRelu",
-    "elu": "Elu",
-    "sigmoid": "Sigmoid",
-    "tanh": "Tanh",
-    "softmax": "Softmax",
-    "log_softmax": "LogSoftmax",
+PRODUCER = "flatnet"
+
+_SAME_NAME = ("add", "sub", "mul", "div", "neg", "abs", "min", "max", "exp", "tanh", "sin")
+PRIMITIVES = (*_SAME_NAME, "constant", "where_negative", "expm1", "log1p")
+
+
+def primitives(node: Builder, dtype: DType) -> Primitives:
+    def log1p(x: Any) -> Any:
+        whole = node("Add", x, 1.0)  # The second term puts back what this sum rounds away.
+        return node("Add", node("Log", whole), node("Div", node("Sub", x, node("Sub", whole, 1.0)), whole))
+
+    table: dict[str, Builder] = {name: partial(node, name.capitalize()) for name in _SAME_NAME}
+    table |= {
+        "constant": float,
+        "where_negative": lambda x, if_so, if_not: node("Where", node("Less", x, 0.0), if_so, if_not),
+        "expm1": lambda x: node("Sub", node("Exp", x), 1.0),
+        "log1p": log1p,
+    }
+    if dtype == FLOAT32:  # ONNX Runtime has no float64 Erf.
+        table["erf"] = partial(node, "Erf")
+    return table
+
+
+def _rms_norm(node: Builder, x: Any, epsilon: Any) -> Any:
+    return node("Div", x, node("Sqrt", node("Add", node("ReduceMean", node("Mul", x, x)), epsilon)))
+
+
+NORMALIZATIONS: dict[str, Builder] = {
+    "layer_norm": lambda node, x, epsilon: _rms_norm(node, node("Sub", x, node("ReduceMean", x)), epsilon),
+    "rms_norm": _rms_norm,
+    "l2_norm": lambda node, x, epsilon: node("Div", x, node("Max", node("ReduceL2", x), epsilon)),
 }
-
-# ONNX Runtime has no float64 LeakyRelu or Elu, and their slope attribute is float32. Some of its releases fuse
-# x * Sigmoid(x) into an operator that has no float64 kernel either.
-COMPOSED: dict[str, Recipe] = {
-    "silu": ("Div", X, ("Add", ("Exp", ("Neg", X)), 1.0)),
-    "leaky_relu": ("Where", ("Less", X, 0.0), ("Mul", X, "slope"), X),
-    "elu": ("Where", ("Less", X, 0.0), ("Mul", ("Sub", ("Exp", ("Min", X, 0.0)), 1.0), "slope"), X),
-}
-
-USUAL_SILU: Recipe = ("Mul", X, ("Sigmoid", X))
-
-# ONNX's own Clip takes one pair of bounds for all features.
-STEPS: dict[str, Recipe] = {
-    "shift": ("Add", X, "values"),
-    "scale": ("Mul", X, "values"),
-    "clip": ("Min", ("Max", X, "low"), "high"),
-}
-
-# The groups of nodes that import reads as one, each under a name that no operator has.
-COMPOSITES: list[tuple[str, Recipe]] = [
-    *COMPOSED.items(),
-    ("silu", USUAL_SILU),
-    ("clip", STEPS["clip"]),
-    ("silu", ("Mul", X, ("Sigmoid", ("Mul", 1.0, X)))),  # TensorFlow's swish, with its default beta.
-    ("both_classes", ("Concat", ("Sub", 1.0, X), X)),  # scikit-learn's binary classifiers.
-    # PyTorch's Categorical distribution, and so the discrete policies of Stable-Baselines3.
-    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X))),
-    ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X, "axes"))),
-]

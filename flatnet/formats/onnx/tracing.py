@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from onnx import TensorProto, ValueInfoProto
@@ -10,10 +11,11 @@ from onnx import TensorProto, ValueInfoProto
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
 from flatnet.core.network import Network
-from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.chain import Chain, NotAChainError, ShapeError
+from flatnet.core.wording import excerpt, listing
+from flatnet.formats.onnx.chain import Chain, Link, NotAChainError, ShapeError
 from flatnet.formats.onnx.evaluation import Refusal, evaluate, refusal
 from flatnet.formats.onnx.flow import Flow
+from flatnet.formats.onnx.folding import as_operations, tidied
 from flatnet.formats.onnx.graph import Graph, Node
 
 _TRIAL_ROWS = 3
@@ -21,21 +23,29 @@ _MOST_AXES = 32
 """NumPy broadcasts no more."""
 _FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
 
+_Reading = tuple[list[Array], int, bool]
+"""The places of each input, the number of rows, and whether that may vary."""
+
 
 @dataclass(frozen=True)
 class Trace:
     """A chain, and where its rows lie in the graph's own input and output."""
 
-    source: str
+    starts: dict[str, Flow]
+    """The graph's inputs that matter, whose features make up a row in this order."""
     tensor: str
-    start: Flow
     end: Flow
     result_places: Array
     """For each row and output, its position in the flattened tensor."""
     chain: Chain
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def links(self) -> list[Link]:
+        return tidied(self.chain.links_since(None), fold=not self.end.is_literal)
+
     def network(self) -> Network:
-        return self.chain.network(self.end.widest)
+        return Network.from_operations(as_operations(self.links, self.end.widest))
 
 
 def declared_shape(port: ValueInfoProto) -> list[int | None]:
@@ -51,28 +61,36 @@ def input_dtype(port: ValueInfoProto) -> DType:
     return _FLOATS[element]
 
 
-def trace(graph: Graph, nodes: list[Node], source: str, tensor: str) -> Trace:
-    dtype, shape = input_dtype(graph.inputs[source]), declared_shape(graph.inputs[source])
-    if len(shape) > _MOST_AXES:
-        raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")
+def trace(graph: Graph, nodes: list[Node], sources: list[str], tensor: str) -> Trace:
+    dtypes = [input_dtype(graph.inputs[source]) for source in sources]
+    shapes = [declared_shape(graph.inputs[source]) for source in sources]
+    for source, shape in zip(sources, shapes, strict=True):
+        if len(shape) > _MOST_AXES:
+            raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")
     widths = _likely_widths(graph, nodes)
 
     def attempt(rows: int) -> Trace:
         refusals = []
-        for places, count, is_open in _readings(shape, widths, rows):
-            graph.visit(places.size)
-            start = Flow(places, count, is_open and rows > 1, Chain(places.size // count), dtype, dtype)
+        readings = _readings(shapes[0], widths, rows) if len(sources) == 1 else _side_by_side(sources, shapes, rows)
+        for parts, count, is_open in readings:
+            size = sum(places.size for places in parts)
+            graph.visit(size)
+            chain = Chain(size // count)
+            starts = {
+                source: Flow(places, count, is_open and rows > 1, chain, dtype, dtype, is_literal=graph.is_literal)
+                for source, places, dtype in zip(sources, parts, dtypes, strict=True)
+            }
             try:
-                return _finish(graph, source, tensor, start, evaluate(graph, nodes, source, start, tensor), len(nodes))
+                return _finish(graph, starts, tensor, evaluate(graph, nodes, starts, tensor), len(nodes))
             except Refusal as error:
                 refusals.append(error)
-        no_width = Refusal(f"Its input {excerpt(source)} has no fixed width.")
+        no_width = Refusal(f"Its input {excerpt(sources[0])} has no fixed width.")
         raise max(refusals, key=lambda error: error.progress, default=no_width)
 
     try:
         return attempt(_TRIAL_ROWS)
     except Refusal as error:
-        if None not in shape or not isinstance(error.__cause__, ShapeError):
+        if None not in shapes[0] or not isinstance(error.__cause__, ShapeError):
             raise
     return attempt(1)
 
@@ -83,8 +101,8 @@ def _likely_widths(graph: Graph, nodes: list[Node]) -> tuple[int, ...]:
     return next((each.shape for each in constants if each is not None and each.ndim == 2 and each.size), ())
 
 
-def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[tuple[Array, int, bool]]:
-    """Yield each way to tell rows from features, the usual one first: places, rows, and whether those may vary."""
+def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[_Reading]:
+    """Yield each way to tell rows from features, the usual one first."""
     axes = list(range(len(shape)))
     choices = [axes[:1], [], *(axes[:count] for count in range(2, len(axes))), axes[-1:]]
     for row_axes in choices[1::-1] if len(axes) == 1 else choices:
@@ -98,14 +116,25 @@ def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> It
             order = row_axes + feature_axes
             places = np.arange(math.prod(extents)).reshape([extents[axis] for axis in order])
             count, is_open = math.prod(extents[axis] for axis in row_axes), None in (shape[axis] for axis in row_axes)
-            yield places.transpose(np.argsort(order)), count, is_open
+            yield [places.transpose(np.argsort(order))], count, is_open
 
 
-def _finish(graph: Graph, source: str, tensor: str, start: Flow, end: Flow, progress: int) -> Trace:
+def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int) -> Iterator[_Reading]:
+    """Several inputs all have their rows on the first axis. A row holds the features of one after another."""
+    if not all(shape and shape[0] == shapes[0][0] and None not in shape[1:] for shape in shapes):
+        raise Refusal(f"Its inputs {listing(map(excerpt, sources))} need one batch size, and a fixed width each.")
+    count, widths = shapes[0][0] or rows, [math.prod(filter(None, shape[1:])) for shape in shapes]
+    limits.GRAPH_VALUES.check(count * sum(widths), "The graph's input")
+    parts = np.split(np.arange(count * sum(widths)).reshape(count, -1), np.cumsum(widths)[:-1], axis=1)
+    shaped = [part.reshape(count, *filter(None, shape[1:])) for part, shape in zip(parts, shapes, strict=True)]
+    yield shaped, count, shapes[0][0] is None
+
+
+def _finish(graph: Graph, starts: dict[str, Flow], tensor: str, end: Flow, progress: int) -> Trace:
     flat, rows = end.places.ravel(), end.places // end.chain.width
     positions = np.argsort(rows, axis=None, kind="stable")
     try:
-        if not flat.size or flat.size % end.rows or not end.chain.layers:
+        if not flat.size or flat.size % end.rows or not end.chain.has_layer:
             raise NotAChainError("leaves out rows, or has no dense layer behind it")
         positions = positions.reshape(end.rows, -1)
         by_column = rows.shape[-1:] == (end.rows,) and (rows == np.arange(end.rows)).all()
@@ -114,4 +143,4 @@ def _finish(graph: Graph, source: str, tensor: str, start: Flow, end: Flow, prog
         chain = end.chain.select(end.whole_rows(flat[positions])[1])
     except NotAChainError as error:
         raise refusal(f"output of the {graph.producers[tensor].title}", str(error), progress) from None
-    return Trace(source, tensor, start, end, positions, chain)
+    return Trace(starts, tensor, end, positions, chain)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import flatnet
 from flatnet_c.backend import CBackend
-from flatnet_c.header import header
+from flatnet_c.header import ACTIVATIONS, OPERATIONS, header
 
 __all__ = ["CBackend", "CFormat", "header"]
 
@@ -13,6 +13,8 @@ class CFormat(flatnet.Format):
     name = "c"
     description = "A C99 header with no dependencies"
     suffixes = (".h",)
+    activations = ACTIVATIONS
+    operations = OPERATIONS
 
     def write(self, network: flatnet.Network, path: Path) -> None:
         path.write_bytes(header(network, path.stem).encode("ascii"))

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c.header import buffer_widths, header
+from flatnet_c.header import ACTIVATIONS, OPERATIONS, buffer_widths, header
 
 _MOST_STACK = 2**18  # Threads can have as little as twice this.
 _ROWS = """\
@@ -33,7 +33,8 @@ void run(const REAL *batch, REAL *outputs, long long rows)
 class CBackend(flatnet.Backend):
     name = "c"
     description = "The exported C header, through the system's compiler"
-    activations = flatnet.ACTIVATIONS
+    activations = ACTIVATIONS
+    operations = OPERATIONS
     takes_steps = True
 
     def unavailable(self) -> str | None:
@@ -42,7 +43,7 @@ class CBackend(flatnet.Backend):
         return None if _compiler() else "no C compiler was found; install one, or name it in CC"
 
     def prepare(self, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]]:
-        if (stack := sum(buffer_widths(network)) * network.dtype.itemsize) > _MOST_STACK:
+        if (stack := sum(buffer_widths(network).values()) * network.dtype.itemsize) > _MOST_STACK:
             raise flatnet.UnsupportedError(
                 f"The C code would need {stack:,} bytes of stack, too much to run safely here."
             )

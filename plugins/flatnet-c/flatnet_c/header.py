@@ -5,7 +5,10 @@ The sums are independent, so a compiler can keep them in registers and vectorise
 """
 
 import re
-from collections.abc import Iterator
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from string import Template
 from typing import Any
 
@@ -16,32 +19,62 @@ import flatnet
 
 _BLOCK = 16
 
-# In these, $f is the suffix of float literals and functions. Each comparison lets NaN through.
-_ELEMENTWISE = {
-    "relu": "z < 0 ? 0 : z",
-    "leaky_relu": "z < 0 ? $slope * z : z",
-    "elu": "z < 0 ? $slope * expm1$f(z) : z",
-    "silu": "z / (1 + exp$f(-z))",
-    "sigmoid": "1 / (1 + exp$f(-z))",
-    "tanh": "tanh$f(z)",
+# In these, $T is the type and $f the suffix of float literals and functions. Each comparison lets NaN through.
+_PRIMITIVES = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "abs": "fabs$f({0})",
+    "min": "{0} > {1} ? {1} : {0}",
+    "max": "{0} < {1} ? {1} : {0}",
+    "where_negative": "{0} < 0 ? {1} : {2}",
+    **{name: name + "$f({0})" for name in ("exp", "expm1", "log1p", "tanh", "erf", "sin")},
 }
-_SOFTMAX = """\
-    {
-        $T top = $y[0], total = 0;
-        for (i = 1; i < $n; ++i) top = $y[i] > top ? $y[i] : top;
-$rest
-    }"""
+# These read the n values of $x and write those of $y, which may be the same array.
+_TOP = """\
+$T top = $x[0], total = 0;
+for (i = 1; i < $n; ++i) top = $x[i] > top ? $x[i] : top;
+"""
 _WHOLE_ROW = {
-    "softmax": """\
-        for (i = 0; i < $n; ++i) total += $y[i] = exp$f($y[i] - top);
-        for (i = 0; i < $n; ++i) $y[i] /= total;""",
-    "log_softmax": """\
-        for (i = 0; i < $n; ++i) total += exp$f($y[i] -= top);
-        total = log$f(total);
-        for (i = 0; i < $n; ++i) $y[i] -= total;""",
+    "softmax": _TOP
+    + """\
+for (i = 0; i < $n; ++i) total += $y[i] = exp$f($x[i] - top);
+for (i = 0; i < $n; ++i) $y[i] /= total;""",
+    "log_softmax": _TOP
+    + """\
+for (i = 0; i < $n; ++i) total += exp$f($y[i] = $x[i] - top);
+total = log$f(total);
+for (i = 0; i < $n; ++i) $y[i] -= total;""",
+    "layer_norm": """\
+$T mean = 0, total = 0;
+for (i = 0; i < $n; ++i) mean += $x[i];
+mean /= $n;
+for (i = 0; i < $n; ++i) { const $T z = $y[i] = $x[i] - mean; total += z * z; }
+total = 1 / sqrt$f(total / $n + $epsilon);
+for (i = 0; i < $n; ++i) $y[i] *= total;""",
+    "rms_norm": """\
+$T total = 0;
+for (i = 0; i < $n; ++i) total += $x[i] * $x[i];
+total = 1 / sqrt$f(total / $n + $epsilon);
+for (i = 0; i < $n; ++i) $y[i] = $x[i] * total;""",
+    "l2_norm": """\
+$T total = 0;
+for (i = 0; i < $n; ++i) total += $x[i] * $x[i];
+total = sqrt$f(total);
+if (total < $epsilon) total = $epsilon;
+for (i = 0; i < $n; ++i) $y[i] = $x[i] / total;""",
 }
-_STEPS = {"shift": "z + $a[i]", "scale": "z * $a[i]", "clip": "z < $a[i] ? $a[i] : z > $b[i] ? $b[i] : z"}
-_EACH = "    for (i = 0; i < $n; ++i) { const $T z = $x[i]; $y[i] = $value; }"
+# Of the value z, and the arrays $a and $b of constants.
+_PER_FEATURE = {
+    "shift": "z + $a[i]",
+    "scale": "z * $a[i]",
+    "clip": "z < $a[i] ? $a[i] : z > $b[i] ? $b[i] : z",
+    "prelu": "z < 0 ? $a[i] * z : z",
+}
+
+ACTIVATIONS = (*flatnet.spellable([*_PRIMITIVES, "constant"]), "softmax", "log_softmax")
 
 _HEADER = """\
 /* A multilayer perceptron, written by flatnet: $description.
@@ -82,10 +115,24 @@ def identifier(name: str) -> str:
     return words if words[:1].isalpha() else f"net_{words}".rstrip("_")
 
 
-def buffer_widths(network: flatnet.Network) -> list[int]:
-    """The lengths of the arrays on the stack, which hold the stepped input and the hidden layers in turn."""
-    held = network.sizes[0 if network.input_steps else 1 : -1]
-    return [max(held[turn::2]) for turn in range(min(2, len(held)))]
+def buffer_widths(network: flatnet.Network) -> dict[str, int]:
+    """The length of each array on the stack."""
+    widths: dict[str, int] = {}
+    for stage, _, target in _placed(network):
+        if target != "output":
+            widths[target] = max(widths.get(target, 0), stage.outputs)
+    return widths
+
+
+def _placed(network: flatnet.Network) -> Iterator[tuple[flatnet.Stage, list[str], str]]:
+    """Name the arrays that each stage reads and writes. Once the last slot is filled for good, it is the output."""
+    stages, names = network.stages, {0: "input"}
+    last = stages[-1].target
+    filled = max(place for place, stage in enumerate(stages) if stage.target == last != stage.sources[-1])
+    for place, stage in enumerate(stages):
+        sources = [names[slot] for slot in stage.sources]
+        names[stage.target] = "output" if stage.target == last and place >= filled else f"buffer{stage.target - 1}"
+        yield stage, sources, names[stage.target]
 
 
 class _Writer:
@@ -94,18 +141,19 @@ class _Writer:
         self.type, self.suffix = ("float", "f") if network.dtype == np.float32 else ("double", "")
         self.definitions: dict[str, str] = {}
         self.flash = 0
+        self.uses: Counter[str] = Counter()
 
     def text(self) -> str:
         network, widths = self.network, buffer_widths(self.network)
         statements = list(self._statements())
-        declarations = [f"    {self.type} buffer{turn}[{width}];" for turn, width in enumerate(widths)]
+        declarations = [f"    {self.type} {name}[{width}];" for name, width in widths.items()]
         declarations += ["    long i;"] * any("for (" in statement for statement in statements)
         return self._fill(
             _HEADER,
             P=self.prefix.upper(),
             description=network,
             flash=self.flash,
-            stack=sum(widths) * network.dtype.itemsize,
+            stack=sum(widths.values()) * network.dtype.itemsize,
             inputs=network.sizes[0],
             outputs=network.sizes[-1],
             definitions="\n\n".join(self.definitions.values()),
@@ -113,27 +161,59 @@ class _Writer:
         )
 
     def _statements(self) -> Iterator[str]:
-        network, source = self.network, "input"
-        for number, step in enumerate(network.input_steps, 1):
-            yield from self._step(step, f"input_step{number}", source, source := "buffer0", network.sizes[0])
-        for number, layer in enumerate(network.layers, 1):
-            target = "output" if number == len(network.layers) else "buffer1" if source == "buffer0" else "buffer0"
-            yield f"\n    /* Layer {number}: {layer.weights.shape[1]} to {len(layer.biases)}, {layer.activation} */"
-            yield from self._dense(layer, f"layer{number}", source, source := target)
-            yield from self._activation(layer.activation, target, len(layer.biases))
-        for number, step in enumerate(network.output_steps, 1):
-            yield from self._step(step, f"output_step{number}", "output", "output", network.sizes[-1])
+        for stage, sources, target in _placed(self.network):
+            yield from _WRITERS[stage.operation.kind](self, stage, stage.operation, target, *sources)
 
-    def _step(self, step: flatnet.Step, name: str, source: str, target: str, width: int) -> Iterator[str]:
-        if isinstance(step, flatnet.Clip):
-            arrays = {"a": self._array(f"{name}_low", step.low), "b": self._array(f"{name}_high", step.high)}
-        else:
-            arrays = {"a": self._array(name, step.values)}
+    def per_feature(self, stage: flatnet.Stage, step: Any, target: str, source: str) -> Iterator[str]:
+        arrays = (self._array(self._label(step.kind), values) for values in step.operands)
+        value = self._fill(_PER_FEATURE[step.kind], **dict(zip("ab", arrays, strict=False)))
         yield f"\n    /* {step.kind.capitalize()} */"
-        yield self._fill(_EACH, n=width, x=source, y=target, value=self._fill(_STEPS[step.kind], **arrays))
+        yield self._each(stage, source, target, [], value)
 
-    def _dense(self, layer: flatnet.Layer, name: str, source: str, target: str) -> Iterator[str]:
-        outputs, inputs = layer.weights.shape
+    def activation(
+        self, stage: flatnet.Stage, activation: flatnet.Activation, target: str, source: str
+    ) -> Iterator[str]:
+        yield f"    /* {activation} */"
+        if not activation.is_elementwise:
+            yield self._whole_row(activation.name, n=stage.inputs, x=source, y=target)
+            return
+        lines: list[str] = []
+
+        def compute(pattern: str, *operands: str) -> str:
+            lines.append(f"const {self.type} t{len(lines)} = {self._fill(pattern).format(*operands)};")
+            return f"t{len(lines) - 1}"
+
+        primitives: dict[str, Callable[..., str]] = {name: partial(compute, each) for name, each in _PRIMITIVES.items()}
+        primitives["constant"] = self._literal
+        value = activation.spell(primitives, self.network.dtype, "z", self._literal(activation.slope))
+        yield self._each(stage, source, target, lines, value)
+
+    def normalize(self, stage: flatnet.Stage, norm: flatnet.Normalize, target: str, source: str) -> Iterator[str]:
+        yield f"    /* {norm.kind} */"
+        yield self._whole_row(norm.kind, n=stage.inputs, x=source, y=target, epsilon=self._literal(norm.epsilon))
+
+    def residual(self, stage: flatnet.Stage, _: object, target: str, shortcut: str, body: str) -> Iterator[str]:
+        yield "\n    /* The end of a residual block */"
+        yield self._each(stage, body, target, [], f"{shortcut}[i] + z")
+
+    def _each(self, stage: flatnet.Stage, source: str, target: str, lines: list[str], value: str) -> str:
+        body = "\n".join([f"const {self.type} z = {source}[i];", *lines, f"{target}[i] = {value};"])
+        return f"    for (i = 0; i < {stage.inputs}; ++i) {{\n{textwrap.indent(body, ' ' * 8)}\n    }}"
+
+    def _whole_row(self, name: str, **values: object) -> str:
+        return f"    {{\n{textwrap.indent(self._fill(_WHOLE_ROW[name], **values), ' ' * 8)}\n    }}"
+
+    def _literal(self, number: float) -> str:
+        word = str(np.float32(number)) if self.suffix else repr(number)
+        return f"({word}{self.suffix})" if number < 0 else word + self.suffix
+
+    def _label(self, kind: str) -> str:
+        self.uses[kind] += 1
+        return f"{kind}{self.uses[kind]}"
+
+    def dense(self, stage: flatnet.Stage, layer: flatnet.Dense, target: str, source: str) -> Iterator[str]:
+        name, inputs, outputs = f"layer{stage.layer}", layer.inputs, layer.outputs
+        yield f"\n    /* Layer {stage.layer}: {inputs} to {outputs} */"
         table = np.column_stack([layer.biases, layer.weights])
         blocks = [table[start : start + _BLOCK].T.ravel() for start in range(0, outputs, _BLOCK)]
         weights, rest = self._array(name, np.concatenate(blocks)), outputs % _BLOCK
@@ -143,15 +223,6 @@ class _Writer:
         if rest:
             start = whole * (inputs + 1)
             yield f"    {self._block(rest)}({weights} + {start}, {source}, {inputs}, {target} + {whole});"
-
-    def _activation(self, activation: flatnet.Activation, values: str, width: int) -> Iterator[str]:
-        if activation.name in _WHOLE_ROW:
-            yield self._fill(
-                _SOFTMAX, n=width, y=values, rest=self._fill(_WHOLE_ROW[activation.name], n=width, y=values)
-            )
-        elif activation != "identity":
-            value = self._fill(_ELEMENTWISE[activation.name], slope=f"{activation.slope!r}{self.suffix}")
-            yield self._fill(_EACH, n=width, x=values, y=values, value=value)
 
     def _block(self, width: int) -> str:
         name, neurons, kind = f"{self.prefix}_neurons{width}", range(width), self.type
@@ -185,3 +256,13 @@ class _Writer:
 
     def _fill(self, template: str, **values: object) -> str:
         return Template(template).substitute(T=self.type, f=self.suffix, p=self.prefix, **values)
+
+
+_WRITERS: dict[str, Callable[..., Iterator[str]]] = {
+    "dense": _Writer.dense,
+    "activation": _Writer.activation,
+    **dict.fromkeys(_PER_FEATURE, _Writer.per_feature),
+    **dict.fromkeys(("layer_norm", "rms_norm", "l2_norm"), _Writer.normalize),
+    "residual": _Writer.residual,
+}
+OPERATIONS = tuple(_WRITERS)

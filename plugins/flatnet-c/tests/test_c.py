@@ -5,10 +5,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import flatnet
 import flatnet.testing
-from tests.helpers import DTYPES, SPELLINGS, XOR, XOR_FILE, cli, forward, make, numbers, rows_for
+from tests.helpers import (
+    DTYPES,
+    SPELLINGS,
+    XOR,
+    XOR_FILE,
+    assert_within_rounding,
+    cli,
+    forward,
+    general_networks,
+    make,
+    numbers,
+    rows_for,
+    with_every_operation,
+)
 
 pytestmark = pytest.mark.skipif(not (shutil.which("cc") and shutil.which("c++")), reason="needs cc and c++")
 
@@ -25,19 +39,29 @@ def test_several_headers_in_one_strict_program(dtype, compiler):
     networks = {
         "first": make([3, *[19] * (len(SPELLINGS) - 1), 32, 2], SPELLINGS, "softmax", dtype, steps=True),
         "second": make([3, 2], dtype=dtype),
+        "third": flatnet.Network.from_operations(
+            [*with_every_operation(3).operations, *make([3, 2]).operations]
+        ).astype(dtype),
     }
     for name, network in {**networks, "unused": networks["first"]}.items():
         flatnet.save(network, f"{name}.h")
     row, kind = rows_for(networks["first"], 1), "float" if dtype == "float32" else "double"
     literals = ", ".join(f"({kind}){value!r}" for value in row[0].tolist())
     calls = "".join(f'{name}_forward(x, y); printf("%.17g,%.17g\\n", (double)y[0], (double)y[1]);' for name in networks)
-    includes = "".join(f'#include "{name}.h"\n' for name in ("first", "second", "unused", "first"))
+    includes = "".join(f'#include "{name}.h"\n' for name in (*networks, "unused", "first"))
     main = f"int main(void) {{ const {kind} x[FIRST_INPUTS] = {{{literals}}}; {kind} y[SECOND_OUTPUTS]; {calls} }}\n"
     Path("main.c").write_text(f"#include <stdio.h>\n{includes}{main}")
     subprocess.run([*compiler, *STRICT, "main.c", "-lm"], check=True)
     printed = numbers(subprocess.run("./a.out", capture_output=True, text=True, check=True).stdout)
     wanted = [forward(network, row)[0] for network in networks.values()]
     np.testing.assert_allclose(printed, wanted, atol=1e-5 if dtype == "float32" else 1e-13, rtol=0)
+
+
+@settings(max_examples=60)
+@given(general_networks())
+def test_any_operations(network):
+    rows = rows_for(network)
+    assert_within_rounding(flatnet.prepare(network, "c")(rows), network, rows)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

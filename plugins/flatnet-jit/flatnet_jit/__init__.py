@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_jit import primitives
 
 __all__ = ["JitBackend"]
 
@@ -18,7 +19,8 @@ class JitBackend(flatnet.Backend):
 
     name = "jit"
     description = "Vectorised machine code, through llvmlite"
-    activations = flatnet.ACTIVATIONS
+    activations = primitives.ACTIVATIONS
+    operations = primitives.OPERATIONS
     takes_steps = True
     interruptible = True
 

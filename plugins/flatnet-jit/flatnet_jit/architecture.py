@@ -1,57 +1,53 @@
-"""The one function for each architecture, which takes a block of rows through every step and layer."""
+"""The one function for each architecture, which takes a block of rows through every pass."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from flatnet_jit import dense, functions, threads
 from flatnet_jit.code import Code, Operand, Value
 from flatnet_jit.dense import GROUP, WORD, Product
 from flatnet_jit.machine import Machine
 from flatnet_jit.packing import packed_size, vectors_for
+from flatnet_jit.passes import BATCH, Pass, Rows, period_for
 
 _SHARED_BYTES = 2**17  # A layer smaller than this is done before a second thread could help with it.
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """All that the code depends on. Weights, slopes and the steps' constants are data."""
+    """All that the code depends on. Weights, slopes and every other constant are data."""
 
     machine: Machine
-    sizes: tuple[int, ...]
-    activations: tuple[str, ...]
-    input_steps: tuple[str, ...] = ()
-    output_steps: tuple[str, ...] = ()
-
-    def stride(self, width: int) -> int:
-        """The distance between rows of a layer's outputs, in the scratch buffers."""
-        lanes, itemsize = self.machine.lanes, self.machine.dtype.itemsize
-        if width < lanes:  # Close-packed, so that activations waste no lanes. Each row's store spills into the next.
-            return width
-        padded = vectors_for(self.machine, width) * lanes
-        return padded + 64 // itemsize * (padded * itemsize % 1024 == 0)  # Or all rows would share a few cache sets.
+    passes: tuple[Pass, ...]
 
     @cached_property
-    def widest(self) -> int:
-        return max(*map(self.stride, self.sizes[1:]), self.sizes[0] if self.input_steps else 0)
+    def layers(self) -> list[tuple[int, int]]:
+        """The inputs and the outputs of each dense layer."""
+        return [(each.sources[0].width, each.target.width) for each in self.passes if each.kernel == "dense"]
 
     @cached_property
     def layer_offsets(self) -> list[int]:
         """Where each layer's packed parameters start, then where they all end."""
-        return [0, *accumulate(packed_size(self.machine, *shape) for shape in pairwise(self.sizes))]
+        return [0, *accumulate(packed_size(self.machine, *layer) for layer in self.layers)]
 
-    def period(self, stride: int) -> int:
-        """After how many values an operand of an elementwise pass repeats."""
-        return math.lcm(stride, self.machine.lanes)
+    @cached_property
+    def widest(self) -> int:
+        return max(each.target.stride for each in self.passes)
+
+    @cached_property
+    def buffers(self) -> int:
+        return 1 + max(each.target.buffer for each in self.passes)
 
     def buffer_bytes(self, rows: int) -> int:
         values = rows * self.widest + self.machine.lanes
         return -(-values * self.machine.dtype.itemsize // 64) * 64
 
     def scratch_bytes(self, rows: int) -> int:
-        """Two buffers, which layers read and write in turn, and then the masks."""
-        return 2 * self.buffer_bytes(rows) + rows * -(-max(self.sizes) // WORD) * (WORD // 8)
+        """The buffers, and then the masks."""
+        words = -(-max(inputs for inputs, _ in self.layers) // WORD)
+        return self.buffers * self.buffer_bytes(rows) + rows * words * (WORD // 8)
 
     def is_worth_sharing(self, inputs: int, outputs: int) -> bool:
         return inputs * outputs * self.machine.dtype.itemsize >= _SHARED_BYTES and outputs > GROUP * self.machine.lanes
@@ -71,82 +67,93 @@ def forward(
     *,
     shape: Architecture,
 ) -> None:
-    """``operands`` holds those of each elementwise pass in turn. With ``helpers``, threads divide each wide layer."""
-    block = _Block(code, shape, batch, rows, scratch, buffer_bytes, operands)
-    if shape.input_steps:
-        code.copy(block.advance()[1], batch, rows * (shape.sizes[0] * m.dtype.itemsize))
-    for kind in shape.input_steps:
-        block.elementwise(kind)
-    may_be_zero = True
-    for width, activation, offset in zip(shape.sizes[1:], shape.activations, shape.layer_offsets, strict=False):
-        block.dense(weights + offset * m.dtype.itemsize, width, activation == "relu", may_be_zero, helpers)
-        if activation.endswith("softmax"):
-            block.softmax(log=activation == "log_softmax")
-        elif activation not in ("identity", "relu"):
-            block.elementwise(activation)
-        may_be_zero = activation == "relu"
-    for kind in shape.output_steps:
-        block.elementwise(kind)
-    if block.stride == block.width:
-        code.copy(outputs, block.values, rows * (block.width * m.dtype.itemsize))
-    else:
-        code.call(m.routine(functions.unpad), block.values, outputs, rows, block.stride, block.width)
+    """``operands`` holds the constants of all the passes. With ``helpers``, threads divide each wide layer."""
+    buffers = {number: scratch + buffer_bytes * number for number in range(shape.buffers + 1)}
+    block = _Block(code, shape, rows, {BATCH: batch, **buffers}, weights, operands, helpers)
+    for each in shape.passes:
+        _KERNELS[each.kernel](block, each)
+    result = shape.passes[-1].target
+    block.copy_rows(buffers[result.buffer], outputs, result, padding=False)
 
 
 class _Block:
-    """Where the rows are at each point of the function being written."""
+    """Writes the call for each pass."""
 
     def __init__(
         self,
         code: Code,
         shape: Architecture,
-        batch: Value,
         rows: Value,
-        scratch: Value,
-        buffer_bytes: Value,
+        buffers: dict[int, Value],
+        weights: Value,
         operands: Value,
+        helpers: Value,
     ) -> None:
-        self.code, self.shape, self.machine, self.rows, self.operands = code, shape, shape.machine, rows, operands
-        self.values, self.width, self.stride = batch, shape.sizes[0], shape.sizes[0]
-        self.buffers, self.masks = [scratch, scratch + buffer_bytes], scratch + buffer_bytes * 2
+        self.code, self.shape, self.machine, self.rows, self.buffers = code, shape, shape.machine, rows, buffers
+        self.operands, self.helpers, self.masks = operands, helpers, buffers[shape.buffers]
+        self.weights = (weights + offset * self.machine.dtype.itemsize for offset in shape.layer_offsets)
         self.product = Product.on_stack(code, rows=rows)
 
-    def advance(self) -> tuple[Value, Value]:
-        """Return where the rows are and where they go next."""
-        self.buffers.reverse()
-        source, self.values = self.values, self.buffers[0]
-        return source, self.values
-
-    def dense(self, weights: Value, width: int, relu: bool, may_be_zero: bool, helpers: Value) -> None:
-        code, m, stride = self.code, self.machine, self.shape.stride(width)
-        vectors, is_shared = vectors_for(m, width), self.shape.is_worth_sharing(self.width, width)
+    def dense(self, layer: Pass) -> None:
+        code, m, (source,), target = self.code, self.machine, layer.sources, layer.target
+        vectors, is_shared = vectors_for(m, target.width), self.shape.is_worth_sharing(source.width, target.width)
         share: Operand = vectors
         if is_shared:
-            share = (helpers + (vectors - 1) // GROUP + 1) // (helpers + 1) * GROUP
-        source, target = self.advance()
-        self.product.set(source=source, source_stride=self.stride, target=target, target_stride=stride, weights=weights)
-        self.product.set(inputs=self.width, vectors=vectors, relu=int(relu), masks=0, next=0, share=share)
-        if may_be_zero and (group := dense.skipping_width(self.width, vectors)):
+            share = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
+        self.product.set(source=self.buffers[source.buffer], source_stride=source.stride, inputs=source.width)
+        self.product.set(target=self.buffers[target.buffer], target_stride=target.stride, vectors=vectors)
+        self.product.set(weights=next(self.weights), relu=int(layer.name == "relu"), masks=0, next=0, share=share)
+        if source.may_be_zero and (group := dense.skipping_width(source.width, vectors)):
             self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
         if is_shared:
-            code.call(m.routine(threads.share), m.routine(dense.multiply), self.product, helpers)
+            code.call(m.routine(threads.share), m.routine(dense.multiply), self.product, self.helpers)
         else:
             code.call(m.routine(dense.multiply), self.product)
-        self.width, self.stride = width, stride
 
-    def elementwise(self, name: str) -> None:
-        period = self.shape.period(1 if name in self.shape.activations else self.stride)
-        self.code.call(
-            self.machine.routine(functions.elementwise, name=name),
-            self.values,
-            self.rows * self.stride,
-            self.operands,
-            period,
-        )
-        self.operands += 2 * period * self.machine.dtype.itemsize
+    def elementwise(self, each: Pass) -> None:
+        routine, stride = self.machine.routine(functions.elementwise, name=each.name), each.target.stride
+        period = period_for(self.machine, stride)
+        self.code.call(routine, *self._addresses(each), self.rows * stride, self._constants(each), period)
 
-    def softmax(self, log: bool) -> None:
-        self.code.call(
-            self.machine.routine(functions.softmax, log=log), *self.advance(), self.rows, self.stride, self.width
-        )
+    def add(self, each: Pass) -> None:
+        self.code.call(self.machine.routine(functions.add), *self._addresses(each), self.rows * each.target.stride)
+
+    def softmax(self, each: Pass) -> None:
+        routine = self.machine.routine(functions.softmax, log=each.name == "log_softmax")
+        self.code.call(routine, *self._addresses(each), self.rows, each.target.stride, each.target.width)
+
+    def normalize(self, each: Pass) -> None:
+        _, width, stride, _ = each.target
+        vectors = -(-width // self.machine.lanes)
+        unrolled = vectors if vectors <= functions.MOST_UNROLLED else None
+        routine = self.machine.routine(functions.normalize, kind=each.name, unrolled=unrolled)
+        self.code.call(routine, *self._addresses(each), self.rows, stride, width, self._constants(each))
+
+    def copy(self, each: Pass) -> None:
+        source, target = self._addresses(each)
+        self.copy_rows(source, target, each.target, padding=True)
+
+    def copy_rows(self, source: Value, target: Value, in_buffer: Rows, padding: bool) -> None:
+        """Between the caller's close-packed rows and a buffer's: into the buffer if ``padding``."""
+        if in_buffer.stride == in_buffer.width:
+            self.code.copy(target, source, self.rows * (in_buffer.width * self.machine.dtype.itemsize))
+        else:
+            routine = self.machine.routine(functions.copy_rows, padding=padding)
+            self.code.call(routine, source, target, self.rows, in_buffer.stride, in_buffer.width)
+
+    def _addresses(self, each: Pass) -> list[Value]:
+        return [self.buffers[rows.buffer] for rows in (*each.sources, each.target)]
+
+    def _constants(self, each: Pass) -> Value:
+        return self.operands + each.operands * self.machine.dtype.itemsize
+
+
+_KERNELS: dict[str, Callable[[_Block, Pass], None]] = {
+    "dense": _Block.dense,
+    "elementwise": _Block.elementwise,
+    "add": _Block.add,
+    "softmax": _Block.softmax,
+    "normalize": _Block.normalize,
+    "copy": _Block.copy,
+}

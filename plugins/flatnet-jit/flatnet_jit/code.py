@@ -62,6 +62,19 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("This value is known only when the code runs. Use Code.when.")
 
+    def __neg__(self) -> "Value":
+        return Value(self.code, self.code.builder.fneg(self.ir))
+
+    @property
+    def bits(self) -> int:
+        """The size of a float, or of each in a vector."""
+        return 32 if isinstance(getattr(self.type, "element", self.type), ir.FloatType) else 64
+
+    def mantissa_as_exponent(self) -> "Value":
+        """Shift each float in a vector left by the width of its mantissa."""
+        integers = self.convert("bitcast", ir.VectorType(ir.IntType(self.bits), self.type.count))
+        return (integers << (23 if self.bits == 32 else 52)).convert("bitcast", self.type)
+
     def like(self, other: Operand) -> "Value":
         return self.code.constant(self.type, other)
 

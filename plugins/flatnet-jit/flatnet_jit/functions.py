@@ -1,84 +1,65 @@
-"""Activations and steps, as passes over a block of rows that is still in cache."""
+"""Everything but dense layers, as passes over a block of rows that is still in cache.
+
+A pass may read and write up to one vector past the end of its values. The scratch buffers leave room for that.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
-import numpy as np
-from llvmlite import ir
-
-from flatnet_jit.code import INT32, Code, Value, Variable
+from flatnet_jit.code import INT32, Code, Operand, Value, Variable
 from flatnet_jit.machine import Machine
+from flatnet_jit.primitives import activate
 
+MOST_UNROLLED = 8
 
-def _reduced(m: Machine, x: Value, factor: float, lowest: float, highest: float) -> tuple[Value, Value]:
-    """Return ``2**n`` and ``2**r - 1``, where ``exp(factor * x)`` is ``2**(n + r)`` held between two powers of two."""
-    info, scale = np.finfo(m.dtype), factor / math.log(2)
-    low, high = sorted((lowest / scale, highest / scale))
-    x = x.at_least(low).at_most(high)
-    # Adding this rounds to an integer, and leaves the exponent's bit pattern in the last places.
-    magic = 1.5 * 2.0**info.nmant + info.maxexp - 1
-    shifted = x.times_plus(scale, magic)
-    exponent = shifted.convert("bitcast", ir.VectorType(ir.IntType(info.bits), x.type.count)) << info.nmant
-    r = x.times_plus(scale, shifted.like(magic) - shifted)
-    *terms, last = (math.log(2) ** term / math.factorial(term) for term in range(1, 7 if info.bits == 32 else 13))
-    series = r.like(last)
-    for term in reversed(terms):
-        series = series.times_plus(r, term)
-    return exponent.convert("bitcast", x.type), series * r
-
-
-def _exp(m: Machine, x: Value, factor: float = 1) -> Value:
-    top = np.finfo(m.dtype).maxexp
-    power, rest = _reduced(m, x, factor, 1 - top, top)  # At these ends the power is exactly zero and infinity.
-    return power * (rest + 1)
-
-
-def _expm1(m: Machine, x: Value, factor: float, highest: float) -> Value:
-    power, rest = _reduced(m, x, factor, -60, highest)
-    return power.times_plus(rest, power - 1)
-
-
-def _tanh(m: Machine, z: Value) -> Value:
-    grown = _expm1(m, z, 2, 60)
-    return grown / (grown + 2)
-
-
-# Each takes the values and the pass's two operands: a slope, or a step's constants. ReLU is part of the dense kernels.
-ELEMENTWISE: dict[str, Callable[[Machine, Value, Value, Value], Value]] = {
-    "leaky_relu": lambda m, z, slope, _: (z < 0).choose(z * slope, z),
-    "elu": lambda m, z, slope, _: _expm1(m, z, 1, 0).times_plus(slope, z.at_least(0)),
-    "silu": lambda m, z, *_: z / (_exp(m, z, -1) + 1),
-    "sigmoid": lambda m, z, *_: z.like(1) / (_exp(m, z, -1) + 1),
-    "tanh": lambda m, z, *_: _tanh(m, z),
-    "shift": lambda m, x, values, _: x + values,
-    "scale": lambda m, x, values, _: x * values,
-    "clip": lambda m, x, low, high: x.at_least(low).at_most(high),
+# Each takes the values and the pass's two operands. Any other elementwise pass is an activation, with its slope.
+_PER_FEATURE: dict[str, Callable[[Value, Value, Value], Value]] = {
+    "shift": lambda x, values, _: x + values,
+    "scale": lambda x, values, _: x * values,
+    "scale_and_shift": lambda x, factors, terms: x.times_plus(factors, terms),
+    "clip": lambda x, low, high: x.at_least(low).at_most(high),
+    "prelu": lambda x, slopes, _: activate("leaky_relu", x, slopes),
 }
 
 
 def elementwise(
-    code: Code, m: Machine, values: Value, count: Value, operands: Value, period: Value, *, name: str
+    code: Code, m: Machine, source: Value, target: Value, count: Value, operands: Value, period: Value, *, name: str
 ) -> None:
-    """Work in place, up to a vector past the end. Two operands of ``period`` values each repeat along the data."""
-    data, constants, lanes = m.reals(code, values), m.reals(code, operands), m.lanes
-    phase = Variable(code.integer(0))
+    """Two operands of ``period`` values each repeat along the data."""
+    given, results, constants = (m.reals(code, address) for address in (source, target, operands))
+    lanes, phase = m.lanes, Variable(code.integer(0))
+    slope = constants.vector(0, lanes)
     with code.count(0, count, lanes) as start:
-        first, second = (constants.vector(phase.value + offset, lanes) for offset in (0, period))
-        data[start] = ELEMENTWISE[name](m, data.vector(start, lanes), first, second)
-        phase.value = (phase.value + lanes < period).choose(phase.value + lanes, 0)
+        x = given.vector(start, lanes)
+        if name in _PER_FEATURE:
+            first, second = (constants.vector(phase.value + offset, lanes) for offset in (0, period))
+            results[start] = _PER_FEATURE[name](x, first, second)
+            phase.value = (phase.value + lanes < period).choose(phase.value + lanes, 0)
+        else:
+            results[start] = activate(name, x, slope)
+
+
+def add(code: Code, m: Machine, first: Value, second: Value, target: Value, count: Value) -> None:
+    ours, theirs, results = (m.reals(code, address) for address in (first, second, target))
+    with code.count(0, count, m.lanes) as start:
+        results[start] = ours.vector(start, m.lanes) + theirs.vector(start, m.lanes)
+
+
+def _lanes_below(code: Code, m: Machine, count: Value) -> Value:
+    lane_numbers = code.vector([code.constant(INT32, lane) for lane in range(m.lanes)], m.lanes)
+    return lane_numbers < count.convert("trunc", INT32).spread(m.lanes)
 
 
 def softmax(
     code: Code, m: Machine, source: Value, target: Value, rows: Value, stride: Value, width: Value, *, log: bool
 ) -> None:
     """Rows go in order, since the last vector of one may spill into the next."""
-    lane_numbers = code.vector([code.constant(INT32, lane) for lane in range(m.lanes)], m.lanes)
     with code.count(0, rows) as row:
         sums, results = (m.reals(code, address) + row * stride for address in (source, target))
 
         def logits(start: Value) -> Value:
-            is_real = lane_numbers < (width - start).convert("trunc", INT32).spread(m.lanes)
-            return is_real.choose(sums.vector(start, m.lanes), -math.inf)
+            return _lanes_below(code, m, width - start).choose(sums.vector(start, m.lanes), -math.inf)
 
         largest, total = Variable(code.constant(m.vector, -math.inf)), Variable(code.constant(m.vector, 0))
         with code.count(0, width, m.lanes) as start:
@@ -86,7 +67,7 @@ def softmax(
         top = largest.value.fold(Value.at_least)
         with code.count(0, width, m.lanes) as start:
             lowered = logits(start) - top
-            share = _exp(m, lowered)
+            share = activate("exp", lowered)
             total.value += share
             results[start] = lowered if log else share
         whole = total.value.fold()
@@ -96,10 +77,78 @@ def softmax(
             results[start] = stored / whole if logarithm is None else stored - logarithm
 
 
-def unpad(code: Code, m: Machine, source: Value, target: Value, rows: Value, stride: Value, width: Value) -> None:
-    """Copy padded rows, at least a vector wide, to close-packed ones."""
+def normalize(
+    code: Code,
+    m: Machine,
+    source: Value,
+    target: Value,
+    rows: Value,
+    stride: Value,
+    width: Value,
+    operands: Value,
+    *,
+    kind: str,
+    unrolled: int | None,
+) -> None:
+    """Normalise each row, then apply a gain and an offset. The operands are those two, padded, and then epsilon.
+
+    ``unrolled`` is the number of vectors in a row, if it is small. Rows go in order, as in `softmax`.
+    """
+    lanes, constants = m.lanes, m.reals(code, operands)
+    last = (width - 1) // lanes * lanes
+    is_real, offsets, epsilon = (
+        _lanes_below(code, m, width - last),
+        constants + (last + lanes),
+        constants[(last + lanes) * 2],
+    )
+    per_value = code.constant(m.real, 1) / width.convert("sitofp", m.real)
+
+    def whole_vectors() -> Iterator[Operand]:
+        """Where each vector but the last starts."""
+        if unrolled is not None:
+            yield from range(0, (unrolled - 1) * lanes, lanes)
+        else:
+            with code.count(0, last, lanes) as start:
+                yield start
+
     with code.count(0, rows) as row:
-        padded, packed = m.reals(code, source) + row * stride, m.reals(code, target) + row * width
+        given, results = (m.reals(code, address) + row * stride for address in (source, target))
+        mean = code.constant(m.vector, 0)
+
+        def centred(start: Operand) -> Value:
+            return given.vector(start, lanes) - mean if kind == "layer_norm" else given.vector(start, lanes)
+
+        if kind == "layer_norm":
+            total = Variable(is_real.choose(given.vector(last, lanes), 0))
+            for start in whole_vectors():
+                total.value += given.vector(start, lanes)
+            mean = total.value.fold() * per_value.spread(lanes)
+        tail = is_real.choose(centred(last), 0)
+        squares = Variable(tail * tail)
+        for start in whole_vectors():
+            x = centred(start)
+            squares.value = x.times_plus(x, squares.value)
+        sum_of_squares = squares.value.fold().first_lane()
+        if kind == "l2_norm":
+            divisor = code.intrinsic("sqrt", sum_of_squares).at_least(epsilon)
+        else:
+            divisor = code.intrinsic("sqrt", sum_of_squares.times_plus(per_value, epsilon))
+        factor = (divisor.like(1) / divisor).spread(lanes)
+        for start in chain(whole_vectors(), [last]):
+            gain, offset = constants.vector(start, lanes), offsets.vector(start, lanes)
+            results[start] = (centred(start) * factor).times_plus(gain, offset)
+
+
+def copy_rows(
+    code: Code, m: Machine, source: Value, target: Value, rows: Value, stride: Value, width: Value, *, padding: bool
+) -> None:
+    """Copy rows that are at least a vector wide: from close-packed to ``stride`` apart if ``padding``, or else back."""
+    with code.count(0, rows) as row:
+        given = m.reals(code, source) + row * (width if padding else stride)
+        results = m.reals(code, target) + row * (stride if padding else width)
+        if padding:  # Whatever was left in the padding could be a denormal number, which is slow to compute with.
+            with code.count(width // m.lanes * m.lanes, stride, m.lanes) as start:
+                results[start] = code.constant(m.vector, 0)
         with code.count(0, width, m.lanes) as nominal:
             start = nominal.at_most(width - m.lanes)
-            packed[start] = padded.vector(start, m.lanes)
+            results[start] = given.vector(start, m.lanes)

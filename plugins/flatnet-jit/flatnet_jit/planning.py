@@ -1,7 +1,5 @@
 """Divide a job into blocks, and among threads."""
 
-from itertools import pairwise
-
 from flatnet_jit import threads
 from flatnet_jit.architecture import Architecture
 from flatnet_jit.packing import vectors_for
@@ -48,16 +46,16 @@ def schedule(shape: Architecture, rows: int, members: int | None, most_threads: 
 
 
 def _cycles(shape: Architecture, rows: int) -> int:
-    """Roughly: two multiply-adds of a vector in each cycle, and a dozen cycles for a vector's activation."""
-    cycles = 0
-    for (inputs, outputs), name in zip(pairwise(shape.sizes), shape.activations, strict=True):
-        per_vector = inputs // 2 + (2 if name in ("relu", "identity") else 14)
-        cycles += 100 + max(rows, 2) * vectors_for(shape.machine, outputs) * per_vector
+    """Roughly: two multiply-adds of a vector in each cycle, and a dozen cycles for a vector in any other pass."""
+    cycles = 100 * len(shape.layers)
+    for each in shape.passes:
+        per_vector = each.sources[0].width // 2 + 2 if each.kernel == "dense" else 12
+        cycles += max(rows, 2) * vectors_for(shape.machine, each.target.width) * per_vector
     return cycles
 
 
 def _is_mostly_wide(shape: Architecture) -> bool:
-    wide = sum(inputs * outputs for inputs, outputs in pairwise(shape.sizes) if shape.is_worth_sharing(inputs, outputs))
+    wide = sum(inputs * outputs for inputs, outputs in shape.layers if shape.is_worth_sharing(inputs, outputs))
     return 2 * wide > shape.layer_offsets[-1]
 
 

@@ -2,9 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,8 +13,8 @@ import flatnet
 from flatnet_jit import machine, packing
 from flatnet_jit.architecture import Architecture, forward
 from flatnet_jit.driver import NO_MEMORY, Plan, entry_point
-from flatnet_jit.functions import ELEMENTWISE
 from flatnet_jit.machine import Compiled, Machine, find_cpu
+from flatnet_jit.passes import plan_passes
 from flatnet_jit.planning import schedule
 
 Array: TypeAlias = NDArray[Any]
@@ -37,40 +36,21 @@ def _compiled(shape: Architecture) -> Compiled:
 class _Program:
     """Compiled code, and everything that its plans point to."""
 
-    def __init__(self, subject: flatnet.Network | flatnet.Population, cpu: str | None) -> None:
-        steps = (subject.input_steps, subject.output_steps) if isinstance(subject, flatnet.Network) else ((), ())
-        self.machine = Machine(find_cpu(cpu), subject.dtype)
-        kinds = (tuple(step.kind for step in side) for side in steps)
-        self.shape = Architecture(self.machine, subject.sizes, tuple(each.name for each in subject.activations), *kinds)
+    def __init__(self, network: flatnet.Network, cpu: str | None) -> None:
+        self.machine, self.sizes = Machine(find_cpu(cpu), network.dtype), network.sizes
+        passes, self.operands = plan_passes(self.machine, network)
+        self.shape = Architecture(self.machine, passes)
         self.compiled, self.enter = _compiled(self.shape), entry_point(self.machine)
         self.pack = self.machine.routine(packing.pack)
-        operands = self._operands(steps[0], subject.activations, steps[1])
-        self.operands = np.concatenate([np.empty(0), *operands], dtype=subject.dtype)
-
-    def _operands(
-        self,
-        before: tuple[flatnet.Step, ...],
-        activations: tuple[flatnet.Activation, ...],
-        after: tuple[flatnet.Step, ...],
-    ) -> Iterator[Array]:
-        def repeated(step: flatnet.Step, stride: int) -> Iterator[Array]:
-            for values in (step.low, step.high) if isinstance(step, flatnet.Clip) else (step.values,) * 2:
-                yield np.resize(np.resize(values, stride), self.shape.period(stride))
-
-        for step in before:
-            yield from repeated(step, self.shape.sizes[0])
-        yield from (np.full(2 * self.shape.period(1), each.slope) for each in activations if each.name in ELEMENTWISE)
-        for step in after:
-            yield from repeated(step, self.shape.stride(self.shape.sizes[-1]))
 
     def sources(self, places: list[tuple[int, ...]]) -> Array:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
-        layers = zip(pairwise(self.shape.sizes), places, self.shape.layer_offsets, strict=False)
+        layers = zip(self.shape.layers, places, self.shape.layer_offsets, strict=False)
         records = [(n, out, packing.vectors_for(self.machine, out), *place, at) for (n, out), place, at in layers]
         return np.array(records, np.int64)
 
     def plan(self, **fields: int) -> Array:
-        itemsize, sizes = self.machine.dtype.itemsize, self.shape.sizes
+        itemsize, sizes = self.machine.dtype.itemsize, self.sizes
         fields |= {"forward": self.compiled.address, "operands": self.operands.ctypes.data}
         fields |= {"input_row": sizes[0] * itemsize, "output_row": sizes[-1] * itemsize}
         return np.array([fields.get(name, 0) for name in Plan.FIELDS], np.int64)
@@ -78,10 +58,11 @@ class _Program:
 
 def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> Callable[[Array], Array]:
     program, dtype, width = _Program(network, cpu), network.dtype, network.sizes[-1]
-    sources = program.sources(_native_places(network.sizes))
+    layers = [stage.operation for stage in network.stages if isinstance(stage.operation, flatnet.Dense)]
+    sources = program.sources(list(map(_place_in_memory, layers)))
     space = np.empty(program.shape.layer_offsets[-1] + 64, dtype)
     packed = space[-space.ctypes.data % 64 // dtype.itemsize :]
-    _Pack(program.pack)(network.params.ctypes.data, packed.ctypes.data, sources.ctypes.data, len(sources))
+    _Pack(program.pack)(0, packed.ctypes.data, sources.ctypes.data, len(sources))
     enter = program.enter
 
     @lru_cache(_CACHED_PLANS)
@@ -109,7 +90,8 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
 def prepare_population(
     population: flatnet.Population, threads: int | None, cpu: str | None
 ) -> Callable[[Array, Array], Array]:
-    program, dtype, sizes = _Program(population, cpu), population.dtype, population.sizes
+    dtype, sizes = population.dtype, population.sizes
+    program = _Program(population.member(np.zeros(population.param_count, dtype)), cpu)
     # Splitting the numbers 1, 2, 3 and so on shows where the layout keeps each part, and with which sign.
     numbered = np.arange(1, population.param_count + 1)
     sources = program.sources([_numbered_place(weights, biases) for weights, biases in population.split(numbered)])
@@ -140,13 +122,10 @@ def prepare_population(
     return run
 
 
-def _native_places(sizes: tuple[int, ...]) -> list[tuple[int, ...]]:
-    places: list[tuple[int, ...]] = []
-    start = 0
-    for inputs, outputs in pairwise(sizes):
-        places.append((start, inputs, 1, start + inputs * outputs, 1, 1))
-        start += (inputs + 1) * outputs
-    return places
+def _place_in_memory(layer: flatnet.Dense) -> tuple[int, ...]:
+    """A network's arrays are aligned and in C order, so all of memory can serve as the flat list."""
+    weights, biases = (each.ctypes.data // each.itemsize for each in (layer.weights, layer.biases))
+    return weights, layer.inputs, 1, biases, 1, 1
 
 
 def _numbered_place(weights: Array, biases: Array) -> tuple[int, ...]:

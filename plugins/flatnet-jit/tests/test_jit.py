@@ -19,6 +19,7 @@ import flatnet
 import flatnet.testing
 from flatnet_jit import JitBackend, driver, machine, packing
 from flatnet_jit.architecture import Architecture, forward
+from flatnet_jit.passes import plan_passes
 from tests import helpers
 from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, rows_for
 
@@ -73,6 +74,13 @@ def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
         assert_close(run(batch), network, rows)
 
 
+@settings(max_examples=200)
+@given(helpers.general_networks(widths=WIDTHS), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2]), st.booleans())
+def test_random_operations(network, count, cpu, threads, at_end):
+    rows = fenced(rows_for(network, count), at_end)
+    helpers.assert_within_rounding(flatnet.prepare(network, JitBackend(cpu), threads)(rows), network, rows)
+
+
 @settings(max_examples=120)
 @given(
     st.data(),
@@ -102,11 +110,12 @@ def test_nothing_is_written_outside_its_memory():
     program = """
 import itertools, sys, flatnet
 sys.path.append(sys.argv[1])
-from tests.helpers import make, rows_for
+from tests.helpers import make, rows_for, with_every_operation
 for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5, 7, 49], ["tanh", "softmax"]):
     network = make([width, 130, width], "relu", last, "float32", steps=rows % 2)
     flatnet.prepare(network, "jit")(rows_for(network, rows))
     flatnet.prepare_population(network.sizes, backend="jit")(rows_for(network, rows), [network.params] * 2)
+    flatnet.prepare(with_every_operation(width), "jit")(rows_for(network, rows))
 """
     subprocess.run([sys.executable, "-X", "dev", "-c", program, helpers.ROOT], check=True)
 
@@ -144,13 +153,24 @@ def test_a_job_of_several_laps():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "elu", "silu"])
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "elu", "silu", "softplus", "softsign", "mish", "selu"])
 def test_activations_over_their_whole_range(dtype, activation):
     magnitudes = np.r_[np.geomspace(1e-30, np.finfo(dtype).max / 4, 3000), np.linspace(0, 40, 40_000)]
     rows = np.r_[magnitudes, -magnitudes].astype(dtype)[:, None]
     network = flatnet.Network([1, 1], np.array([1, 0], dtype), [activation])
     unit, got = np.finfo(dtype).eps, flatnet.prepare(network, "jit")(rows)
     np.testing.assert_allclose(got, helpers.forward(network, rows), atol=2 * unit, rtol=2 * unit)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "sin", "exp"])
+@pytest.mark.parametrize("cpu", CPUS)
+def test_activations_whose_error_grows_with_their_input(dtype, activation, cpu):
+    rows = np.linspace(-80, 80, 80_001).astype(dtype)[:, None]
+    network = flatnet.Network([1, 1], np.array([1, 0], dtype), [activation])
+    got, wanted = flatnet.prepare(network, JitBackend(cpu))(rows), helpers.forward(network, rows)
+    size = wanted if activation == "exp" else 1
+    assert (np.abs(got - wanted) <= np.finfo(dtype).eps * (3 + 2 * np.abs(rows)) * size).all()
 
 
 def test_rounded_rows_equal_the_references():
@@ -223,10 +243,9 @@ def test_code_for_other_cpus_compiles(cpu, marks, dtype):
             listings.append(target.emit_assembly(module))
             return machine.Compiled(4096, None)
 
-    foreign, activations = Foreign(cpu, np.dtype(dtype)), (*flatnet.ACTIVATIONS, "relu")
-    foreign.compile(
-        forward, shape=Architecture(foreign, (400,) * 10 + (19,), activations, ("shift", "scale"), ("clip",))
-    )
+    foreign, wide = Foreign(cpu, np.dtype(dtype)), make([19, 400, 400, 19], "relu")
+    network = flatnet.Network.from_operations([*helpers.with_every_operation(19).operations, *wide.operations])
+    foreign.compile(forward, shape=Architecture(foreign, plan_passes(foreign, network.astype(dtype))[0]))
     foreign.routine(packing.pack)
     driver.entry_point(foreign)
     assert all(mark in "".join(listings) for mark in marks)

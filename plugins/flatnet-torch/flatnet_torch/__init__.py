@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_torch import names
 
 if TYPE_CHECKING:
     from torch import nn
@@ -19,10 +20,10 @@ __all__ = ["TorchBackend", "TorchFormat", "from_module", "to_module"]
 
 
 def from_module(module: "nn.Module") -> flatnet.Network:
-    """Read an `nn.Sequential` of linear layers and activations, as it runs in eval mode."""
-    from flatnet_torch import modules
+    """Read an `nn.Sequential` of the modules that flatnet has operations for, as it runs in eval mode."""
+    from flatnet_torch import reading
 
-    return modules.from_module(module)
+    return reading.from_module(module)
 
 
 def to_module(network: flatnet.Network) -> "nn.Sequential":
@@ -49,7 +50,8 @@ class TorchFormat(flatnet.Format):
 class TorchBackend(flatnet.Backend):
     name = "torch"
     description = "PyTorch, on the module that to_module builds"
-    activations = flatnet.ACTIVATIONS
+    activations = tuple(names.ACTIVATIONS)
+    operations = names.OPERATIONS
     takes_steps = True
 
     def unavailable(self) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import flatnet
-from flatnet_torch.modules import as_array
+from flatnet_torch.reading import as_array
 
 _FIRST_SAFE = "2.10"  # Flaws in weights_only were reported up to this release.
 

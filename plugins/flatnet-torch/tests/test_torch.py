@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
 from torch import nn
 
 import flatnet
@@ -15,8 +16,10 @@ from tests.helpers import (
     XOR_FILE,
     XOR_INPUTS,
     assert_same_bits,
+    assert_within_rounding,
     cli,
     forward,
+    general_networks,
     make,
     process,
     rows_for,
@@ -124,9 +127,24 @@ def test_from_module_follows_nesting_and_reuse():
     assert_matches(from_module(module), module)
 
 
-@pytest.mark.parametrize("part", [nn.GELU(), nn.BatchNorm1d(4), nn.Softmax(0), nn.Sequential(nn.ReLU(), nn.Tanh())])
+@given(general_networks())
+def test_any_operations_round_trip(network):
+    rows = rows_for(network)
+    assert_within_rounding(flatnet.prepare(network, "torch")(rows), network, rows)
+    assert_same_bits(from_module(to_module(network)), network)
+
+
+def test_from_module_takes_pytorchs_own_modules():
+    parts = [nn.LayerNorm(4), nn.GELU("tanh"), nn.PReLU(4), nn.RMSNorm(4), nn.Softplus(), nn.PReLU(), nn.Mish()]
+    module = nn.Sequential(nn.Linear(4, 4), *parts)
+    for parameter in module.parameters():
+        nn.init.normal_(parameter, 0, 0.5)
+    assert_matches(from_module(module), module)
+
+
+@pytest.mark.parametrize("part", [nn.GLU(), nn.BatchNorm1d(4), nn.Softmax(0), nn.Softplus(2), nn.Softplus(1, 3)])
 def test_from_module_refuses_by_name(part):
-    with pytest.raises(flatnet.UnsupportedError, match=r"the module\[1\].*(GELU|BatchNorm1d|Softmax|Tanh)"):
+    with pytest.raises(flatnet.UnsupportedError, match=rf"the module\[1\] \({type(part).__name__}"):
         from_module(nn.Sequential(nn.Linear(4, 4), part))
 
 

@@ -1,0 +1,130 @@
+"""Watch elementwise nodes go by, and notice when the last few add up to one activation or normalisation."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flatnet.core.operations import Normalize
+from flatnet.core.steps import Scale
+from flatnet.formats.onnx.algebra import Polynomial, TooLargeError, X, combine
+from flatnet.formats.onnx.flow import Flow
+from flatnet.formats.onnx.graph import Node
+from flatnet.formats.onnx.plumbing import reduced_axes
+from flatnet.formats.onnx.spellings import Meaning, recognise
+
+REDUCTIONS = {"ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL2"}
+_UNARY = {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Softplus", "Relu"}
+_OPERANDS = dict.fromkeys(_UNARY, 1) | {"Where": 3}
+_OPERANDS |= dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Less", "Greater"), 2)
+ALGEBRAIC = {*_OPERANDS, *REDUCTIONS, "Clip"}
+
+_MOST_NODES = 100
+_MOST_FORKS = 3  # LayerNorm has two: x goes two ways, and so does x less its mean.
+_MOST_LEADING_NODES = 3  # After the last join, such as GELU's factor of a half.
+
+
+class _Term(NamedTuple):
+    """One node, with a tensor's name or a number for each operand."""
+
+    order: int
+    operator: str
+    operands: tuple[str | float, ...]
+    axes: tuple[int, ...] | None = None
+    reduced: int = 1
+    """How many values lie along those axes."""
+
+
+class Recogniser:
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+        self._terms: dict[str, _Term] = {}
+        self._polynomials: dict[tuple[str, str], Polynomial] = {}
+
+    def improved(self, node: Node, operands: Sequence[Any], result: Flow) -> Flow:
+        """Return the result as one function of an earlier tensor if it is one, and otherwise as it is."""
+        term = self._term(node, operands, result)
+        if term is None:
+            return result
+        name = node.outputs[0]
+        self._terms[name] = term
+        for root, region in reversed(list(self._regions(name))):
+            start, terms = self._values[root], [self._terms[each] for each in region]
+            axes = {each.axes for each in terms if each.axes is not None}
+            if start.fault or start.places.shape != result.places.shape or len(axes) > 1:
+                continue
+            along = axes.pop() if axes else ()
+            constants = {each for term in terms for each in term.operands if not isinstance(each, str)}
+            count = math.prod(start.places.shape[axis] for axis in along)
+            try:
+                found = self._polynomial(name, root)
+            except (TooLargeError, ArithmeticError):
+                continue
+            # A function times a constant is needed only where the nodes have no meaning one by one.
+            if meaning := recognise(found, constants, count, start.dtype, any_factor=result.fault is not None):
+                return replace(_applied(start, meaning, along), widest=max(start.widest, start.dtype))
+        return result
+
+    def _term(self, node: Node, operands: Sequence[Any], result: Flow) -> _Term | None:
+        first, order = operands[0], len(self._terms)
+        if isinstance(first, Flow) and _is_copy(node, first, result):
+            return _Term(order, "Identity", node.inputs[:1])
+        if isinstance(first, Flow) and node.operator in REDUCTIONS:
+            axes = reduced_axes(first.places.ndim, *operands[1:], **node.attributes)
+            return _Term(order, node.operator, node.inputs[:1], axes, math.prod(first.places.shape[at] for at in axes))
+        operator, given = node.operator, list(zip(node.inputs, operands, strict=True))
+        if operator == "Clip" and all(each is None for each in operands[2:]):
+            operator, given = "Max", given[:2]
+        if node.attributes or len(given) != _OPERANDS.get(operator):
+            return None
+        rows = [each.places // each.chain.width for _, each in given if isinstance(each, Flow)]
+        if any((each != rows[0]).any() for each in rows[1:]):
+            return None
+        # flatnet's own export gives steps a vector of constants, even for one feature, and formulas a scalar.
+        most_axes = 0 if result.is_literal else result.places.ndim
+        constants = [value for _, value in given if not isinstance(value, Flow)]
+        if not all(each is not None and each.size == 1 and each.ndim <= most_axes for each in constants):
+            return None
+        return _Term(order, operator, tuple(n if isinstance(each, Flow) else float(each.item()) for n, each in given))
+
+    def _regions(self, name: str) -> Iterator[tuple[str, list[str]]]:
+        """Yield each earlier tensor that forks, and through which every path to this one goes, with the nodes since."""
+        frontier, region, forks, has_forked = {name}, list[str](), 0, False
+        while forks < _MOST_FORKS and len(region) < _MOST_NODES:
+            latest = max(frontier, key=lambda each: self._terms[each].order if each in self._terms else -1)
+            if latest not in self._terms or (not (forks or has_forked) and len(region) > _MOST_LEADING_NODES):
+                return
+            tensors = [each for each in self._terms[latest].operands if isinstance(each, str)]
+            frontier, has_forked = frontier - {latest} | set(tensors), has_forked or len(tensors) > 1
+            region.append(latest)
+            if has_forked and len(frontier) == 1:
+                yield next(iter(frontier)), region.copy()
+                forks, has_forked = forks + 1, False
+
+    def _polynomial(self, name: str, root: str) -> Polynomial:
+        if name == root:
+            return X
+        if (name, root) not in self._polynomials:
+            term = self._terms[name]
+            operands = (self._polynomial(each, root) if isinstance(each, str) else each for each in term.operands)
+            self._polynomials[name, root] = combine(term.operator, *operands, count=term.reduced)
+        return self._polynomials[name, root]
+
+
+def _is_copy(node: Node, given: Flow, result: Flow) -> bool:
+    if node.operator in ("Reshape", "Unsqueeze"):  # A row's one statistic has no order to lose.
+        return given.places.size == given.rows
+    return node.operator in ("Identity", "Cast", "Expand") and given.dtype == result.dtype
+
+
+def _applied(flow: Flow, meaning: Meaning, axes: tuple[int, ...]) -> Flow:
+    for operation in meaning:
+        if isinstance(operation, Scale):
+            flow = flow.then(Scale(np.full(flow.chain.width, operation.values)))
+        elif isinstance(operation, Normalize):
+            flow = flow.then_along(axes, operation)
+        else:
+            flow = flow.then(operation)
+    return flow

@@ -1,0 +1,138 @@
+"""From a network's stages to the passes that compute them: which are fused, which buffers they use, and their data."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_jit.machine import Machine
+from flatnet_jit.packing import vectors_for
+
+Array: TypeAlias = NDArray[Any]
+
+BATCH = -1
+"""In place of a buffer's number: the caller's own rows, past whose end nothing may be read."""
+_FOLLOWERS = {"dense": ("relu",), "normalize": ("scale", "shift"), "scale": ("shift",)}
+
+
+class Rows(NamedTuple):
+    """Where a block's values are at one point."""
+
+    buffer: int
+    width: int
+    stride: int
+    may_be_zero: bool = False
+
+
+class Pass(NamedTuple):
+    kernel: str
+    name: str
+    """Which activation, step or normalisation. A dense layer's is relu or identity."""
+    sources: tuple[Rows, ...]
+    target: Rows
+    operands: int = 0
+    """Where its constants start, among those of all the passes."""
+
+
+def stride_for(m: Machine, width: int) -> int:
+    """The distance between rows of a layer's outputs, in the scratch buffers."""
+    if width < m.lanes:  # Close-packed, so that activations waste no lanes. Each row's store spills into the next.
+        return width
+    padded = vectors_for(m, width) * m.lanes
+    if padded * m.dtype.itemsize % 1024 == 0:  # All rows would share a few cache sets.
+        return padded + 64 // m.dtype.itemsize
+    return padded
+
+
+def period_for(m: Machine, stride: int) -> int:
+    """After how many values an operand of an elementwise pass repeats."""
+    return math.lcm(stride, m.lanes)
+
+
+def plan_passes(m: Machine, network: flatnet.Network) -> tuple[tuple[Pass, ...], Array]:
+    """Return the passes, and all their constants but the dense layers'."""
+    groups, width = list(_fused(network.stages)), network.sizes[0]
+    slots, passes, constants = {0: Rows(BATCH, width, width, may_be_zero=True)}, [], [np.empty(0)]
+    if any(0 in first.sources and first.operation.kind != "dense" for first, *_ in groups):
+        # Steps do not mind how their rows lie, but a sum needs both its branches to lie alike.
+        copy = Rows(0, width, width if network.is_plain else stride_for(m, width), may_be_zero=True)
+        passes.append(Pass("copy", "", (slots[0],), copy))
+        slots[0] = copy
+    offset = 0
+    for group, still_needed in zip(groups, _needed_after(groups), strict=True):
+        first, last = group[0], group[-1]
+        kernel, name = _kernel([stage.operation for stage in group])
+        sources = tuple(slots[slot] for slot in first.sources)
+        taken = {slots[slot].buffer for slot in still_needed - {last.target}}
+        if kernel in ("elementwise", "add") and sources[-1].buffer not in taken:
+            buffer = sources[-1].buffer
+        else:
+            taken.update(rows.buffer for rows in sources)
+            buffer = next(number for number in count() if number not in taken)
+        stride = stride_for(m, last.outputs) if kernel == "dense" else sources[-1].stride
+        is_stepped_input = last.layer == 0 and kernel == "elementwise"
+        slots[last.target] = Rows(buffer, last.outputs, stride, name in ("relu", "relu6") or is_stepped_input)
+        passes.append(Pass(kernel, name, sources, slots[last.target], offset))
+        constants.append(_constants(m, kernel, [stage.operation for stage in group], slots[last.target]))
+        offset += len(constants[-1])
+    return tuple(passes), np.concatenate(constants, dtype=m.dtype)
+
+
+def _fused(stages: Sequence[flatnet.Stage]) -> Iterator[list[flatnet.Stage]]:
+    """Group each stage with those after it that its kernel can do on the way, where they work in place."""
+    group = [stages[0]]
+    for stage in stages[1:]:
+        last = group[-1].operation
+        follower = str(stage.operation) if isinstance(stage.operation, flatnet.Activation) else stage.operation.kind
+        can_follow = _FOLLOWERS.get("normalize" if isinstance(last, flatnet.Normalize) else last.kind, ())
+        if follower in can_follow and stage.sources == (stage.target,) == (group[-1].target,):
+            group.append(stage)
+        else:
+            yield group
+            group = [stage]
+    yield group
+
+
+def _needed_after(groups: list[list[flatnet.Stage]]) -> list[set[int]]:
+    """For each group, the slots whose values a later one reads."""
+    needed: list[set[int]] = [set()]
+    for group in reversed(groups[1:]):
+        needed.append(needed[-1] - {group[-1].target} | set(group[0].sources))
+    return needed[::-1]
+
+
+def _kernel(operations: list[flatnet.Operation]) -> tuple[str, str]:
+    match operations:
+        case [flatnet.Dense(), *fused]:
+            return "dense", "relu" if fused else "identity"
+        case [flatnet.Normalize() as norm, *_]:
+            return "normalize", norm.kind
+        case [flatnet.Residual()]:
+            return "add", ""
+        case [flatnet.Activation() as activation]:
+            return "elementwise" if activation.is_elementwise else "softmax", activation.name
+        case [flatnet.Scale(), flatnet.Shift()]:
+            return "elementwise", "scale_and_shift"
+        case [flatnet.Shift() | flatnet.Scale() | flatnet.Clip() | flatnet.PRelu() as step]:
+            return "elementwise", step.kind
+    raise flatnet.UnsupportedError(f"jit has no kernel for {operations[0].kind}.")
+
+
+def _constants(m: Machine, kernel: str, operations: list[Any], rows: Rows) -> Array:
+    first = operations[0]
+    if kernel == "normalize":
+        padded = -(-rows.width // m.lanes) * m.lanes
+        given = {step.kind: step.values for step in operations[1:]}
+        gain, offset = (np.resize(given.get(kind, usual), padded) for kind, usual in (("scale", 1), ("shift", 0)))
+        return np.concatenate([gain, offset, np.full(m.lanes, first.epsilon)])
+    if kernel != "elementwise":
+        return np.empty(0)
+    if isinstance(first, flatnet.Activation):
+        return np.full(m.lanes, first.slope)
+    arrays = [values for step in operations for values in step.operands]
+    period = period_for(m, rows.stride)
+    return np.concatenate([np.resize(np.resize(values, rows.stride), period) for values in (arrays[0], arrays[-1])])
