@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import flatnet
-from benchmarks import peers
+from benchmarks import modern_peers, peers
 from benchmarks.cells import DTYPES, cells
 from benchmarks.timing import race, spelled
 
@@ -22,6 +22,7 @@ GROUPS = {
     "narrow": "256 to 65,536 rows, up to 64 wide",
     "wide": "128 to 1024 wide, dense activations",
     "sparse": "the same, ReLU 10% or 30% non-zero",
+    "modern": "normalised, residual or newer activations",
     "population": "populations of 256 to 1,024",
 }
 
@@ -30,7 +31,8 @@ def contenders(cell):
     network, batch = cell.network(), cell.batch()
     if cell.members is None:
         run = flatnet.prepare(network, threads=peers.THREADS)
-        return {"flatnet": lambda: run(batch), **peers.for_network(network, batch)}
+        source = modern_peers if cell.group == "modern" else peers
+        return {"flatnet": lambda: run(batch), **source.for_network(network, batch)}
     params = np.stack([cell.network(seed).params for seed in range(cell.members)])
     run = flatnet.prepare_population(cell.sizes, cell.dtype, threads=peers.THREADS, activation=cell.activation)
     return {

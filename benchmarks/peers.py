@@ -65,16 +65,16 @@ def exported(network):
         return path.read_bytes()
 
 
-def with_onnxruntime(network, batch):
+def with_onnxruntime(graph, batch):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    session, feeds = onnxruntime.InferenceSession(exported(network), options), {"input": batch}
+    session, feeds = onnxruntime.InferenceSession(graph, options), {"input": batch}
     return lambda: session.run(["output"], feeds)[0]
 
 
-def with_openvino(network, batch):
+def with_openvino(graph, batch):
     core = openvino.Core()
-    model = core.read_model(exported(network))
+    model = core.read_model(graph)
     model.reshape(list(batch.shape))
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False}).create_infer_request()
@@ -82,9 +82,12 @@ def with_openvino(network, batch):
 
 
 def for_network(network, batch):
-    peers = {"NumPy": with_numpy, "PyTorch": with_torch, "ONNX Runtime": with_onnxruntime}
-    peers |= {"OpenVINO": with_openvino} if network.dtype == "float32" else {}
-    return {name: build(network, batch) for name, build in peers.items()}
+    graph = exported(network)
+    calls = {"NumPy": with_numpy(network, batch), "PyTorch": with_torch(network, batch)}
+    calls["ONNX Runtime"] = with_onnxruntime(graph, batch)
+    if network.dtype == "float32":
+        calls["OpenVINO"] = with_openvino(graph, batch)
+    return calls
 
 
 def _split(params, sizes):

@@ -306,7 +306,7 @@ REFUSALS = {
         {"opset": 17, "shape": [2, 4]},
         lambda g: g.LayerNormalization(g.dense(g.x), g.w(2, 4), axis=0),
     ),
-    "Div node 'n3' mixes the rows": ({}, lambda g: g.Div(z := g.dense(g.x), g.ReduceL2(g.Identity(z), axes=[0]))),
+    "ReduceL2 node 'n1' is not part": ({}, lambda g: g.Div(z := g.dense(g.x), g.ReduceL2(z, axes=[0]))),
     "RandomNormal node 'n1'": ({}, lambda g: g.Add(g.dense(g.x), g.RandomNormal(shape=[4]))),
     "custom.Relu node 'n1'": ({}, lambda g: g.Relu(g.dense(g.x), domain="custom")),
     "Relu node 'n1' has the attribute cap": ({}, lambda g: g.Relu(g.dense(g.x), cap=6.0)),

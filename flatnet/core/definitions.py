@@ -48,9 +48,8 @@ def _elu(x: Expression, slope: Expression | float) -> Expression:
 
 
 def _gelu_tanh(x: Expression) -> Expression:
-    """(1 + tanh(u)) / 2 is the sigmoid of 2u."""
-    factor = 2 * math.sqrt(2 / math.pi)
-    return x / (exp(x * fma(x * x, 0.044715 * factor, factor), -1) + 1)
+    factor = math.sqrt(2 / math.pi)
+    return x * fma(tanh(x * fma(x * x, 0.044715 * factor, factor)), 0.5, 0.5)
 
 
 def _mish(x: Expression) -> Expression:

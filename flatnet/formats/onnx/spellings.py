@@ -31,11 +31,6 @@ class _Spelling(NamedTuple):
     """Given those constants."""
 
 
-def _gelu_tanh(node: Builder) -> Any:
-    inner = node("Mul", node("Add", X, node("Mul", node("Pow", X, 3.0), 0.044715)), math.sqrt(2 / math.pi))
-    return node("Mul", node("Mul", X, 0.5), node("Add", node("Tanh", inner), 1.0))
-
-
 def _thresholded_softplus(node: Builder, threshold: float, beta: float = 1.0) -> Any:
     scaled = node("Mul", X, beta)
     return node("Where", node("Greater", scaled, threshold), X, node("Div", node("Softplus", scaled), beta))
@@ -75,7 +70,6 @@ def _spellings() -> list[_Spelling]:
     return [
         *(_own(name, dtype) for name in names for dtype in (FLOAT32, FLOAT64)),
         *map(_own_normalization, NORMALIZATIONS),
-        _Spelling(_gelu_tanh, lambda: [Activation("gelu_tanh")]),
         _Spelling(_where_elu, lambda slope: [Activation(f"elu:{slope!r}")]),
         _Spelling(_thresholded_softplus, lambda threshold, beta: _softplus("softplus", threshold, beta)),
         _Spelling(lambda node: node("Mul", X, node("Tanh", node("Softplus", X))), lambda: [Activation("mish")]),

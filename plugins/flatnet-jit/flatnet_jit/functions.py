@@ -28,16 +28,20 @@ def elementwise(
 ) -> None:
     """Two operands of ``period`` values each repeat along the data."""
     given, results, constants = (m.reals(code, address) for address in (source, target, operands))
-    lanes, phase = m.lanes, Variable(code.integer(0))
-    slope = constants.vector(0, lanes)
-    with code.count(0, count, lanes) as start:
-        x = given.vector(start, lanes)
-        if name in _PER_FEATURE:
-            first, second = (constants.vector(phase.value + offset, lanes) for offset in (0, period))
-            results[start] = _PER_FEATURE[name](x, first, second)
-            phase.value = (phase.value + lanes < period).choose(phase.value + lanes, 0)
-        else:
-            results[start] = activate(name, x, slope)
+    if name in _PER_FEATURE:
+        phase = Variable(code.integer(0))
+        with code.count(0, count, m.lanes) as start:
+            first, second = (constants.vector(phase.value + offset, m.lanes) for offset in (0, period))
+            results[start] = _PER_FEATURE[name](given.vector(start, m.lanes), first, second)
+            phase.value = (phase.value + m.lanes < period).choose(phase.value + m.lanes, 0)
+        return
+    # An activation is one long chain of dependent instructions. Several vectors at once keep the CPU busy meanwhile.
+    at_once = m.lanes * m.cpu.registers // 4
+    bulk = count - count % at_once
+    for first_start, stop, lanes in ((code.integer(0), bulk, at_once), (bulk, count, m.lanes)):
+        slope = constants[0].spread(lanes)
+        with code.count(first_start, stop, lanes) as start:
+            results[start] = activate(name, given.vector(start, lanes), slope)
 
 
 def add(code: Code, m: Machine, first: Value, second: Value, target: Value, count: Value) -> None:

@@ -39,9 +39,13 @@ class Cpu:
         return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
 
     @property
+    def registers(self) -> int:
+        return 32 if self.is_arm or "avx512f" in self.features else 16
+
+    @property
     def tile_rows(self) -> int:
         """As many rows of two sums as leave registers for two weights, an input and, without FMA, a product."""
-        if self.is_arm or "avx512f" in self.features:
+        if self.registers == 32:
             return 8
         return 6 if "fma" in self.features else 4
 

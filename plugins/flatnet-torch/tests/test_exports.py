@@ -1,6 +1,7 @@
 """Modules as people write them, through both of PyTorch's ONNX exporters."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -94,7 +95,15 @@ def test_every_way_to_export(kinds, dynamo, opset):
 @pytest.mark.parametrize(("dynamo", "opset"), [(False, 13), (True, 18)])
 @pytest.mark.parametrize("kinds", MODULES)
 def test_float64(kinds, dynamo, opset):
-    assert exported(MODULES[kinds](), dynamo, opset, torch.float64, is_dynamic=True) == kinds
+    module = MODULES[kinds]()
+    if dynamo and module.function is by_hand:
+        # This exporter rounds Python's numbers to float32, so the file's GELU is 1e-8 away from the real one.
+        with pytest.raises(flatnet.UnsupportedError):
+            exported(module, dynamo, opset, torch.float64, is_dynamic=True)
+        constants = [onnx.numpy_helper.to_array(tensor).tolist() for tensor in onnx.load("m.onnx").graph.initializer]
+        assert float(np.float32(0.044715)) in constants
+    else:
+        assert exported(module, dynamo, opset, torch.float64, is_dynamic=True) == kinds
 
 
 @pytest.mark.parametrize("opset", [18, 23])
