@@ -27,6 +27,19 @@ def test_three_hidden_layers_and_mixed_activations():
     assert search(network := make([4, 6, 5, 3], ["tanh", "leaky_relu:0.2"]), "fann").network == network
 
 
+@pytest.mark.parametrize("name", ["gelu", "gelu_tanh", "selu", "softplus", "softsign", "mish", "relu6", "sin", "exp"])
+def test_the_rarer_activations_are_found_in_any_place(name):
+    for hidden, last in [(name, "identity"), ("relu", name), (["silu", name], "identity")]:
+        drawn = make([4, 7, 5, 3], hidden, last)
+        network = flatnet.Network(drawn.sizes, drawn.params * (4 if name == "relu6" else 1), drawn.activations)
+        assert search(network, "keras").network == network
+
+
+def test_a_named_activation_keeps_the_rarer_ones_out():
+    assert not search(make([4, 7, 3], "gelu"), activation="relu,silu").ok
+    assert not search(make([4, 7, 3], "relu", "softplus"), output_activation="identity").ok
+
+
 def test_deeper_networks_need_their_sizes():
     network = make([3] + [4] * 11 + [2], "tanh")
     assert search(network, "flax", sizes=network.sizes).candidates[0].layout == "flax"

@@ -1,9 +1,9 @@
 """What a search tries, unless the user already knows better."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from flatnet.core.activations import Activation
+from flatnet.core.activations import ACTIVATIONS, Activation
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes
 from flatnet.core.tolerance import check_tolerance
@@ -15,6 +15,7 @@ HIDDEN = tuple(map(Activation, ("relu", "tanh", "sigmoid", "elu", "silu", *_SLOP
 LAST = tuple(
     map(Activation, ("identity", "softmax", "sigmoid", "tanh", "log_softmax", "relu", "elu", "silu", *_SLOPED))
 )
+RARE = tuple(Activation(name) for name in ACTIVATIONS if name not in HIDDEN + LAST)
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,15 @@ class Clues:
     biases: Sequence[bool] = (True, False)
     hidden: Sequence[Activation] = HIDDEN
     last: Sequence[Activation] = LAST
+    rare_hidden: Sequence[Activation] = RARE
+    """These join the search only once the others have failed."""
+    rare_last: Sequence[Activation] = RARE
     atol: float | None = None
     scaling: Scaling = field(default_factory=Scaling)
 
     def __post_init__(self) -> None:
         check_tolerance("--atol", self.atol)
+
+    def with_rare(self) -> "Clues":
+        hidden, last = (*self.hidden, *self.rare_hidden), (*self.last, *self.rare_last)
+        return replace(self, hidden=hidden, last=last, rare_hidden=(), rare_last=())

@@ -23,7 +23,7 @@ from flatnet.formats.scaling import Scaling
 _MOST_HIDDEN_LAYERS = 3
 _FINALISTS = 96
 _OVERHEAD = 1_000_000  # What trying one structure costs however small it is, in multiplications.
-_MIXED_WORK = 10**10
+_EXTRA_WORK = 10**10
 
 
 def search(
@@ -55,21 +55,30 @@ def _search(
     judge, wide = Judge(vectors, inputs, expected, clues), [vector.astype(FLOAT64) for vector in vectors.values()]
     telling = _telling_rows(*_unscaled(inputs, expected, clues.scaling), max(map(len, wide)))
     ends = inputs.shape[1], expected.shape[1]
-    depths = range(_MOST_HIDDEN_LAYERS + 1) if clues.sizes is None else [len(clues.sizes) - 2]
     candidates: list[Candidate] = []
-    tried = 0
-    for mixed, depth in [(False, depth) for depth in depths] + [(True, depth) for depth in depths if depth > 1]:
-        choices = len(clues.hidden) ** (depth if mixed else min(depth, 1))
-        if structures := _affordable(_structures(wide, ends, depth, clues), choices, mixed):
-            screen = Screen(wide, *telling, clues.hidden, clues.last, mixed)
+    readings: dict[int, int] = {}  # A later round at one depth mostly repeats the earlier ones, so the largest counts.
+    for depth, tries, mixed in _rounds(clues):
+        choices = len(tries.hidden) ** (depth if mixed else min(depth, 1))
+        is_extra = mixed or tries is not clues
+        if structures := _affordable(_structures(wide, ends, depth, clues), choices, is_extra):
+            screen = Screen(wide, *telling, tries.hidden, tries.last, mixed)
             done = _counter(progress, len(structures))
             candidates += judge.finalists(screen.best(structures, _FINALISTS, done))
-            tried += len(structures) * choices * len(clues.last)
+            readings[depth] = max(readings.get(depth, 0), len(structures) * choices * len(tries.last))
         if any(candidate.fits for candidate in candidates):
             break
-    if not tried and clues.sizes:
+    if not readings and clues.sizes:
         raise wrong_count("The vector", max(map(len, vectors.values())), clues.sizes, clues.biases[0])
-    return Detection(_ranked(candidates, clues, float(np.abs(expected).max())), tried)
+    return Detection(_ranked(candidates, clues.with_rare(), float(np.abs(expected).max())), sum(readings.values()))
+
+
+def _rounds(clues: Clues) -> Iterator[tuple[int, Clues, bool]]:
+    """Yield each round's depth, the activations it tries, and whether each hidden layer chooses its own."""
+    depths = range(_MOST_HIDDEN_LAYERS + 1) if clues.sizes is None else [len(clues.sizes) - 2]
+    wider = [clues.with_rare()] if clues.rare_hidden or clues.rare_last else []
+    yield from ((depth, tries, False) for depth in depths for tries in (clues, *wider))
+    yield from ((depth, clues, True) for depth in depths if depth > 1)
+    yield from ((depth, tries, True) for depth in depths if depth == 2 for tries in wider)
 
 
 def _unscaled(inputs: Array, expected: Array, scaling: Scaling) -> tuple[Array, Array]:
@@ -108,12 +117,12 @@ def _usable_rows(inputs: Array, expected: Array, clues: Clues) -> tuple[Array, A
     return inputs[usable], expected[usable]
 
 
-def _affordable(structures: Iterator[Structure], choices: int, mixed: bool) -> list[Structure]:
-    """Trying an activation for each layer is an extra, left out where it is slow. Otherwise that is an error."""
+def _affordable(structures: Iterator[Structure], choices: int, is_extra: bool) -> list[Structure]:
+    """Rare and mixed activations are extras, left out where they are slow. Otherwise that is an error."""
     found, work = [], 0
     for structure in structures:
         work += _OVERHEAD + choices * count_params(structure.sizes, structure.bias)
-        if mixed and (work > _MIXED_WORK or choices > 10**4):
+        if is_extra and (work > _EXTRA_WORK or choices > 10**4):
             return []
         if work > limits.DETECT_WORK.most:
             depth = len(structure.sizes) - 2

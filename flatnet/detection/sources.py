@@ -10,7 +10,7 @@ from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
 from flatnet.core.wording import items
-from flatnet.detection.clues import HIDDEN, LAST, Clues
+from flatnet.detection.clues import HIDDEN, LAST, RARE, Clues
 from flatnet.formats.choosing import candidates, joined, keyed
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.tensors import chain_layers, has_layer_names
@@ -31,6 +31,8 @@ def vectors_and_clues(contents: Reading | Arrays, options: ModelOptions) -> tupl
         biases=(True, False) if options.bias else (False,),
         hidden=list(dict.fromkeys(map(Activation, named))) if named else HIDDEN,
         last=[Activation(options.output_activation)] if options.output_activation else LAST,
+        rare_hidden=() if named else RARE,
+        rare_last=() if options.output_activation else RARE,
         scaling=options.scaling,
     )
     groups = keyed(contents, options.key)
