@@ -57,7 +57,7 @@ def test_an_onnx_file_is_run_as_it_is(operator, status):
 
 
 def test_a_slice_of_the_study():
-    trials = study([*range(8), 25, 37, 43, 54])
+    trials = study([*range(8), 12, 13, 31, 34, 35, 36, 38, 43])
     assert [trial for trial in trials if not trial[2]] == []
     assert {name for name, *_ in trials} == {*DISGUISES, *RARE_FAULTS}
 

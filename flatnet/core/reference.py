@@ -6,6 +6,7 @@ Each sum is exactly rounded, so results depend neither on the order of the terms
 import math
 import sys
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from operator import add, mul
 from typing import Any, TypeAlias
 
@@ -100,6 +101,11 @@ def _dense(layer: Dense) -> _RowFunction:
     neurons = layer.weights.tolist()
     for weights, bias in zip(neurons, layer.biases.tolist(), strict=True):
         weights.append(bias)
+    return _sums(neurons)
+
+
+def _sums(neurons: list[Row]) -> _RowFunction:
+    """Each neuron is its weights, then its bias."""
 
     def sums(row: Row) -> Row:
         terms = [*row, 1.0]
@@ -117,8 +123,8 @@ def _per_feature(function: Callable[..., float], step: Any) -> _RowFunction:
 
 
 def _residual(block: Residual) -> _RowFunction:
-    shortcut, body = _sequence(block.shortcut), _sequence(block.body)
-    return lambda row: list(map(add, shortcut(row), body(row)))
+    shortcut, body = _functions(block.shortcut), _functions(block.body)
+    return lambda row: list(map(add, _run(shortcut, row), _run(body, row)))
 
 
 # From each kind of operation to a function of one row.
@@ -136,15 +142,30 @@ _OPERATIONS: dict[str, Callable[[Any], _RowFunction]] = {
 }
 
 
-def _sequence(operations: Iterable[Operation]) -> _RowFunction:
-    functions = [_OPERATIONS[operation.kind](operation) for operation in operations]
+def _functions(operations: Iterable[Operation]) -> list[_RowFunction]:
+    return [_OPERATIONS[operation.kind](operation) for operation in operations]
 
-    def run(row: Row) -> Row:
-        for function in functions:
-            row = function(row)
-        return row
 
-    return run
+def _from_flat(network: Network) -> list[_RowFunction]:
+    """Read a plain network's list directly. Building its operations would double the time of a small one-off call."""
+    params, start = network.params.tolist(), 0
+    functions = _functions(network.input_steps) if network.input_steps else []
+    for (inputs, outputs), activation in zip(pairwise(network.sizes), network.activations, strict=True):
+        neurons, biases = [], start + inputs * outputs
+        for bias in params[biases : biases + outputs]:
+            neurons.append([*params[start : start + inputs], bias])
+            start += inputs
+        start += outputs
+        functions.append(_sums(neurons))
+        if activation != "identity":
+            functions.append(_OPERATIONS["activation"](activation))
+    return functions + _functions(network.output_steps) if network.output_steps else functions
+
+
+def _run(functions: list[_RowFunction], row: Row) -> Row:
+    for function in functions:
+        row = function(row)
+    return row
 
 
 class Reference:
@@ -153,7 +174,7 @@ class Reference:
     activations, kinds = tuple(_ACTIVATIONS), tuple(_OPERATIONS)
 
     def __init__(self, network: Network) -> None:
-        self._run = _sequence(network.operations)
+        self._functions = _from_flat(network) if network.is_plain else _functions(network.operations)
 
     def forward(self, rows: list[Row]) -> list[Row]:
-        return list(map(self._run, rows))
+        return [_run(self._functions, row) for row in rows]

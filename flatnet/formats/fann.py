@@ -133,7 +133,7 @@ def _check_steepness(steepness: Array, activation: str, layer: int, is_hidden: b
     if is_hidden and _is_cut_short(activation, steepness):
         raise UnsupportedError(
             f"Layer {layer} has steepness {steepness.max():g}. Above {_STEEPEST}, FANN's limit on each sum cuts "
-            "a sigmoid short, and flatnet cannot hold such a limit between layers."
+            "a sigmoid short, which a plain chain of layers cannot express."
         )
 
 

@@ -25,4 +25,8 @@ def first_undeclared(subject: Network | Population, activations: Collection[str]
             unusual = [kind for kind in missing if kind not in _IN_PLAIN_NETWORKS]
             return unusual[0] if unusual else f"{missing[0]} operations outside a plain chain of layers"
         names = [operation.name for operation in operations if isinstance(operation, Activation)]
-    return next((name for name in names if name not in declared_activations(activations)), None)
+    declared = declared_activations(activations)
+    for name in names:
+        if name not in declared:
+            return name
+    return None
