@@ -80,7 +80,7 @@ def study(seeds, backends=("numpy", "onnx")):
     return found
 
 
-def main(count=3000, first=0):
+def main(count=1500, first=0):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     shares = [range(start, min(start + 20, first + count)) for start in range(first, first + count, 20)]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
