@@ -86,8 +86,12 @@ def assert_within_rounding(got, network, rows):
     """Allow for how much the network amplifies rounding, going by what nudging every value along the way does."""
     wanted, random, unit = forward(network, rows), np.random.default_rng(0), np.finfo(network.dtype).eps
 
+    overflows = np.zeros(len(rows), bool)
+
     def nudged(values, operation):
         size = np.abs(values).max(axis=1, keepdims=True)
+        if isinstance(operation, flatnet.Normalize):  # The dtype must hold the sum of squares.
+            overflows[np.square(values).sum(axis=1) > np.finfo(network.dtype).max] = True
         values = values + unit * (size + 0.01) * random.normal(size=values.shape)
         if isinstance(operation, flatnet.Residual):
             return reduce(nudged, operation.body, values) + reduce(nudged, operation.shortcut, values)
@@ -96,7 +100,7 @@ def assert_within_rounding(got, network, rows):
     with np.errstate(all="ignore"):
         moved = [np.abs(reduce(nudged, network.operations, rows.astype(float)) - wanted) for _ in range(4)]
         allowed = 300 * (np.max(moved, axis=(0, 2)) + unit * (1 + np.abs(wanted).max(axis=1)))
-        judged = np.abs(wanted).max(axis=1) + allowed < 1e15
+        judged = (np.abs(wanted).max(axis=1) + allowed < 1e15) & ~overflows
         assert (got.dtype, got.shape) == (network.dtype, wanted.shape)
         assert (np.abs(got - wanted).max(axis=1) <= allowed)[judged].all()
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flatnet.core.arrays import Array
+from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.formulas import (
     Expression,
     erf,
@@ -48,8 +48,11 @@ def _elu(x: Expression, slope: Expression | float) -> Expression:
 
 
 def _gelu_tanh(x: Expression) -> Expression:
+    """(1 + tanh(u)) / 2 is the sigmoid of 2u, which is more precise. OpenVINO compiles only the first, in float32."""
     factor = math.sqrt(2 / math.pi)
-    return x * fma(tanh(x * fma(x * x, 0.044715 * factor, factor)), 0.5, 0.5)
+    if x.dtype == FLOAT32:
+        return x * fma(tanh(x * fma(x * x, 0.044715 * factor, factor)), 0.5, 0.5)
+    return x / (exp(x * fma(x * x, 2 * 0.044715 * factor, 2 * factor), -1) + 1)
 
 
 def _mish(x: Expression) -> Expression:
