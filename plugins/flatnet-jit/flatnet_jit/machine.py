@@ -2,10 +2,11 @@
 
 import inspect
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -80,10 +81,11 @@ def find_cpu(level: str | None) -> Cpu:
     return Cpu(llvm.get_process_triple(), level, needed)
 
 
-class Compiled(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """The code lives as long as this object does."""
+
     address: int
-    engine: object
-    """The code lives as long as this does."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,10 @@ class Machine:
     def load(self, module: Any, target: Any, name: str) -> Compiled:
         engine = llvm.create_mcjit_compiler(module, target)
         engine.finalize_object()
-        return Compiled(engine.get_function_address(name), engine)
+        compiled = Compiled(engine.get_function_address(name))
+        # If the engine were an attribute, the cycle collector could free its LLVM context first, and then crash on it.
+        weakref.finalize(compiled, engine.close).atexit = False
+        return compiled
 
 
 _routines: dict[tuple[Hashable, ...], Compiled] = {}

@@ -63,7 +63,9 @@ def test_auto_takes_it_for_long_work():
 @settings(max_examples=250)
 @given(st.data(), st.lists(WIDTHS, min_size=2, max_size=4), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2, 5]))
 def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
-    hidden, last = (data.draw(st.sampled_from(["relu"] * 8 + SPELLINGS)) for _ in range(2))
+    # A hidden exp amplifies rounding past any fixed tolerance, so it is drawn only for the last layer.
+    hidden = data.draw(st.sampled_from(["relu"] * 8 + [name for name in SPELLINGS if name != "exp"]))
+    last = data.draw(st.sampled_from(["relu"] * 8 + SPELLINGS))
     network = make(sizes, hidden, last, data.draw(st.sampled_from(DTYPES)), steps=data.draw(st.booleans()))
     rows = rows_for(network, count)
     rows[np.abs(rows) < data.draw(st.sampled_from([0, 1.5, 9]))] = 0
@@ -215,6 +217,18 @@ def test_after_a_fork_in_mid_call():
     assert child.exitcode == 0
 
 
+def test_code_that_is_freed_by_the_cycle_collector():
+    program = """
+import gc, flatnet
+gc.disable()  # So that one collection meets all the objects, in the order they were made.
+cycle = [flatnet.prepare(flatnet.Network([2, width], [1] * 3 * width), "jit") for width in range(1, 80)]
+cycle.append(cycle)
+del cycle
+gc.collect()
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
 def test_a_prepared_network_outlives_the_cache_and_pickles_small():
     run = flatnet.prepare(flatnet.Network(*XOR), "jit")
     for width in range(1, 80):
@@ -241,7 +255,7 @@ def test_code_for_other_cpus_compiles(cpu, marks, dtype):
         def load(self, module, target, name):
             module.verify()
             listings.append(target.emit_assembly(module))
-            return machine.Compiled(4096, None)
+            return machine.Compiled(4096)
 
     foreign, wide = Foreign(cpu, np.dtype(dtype)), make([19, 400, 400, 19], "relu")
     network = flatnet.Network.from_operations([*helpers.with_every_operation(19).operations, *wide.operations])
