@@ -1,5 +1,6 @@
-"""`nox` runs everything but the sessions torch and bench. With CI set, a missing interpreter is a failure."""
+"""`nox` runs all but the other Pythons, torch and bench. With CI set, a missing interpreter is a failure."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ PLUGINS = ["plugins/flatnet-example", "plugins/flatnet-jit", "plugins/flatnet-c"
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
-nox.options.sessions = ["lint", "tests", "oldest", "plugins"]
+nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}", "oldest", "plugins"]
 nox.options.default_venv_backend = "venv"
 
 _dist = tempfile.TemporaryDirectory()
