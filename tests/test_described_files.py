@@ -83,6 +83,18 @@ def test_fann_holds_the_sum_before_any_output_activation(code, steepness, lowest
     np.testing.assert_allclose(outputs("a.net", text.replace("(6, -0.4)", "(6, 1000)")), highest)
 
 
+@pytest.mark.parametrize(
+    ("code", "steepest", "function"),
+    [(0, 2, lambda z: z), (18, 2, lambda z: z.clip(0)), (19, 2, lambda z: np.maximum(z, z / 100)), (5, 100, np.tanh)],
+)
+def test_fann_holds_hidden_sums_too(code, steepest, function):
+    text = fann(hidden=code, last=0).replace(f"(3, {code}, 2)", f"(3, {code}, {steepest})").replace("0.75)", "0.01)")
+    outputs("a.net", text)
+    rows, steepness = np.r_[ROWS, 1000 * ROWS, -1000 * ROWS], np.array([0.5, 1, steepest])
+    sums = (steepness * (rows @ W1.T + B1)).clip(-150 / steepness, 150 / steepness)
+    np.testing.assert_allclose(flatnet.prepare(flatnet.load("a.net"))(rows), 0.01 * (function(sums) @ W2.T + B2))
+
+
 def scaled_fann(deviation_in="3 4", deviation_out="5"):
     lines = ["mean_in=1 2", f"deviation_in={deviation_in}", "new_min_in=0 0", "factor_in=0.5 0.5"]
     lines += ["mean_out=10", f"deviation_out={deviation_out}", "new_min_out=0.25", "factor_out=0.125"]
@@ -116,7 +128,6 @@ def test_genann_negates_its_biases(name, options):
         ("a.net", fann(last=7), "GAUSSIAN"),
         ("a.net", fann().replace("(3, 5, 1)", "(3, 3, 1)"), "mixes"),
         ("a.net", fann(last=20), "function 20"),
-        ("a.net", fann().replace("(3, 5, 1)", "(3, 5, 100)"), "Layer 1 has steepness 100"),
         ("a.net", fann().replace("0.75)", "-0.75)"), "Layer 2 has a negative steepness"),
         ("a.net", fann(network_type=1), "shortcut"),
         ("a.net", fann(edit=lambda connections: connections[1:]).replace("(3, 5, 0.5)", "(2, 5, 0.5)"), "sparse"),

@@ -9,6 +9,7 @@ import numpy as np
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.network import Network
+from flatnet.core.operations import Dense, Operation
 from flatnet.core.sizes import Sizes, as_sizes, count_params
 from flatnet.core.steps import Clip, Scale, Shift, Step
 from flatnet.files.text import BOM
@@ -56,15 +57,15 @@ class FannFormat(Format):
         if any((layer[:, 0] != inputs + 1).any() for layer, inputs in zip(layers, sizes, strict=False)):
             raise UnsupportedError("This is a sparse network: some neurons lack a connection to the layer before.")
         weights = _ordered_weights(fields.table("connections", count_params(sizes), 2), sizes, starts)
-        dense = []
+        before, after = _scaling(fields, sizes)
+        operations: list[Operation | str] = [*before]
         for number, (layer, (matrix, biases)) in enumerate(zip(layers, FANN.split(weights, sizes), strict=True), 1):
             activation, factor = _activation(layer[:, 1], number)
-            _check_steepness(layer[:, 2], activation, number, is_hidden=number < len(layers))
+            _check_steepness(layer[:, 2], number)
             steepness = factor * layer[:, 2]
-            dense.append((matrix * steepness[:, None], biases * steepness, activation))
-        held = _output_bounds(activation=dense[-1][2], steepness=layers[-1][:, 2])
-        before, after = _scaling(fields, sizes)
-        return Network.from_layers(dense, before, held + after)
+            operations += [Dense(matrix * steepness[:, None], biases * steepness), activation]
+            operations += _bounds(activation, layer[:, 2])
+        return Network.from_operations([*operations, *after])
 
 
 class _Fields:
@@ -120,25 +121,15 @@ def _activation(codes: Array, layer: int) -> tuple[str, int]:
     return _EXACT[names[0]]
 
 
-def _is_cut_short(activation: str, steepness: Array) -> bool:
-    """Whether FANN's limit on the sum stops a sigmoid before it has levelled off."""
-    return activation in ("sigmoid", "tanh") and steepness.max() > _STEEPEST
-
-
-def _check_steepness(steepness: Array, activation: str, layer: int, is_hidden: bool) -> None:
+def _check_steepness(steepness: Array, layer: int) -> None:
     if np.signbit(steepness).any():
         raise UnsupportedError(
             f"Layer {layer} has a negative steepness, with which FANN turns any activation into a step."
         )
-    if is_hidden and _is_cut_short(activation, steepness):
-        raise UnsupportedError(
-            f"Layer {layer} has steepness {steepness.max():g}. Above {_STEEPEST}, FANN's limit on each sum cuts "
-            "a sigmoid short, which a plain chain of layers cannot express."
-        )
 
 
-def _output_bounds(activation: str, steepness: Array) -> list[Step]:
-    """Restate FANN's limit on the last sums as a limit on the outputs. No activation falls, so the two are the same."""
+def _bounds(activation: str, steepness: Array) -> list[Step]:
+    """Restate FANN's limit on a layer's sums as a limit on its outputs, which is the same as no activation falls."""
     limit = _LARGEST_SUM / steepness
     if activation == "identity":
         return [Clip(-limit, limit)]
@@ -146,7 +137,7 @@ def _output_bounds(activation: str, steepness: Array) -> list[Step]:
         return [Clip(high=limit)]
     if activation == "leaky_relu":
         return [Clip(-_LEAK * limit, limit)]
-    if not _is_cut_short(activation, steepness):
+    if steepness.max() <= _STEEPEST:
         return []
     top = np.tanh(limit)
     if activation == "tanh":
