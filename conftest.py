@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The tests already run on every core, and idle BLAS threads spin.
 
 # Last, so that `tests` and `benchmarks` can be imported while `flatnet` is still the installed package.
 sys.path.append(str(Path(__file__).parent))

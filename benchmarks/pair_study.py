@@ -47,7 +47,7 @@ def study(seeds):
     return trials
 
 
-def main(count=350, first=0):
+def main(count=1000, first=0):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     shares = [range(start, min(start + 10, first + count)) for start in range(first, first + count, 10)]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:

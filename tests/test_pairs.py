@@ -144,3 +144,17 @@ def test_the_users_rows_show_what_float32_loses():
     network = make([1, 6, 1]).with_steps([flatnet.Shift(-1.7e9)])
     rows = 1.7e9 + np.arange(5.0)[:, None]
     assert verdicts(network, network.astype("float32"), inputs=rows) == {"disagree"}
+
+
+@pytest.mark.parametrize("seed", [60, 136, 236, 302])
+def test_faults_that_are_within_the_derived_tolerance_or_among_many_dead_neurons(seed):
+    trials = study([seed])
+    assert {name for name, *_ in trials} & set(RARE_FAULTS)
+    assert [trial for trial in trials if not trial[2]] == []
+
+
+@pytest.mark.parametrize("seed", [553, 843, 2014, 2222])
+def test_networks_that_amplify_rounding_raise_no_alarm(seed):
+    network, random = random_network(seed), np.random.default_rng(seed)
+    for disguise in DISGUISES.values():
+        assert flatnet.verify(network, other=disguise(network, random)).verdict != "disagree"

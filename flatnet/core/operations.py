@@ -1,7 +1,7 @@
 """The operations that a network is a sequence of. Each has a ``kind``, by which backends and formats declare it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar, TypeAlias
@@ -136,18 +136,6 @@ def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
 def dense_layers(operations: Iterable[Operation]) -> list[Dense]:
     """Layers are numbered from 1 in this order."""
     return [operation for operation in walk(operations) if isinstance(operation, Dense)]
-
-
-def map_layers(operations: Iterable[Operation], change: Callable[[Dense], Dense]) -> list[Operation]:
-    """Return the operations with every dense layer changed, in the order of `walk`."""
-    changed: list[Operation] = []
-    for operation in operations:
-        if isinstance(operation, Residual):
-            shortcut = map_layers(operation.shortcut, change)
-            changed.append(Residual(map_layers(operation.body, change), shortcut))
-        else:
-            changed.append(change(operation) if isinstance(operation, Dense) else operation)
-    return changed
 
 
 def name_of(operation: Operation) -> str:

@@ -18,6 +18,7 @@ _WORK = 300_000_000  # Multiplications for one pass over the rows of a round. Sl
 _MOST_WORK = 10 * _WORK
 _NEURON_WORK = 1000  # What a neuron costs besides its weights, in multiplications.
 _FEWEST_ROWS, _MOST_ROWS = 48, 384
+_SKETCH = 6  # How many random sums stand for a bend's heights, when the bends of two networks are matched.
 
 
 @np.errstate(all="ignore")
@@ -30,7 +31,7 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
         return
     probes = network_probes(network, dtype)
     usual = steering.heights(ordinary)
-    is_unmatched = _unmatched(steering.heights(probes), None if other is None else Steering(other).heights(probes))
+    is_unmatched = _unmatched(usual, None if other is None else Steering(other).heights(ordinary))
     rows = np.concatenate([ordinary, probes])
     heights = steering.heights(rows)
     row_work = network.param_count + _NEURON_WORK * sum(network.sizes)
@@ -40,7 +41,7 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
         is_asleep: Array = ~((np.fmax.reduce(heights) > 0) & (np.fmin.reduce(heights) < 0))
         gaps = np.nan_to_num(np.abs(heights), nan=np.inf)
         is_stirring = is_asleep & (gaps.min(axis=0) < 0.1 * distances)
-        targets = _targets(is_asleep, [is_stirring, is_unmatched], row_work, random)
+        targets = _targets(is_asleep, [is_stirring, is_unmatched, is_unmatched & is_asleep], row_work, random)
         count = len(targets)
 
         # Start from the row nearest to the bend, an ordinary row, one of the latest rows, or a far one.
@@ -59,14 +60,15 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
 
 
 def _unmatched(ours: Array, theirs: Array | None) -> Array:
-    """Which bends split the rows as none of the other network's does. Reordering or rescaling keeps the splits."""
+    """Which bends are like none of the other network's. Reordering or rescaling keeps the pattern of their heights."""
 
-    def splits(heights: Array) -> list[bytes]:
-        sides = heights > 0
-        return [column.tobytes() for column in (sides ^ sides[0]).T]
+    def patterns(heights: Array) -> list[bytes]:
+        directions = heights / np.linalg.norm(heights, axis=0)
+        sketches = directions.T @ np.random.default_rng(_SEED).standard_normal((len(heights), _SKETCH))
+        return [sketch.tobytes() for sketch in np.abs(sketches).round(2)]
 
-    known = set() if theirs is None else set(splits(theirs))
-    return np.array([split not in known for split in splits(ours)])
+    known = set() if theirs is None else set(patterns(theirs))
+    return np.array([pattern not in known for pattern in patterns(ours)])
 
 
 def _targets(is_asleep: Array, favoured: list[Array], row_work: int, random: np.random.Generator) -> Array:

@@ -9,18 +9,18 @@ from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.errors import ModelError
 from flatnet.core.network import Network
-from flatnet.core.operations import Dense, map_layers
 from flatnet.core.sizes import spell
 from flatnet.core.tolerance import estimate
 from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows, within_one_percent
 from flatnet.verification.hunting import hunt
+from flatnet.verification.nudging import widened_by_nudging
 from flatnet.verification.parties import Party, blame
 from flatnet.verification.probes import network_probes
 from flatnet.verification.report import Result
 from flatnet.verification.weights import differing_layers, may_compensate
 
 _BLOCK_VALUES = 2**20
-_NUDGE = 16  # Units in the last place.
+_NOTICEABLE = 1e-4  # A difference of this share of a row's outputs is put down to rounding only on evidence.
 
 
 @dataclass(frozen=True)
@@ -48,24 +48,6 @@ def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTo
     return pair.result(is_identical), pair.is_weak
 
 
-def _sensitivity(network: Network, rows: Array, dtype: DType) -> Array:
-    """Measure how far rounding the parameters could move the outputs.
-
-    The derived tolerance is a statistical one. A hunt can end on the rare row where rounding is amplified beyond it.
-    """
-    random, reach = np.random.default_rng(0), _NUDGE * float(np.finfo(dtype).eps)
-
-    def nudged(layer: Dense) -> Dense:
-        return Dense(
-            *(each * (1 + random.uniform(-reach, reach, each.shape)) for each in (layer.weights, layer.biases))
-        )
-
-    rows, operations = rows.astype(FLOAT64), network.astype(FLOAT64).operations
-    exact = apply(rows, operations)
-    moves: Array = np.max([np.abs(apply(rows, map_layers(operations, nudged)) - exact) for _ in range(4)], axis=0)
-    return moves
-
-
 def _remoteness(network: Network, rows: Array) -> Array:
     """The size of the largest value that each row brings to the first layer, and at least one."""
     remoteness: Array = np.abs(apply(rows, network.input_steps)).max(axis=1, keepdims=True, initial=1)
@@ -90,11 +72,14 @@ class _Pair:
         self.tally, self.rows_run = Tally(), 0
         self.is_weak = False
 
+    @np.errstate(all="ignore")
     def run_usual_rows(self, inputs: Array | None) -> None:
         probes = [network_probes(each, self.dtype) for each in self.networks]
         weak = 0
         for rows in self._blocks(np.concatenate(probes) if inputs is None else inputs):
             ours, theirs, derived = self._outputs(rows)
+            if self.fixed is None:
+                derived = widened_by_nudging(derived, np.abs(ours - theirs), rows, self.networks, self.dtype)
             if inputs is not None:
                 derived = within_one_percent(derived, np.fmax(np.abs(ours), np.abs(theirs)))
             allowed = derived if self.fixed is None else self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs)))
@@ -110,14 +95,20 @@ class _Pair:
         rounds = (rows for each in hunts for rows in each)
         while not self.tally.failed and (found := next(rounds, None)) is not None:
             for rows in self._blocks(found):
-                ours, theirs, allowed = self._outputs(rows)
-                if self.fixed is not None:  # It was chosen for usual rows, and errors grow with the inputs.
-                    growth = np.max([_remoteness(each, rows) for each in self.networks], axis=0)
-                    allowed = np.fmax(allowed, growth * self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs))))
-                suspects = (np.abs(ours - theirs) > allowed).any(axis=1)
-                for each in self.networks if suspects.any() else ():
-                    allowed[suspects] = np.fmax(allowed[suspects], _sensitivity(each, rows[suspects], self.dtype))
-                self._add(rows, ours, theirs, allowed)
+                ours, theirs, derived = self._outputs(rows)
+                self._add(rows, ours, theirs, self._allowed_when_hunting(rows, ours, theirs, derived))
+
+    def _allowed_when_hunting(self, rows: Array, ours: Array, theirs: Array, derived: Array) -> Array:
+        """Start from a narrow tolerance. Widen it, on the rows that pass it, to what rounding is measured to do."""
+        sizes, allowed = np.fmax(np.abs(ours), np.abs(theirs)), derived
+        if self.other.network is not None:  # Both ran in float64, so little but their constants has been rounded.
+            noticeable = _NOTICEABLE * sizes.max(axis=1, keepdims=True) + np.finfo(self.dtype).tiny
+            is_finite = np.isfinite(ours - theirs).all(axis=1, keepdims=True)
+            allowed = np.where(is_finite, np.minimum(derived, noticeable), derived)
+        if self.fixed is not None:  # It was chosen for usual rows, and errors grow with the inputs.
+            growth = np.max([_remoteness(each, rows) for each in self.networks], axis=0)
+            allowed = np.fmax(allowed, growth * self.fixed.around(sizes))
+        return widened_by_nudging(allowed, np.abs(ours - theirs), rows, self.networks, self.dtype)
 
     def result(self, is_identical: bool) -> Result:
         name, worst, second = self.other.name, self.tally.worst, self.other.network
