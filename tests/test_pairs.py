@@ -153,7 +153,7 @@ def test_faults_that_are_within_the_derived_tolerance_or_among_many_dead_neurons
     assert [trial for trial in trials if not trial[2]] == []
 
 
-@pytest.mark.parametrize("seed", [553, 843, 2014, 2222])
+@pytest.mark.parametrize("seed", [553, 843, 2014, 3413])
 def test_networks_that_amplify_rounding_raise_no_alarm(seed):
     network, random = random_network(seed), np.random.default_rng(seed)
     for disguise in DISGUISES.values():

@@ -14,6 +14,7 @@ from flatnet.verification.steering import Steering
 
 _SEED = 1618
 _ROUNDS = 3  # Each starts from what the last one found, since one sleeping neuron can hide another.
+_EXTRA_ROUNDS = 4  # For the bends that only one of two networks has, where a difference is most likely.
 _WORK = 300_000_000  # Multiplications for one pass over the rows of a round. Sleeping neurons may take more.
 _MOST_WORK = 10 * _WORK
 _NEURON_WORK = 1000  # What a neuron costs besides its weights, in multiplications.
@@ -37,11 +38,16 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
     row_work = network.param_count + _NEURON_WORK * sum(network.sizes)
     centres = np.median(usual, axis=0)
     distances = np.abs(centres) + usual.std(axis=0)
-    for _ in range(_ROUNDS):
+    has_extra_bends = other is not None and is_unmatched.any()
+    for number in range(_ROUNDS + _EXTRA_ROUNDS if has_extra_bends else _ROUNDS):
         is_asleep: Array = ~((np.fmax.reduce(heights) > 0) & (np.fmin.reduce(heights) < 0))
         gaps = np.nan_to_num(np.abs(heights), nan=np.inf)
         is_stirring = is_asleep & (gaps.min(axis=0) < 0.1 * distances)
-        targets = _targets(is_asleep, [is_stirring, is_unmatched, is_unmatched & is_asleep], row_work, random)
+        if number < _ROUNDS:
+            groups = [is_asleep, is_stirring, is_unmatched, is_unmatched & is_asleep, np.ones_like(is_asleep)]
+            targets = _targets(is_asleep, groups, row_work, random)
+        else:
+            targets = _targets(is_unmatched & is_asleep, [is_unmatched], row_work, random)
         count = len(targets)
 
         # Start from the row nearest to the bend, an ordinary row, one of the latest rows, or a far one.
@@ -62,18 +68,22 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
 def _unmatched(ours: Array, theirs: Array | None) -> Array:
     """Which bends are like none of the other network's. Reordering or rescaling keeps the pattern of their heights."""
 
-    def patterns(heights: Array) -> list[bytes]:
+    def patterns(heights: Array, offset: float) -> list[bytes]:
         directions = heights / np.linalg.norm(heights, axis=0)
         sketches = directions.T @ np.random.default_rng(_SEED).standard_normal((len(heights), _SKETCH))
-        return [sketch.tobytes() for sketch in np.abs(sketches).round(2)]
+        return [sketch.tobytes() for sketch in np.floor(100 * np.abs(sketches) + offset)]
 
-    known = set() if theirs is None else set(patterns(theirs))
-    return np.array([pattern not in known for pattern in patterns(ours)])
+    is_unmatched = np.ones(ours.shape[1], bool)
+    if theirs is not None:
+        for offset in (0, 0.5):  # Nearly equal patterns may fall on either side of one grid's line, but hardly of two.
+            known = set(patterns(theirs, offset))
+            is_unmatched &= np.array([pattern not in known for pattern in patterns(ours, offset)])
+    return is_unmatched
 
 
-def _targets(is_asleep: Array, favoured: list[Array], row_work: int, random: np.random.Generator) -> Array:
+def _targets(is_asleep: Array, groups: list[Array], row_work: int, random: np.random.Generator) -> Array:
     """Choose a bend for each row: every sleeping one that can be afforded, then equal shares of several groups."""
     asleep = random.permutation(np.flatnonzero(is_asleep))[: max(_FEWEST_ROWS, _MOST_WORK // row_work)]
-    groups = [group for group in (is_asleep, *favoured, np.ones_like(is_asleep)) if group.any()]
+    groups = [group for group in groups if group.any()]
     each = int(np.clip(_WORK // row_work, _FEWEST_ROWS, _MOST_ROWS)) // len(groups)
     return np.concatenate([asleep, *(np.resize(random.permutation(np.flatnonzero(group)), each) for group in groups)])

@@ -24,8 +24,14 @@ _CHAOS = 4  # Times the largest output of the row.
 
 
 @np.errstate(all="ignore")
-def widened_by_nudging(allowed: Array, gaps: Array, rows: Array, networks: Sequence[Network], dtype: DType) -> Array:
-    """Widen ``allowed`` to what rounding could do to any of the networks, on each row until that covers its gaps."""
+def widened_by_nudging(
+    allowed: Array, rows: Array, outputs: tuple[Array, Array], networks: Sequence[Network], dtype: DType
+) -> Array:
+    """Widen ``allowed`` to what rounding could do, on each row until that covers the gap between the two ``outputs``.
+
+    They are those of the two networks, or of one network and a runtime.
+    """
+    gaps = np.abs(outputs[0] - outputs[1])
     suspects = np.flatnonzero((gaps > allowed).any(axis=1))
     if not len(suspects):
         return allowed
@@ -34,7 +40,7 @@ def widened_by_nudging(allowed: Array, gaps: Array, rows: Array, networks: Seque
     shared = networks[0].input_steps if is_shared else ()
     rows = apply(rows[suspects], shared)
     sequences = [network.astype(FLOAT64).operations[len(shared) :] for network in networks]
-    exact = np.array([apply(rows, operations) for operations in sequences])
+    exact = np.array([each[suspects] for each in outputs[: len(networks)]])
     allowed, random = allowed.copy(), np.random.default_rng(0)
     for trial, fraction in enumerate(_FRACTIONS, 1):
         nudger = _Nudger(random, fraction, dtype)

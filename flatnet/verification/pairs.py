@@ -79,7 +79,7 @@ class _Pair:
         for rows in self._blocks(np.concatenate(probes) if inputs is None else inputs):
             ours, theirs, derived = self._outputs(rows)
             if self.fixed is None:
-                derived = widened_by_nudging(derived, np.abs(ours - theirs), rows, self.networks, self.dtype)
+                derived = widened_by_nudging(derived, rows, (ours, theirs), self.networks, self.dtype)
             if inputs is not None:
                 derived = within_one_percent(derived, np.fmax(np.abs(ours), np.abs(theirs)))
             allowed = derived if self.fixed is None else self.fixed.around(np.fmax(np.abs(ours), np.abs(theirs)))
@@ -108,7 +108,7 @@ class _Pair:
         if self.fixed is not None:  # It was chosen for usual rows, and errors grow with the inputs.
             growth = np.max([_remoteness(each, rows) for each in self.networks], axis=0)
             allowed = np.fmax(allowed, growth * self.fixed.around(sizes))
-        return widened_by_nudging(allowed, np.abs(ours - theirs), rows, self.networks, self.dtype)
+        return widened_by_nudging(allowed, rows, (ours, theirs), self.networks, self.dtype)
 
     def result(self, is_identical: bool) -> Result:
         name, worst, second = self.other.name, self.tally.worst, self.other.network
