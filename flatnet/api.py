@@ -1,6 +1,7 @@
 """The functions that Python users call."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,8 +9,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from flatnet.core.activations import Names, per_layer
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_dtype, as_floats
+from flatnet.core.classes import Labelled, has_classes, labelled
 from flatnet.core.errors import DataError, UsageError
+from flatnet.core.frames import by_name, headings_of, single_column
 from flatnet.core.layouts import Layout, as_layout
+from flatnet.core.names import NamesLike, optional_names, places_of
 from flatnet.core.network import Network, flat_activations
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS
@@ -31,6 +35,8 @@ from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.pairs import Other
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Trial, judge
+
+_EXPECTED = "The batch of expected outputs"
 
 
 def network_forward(
@@ -76,23 +82,25 @@ def load(
     input_std: Numbers | None = None,
     output_std: Numbers | None = None,
     output_mean: Numbers | None = None,
+    input_names: NamesLike | None = None,
+    output_names: NamesLike | None = None,
 ) -> Network:
     """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
-    return read_network(
-        path,
-        ModelOptions(
-            optional_sizes(sizes),
-            layout,
-            check_bias(bias),
-            activation,
-            output_activation,
-            dtype,
-            format,
-            key,
-            graph_output,
-            read_scaling(input_mean, input_std, output_std, output_mean),
-        ),
+    options = ModelOptions(
+        sizes=optional_sizes(sizes),
+        layout=layout,
+        bias=check_bias(bias),
+        activation=activation,
+        output_activation=output_activation,
+        dtype=dtype,
+        format=format,
+        key=key,
+        graph_output=graph_output,
+        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
+        input_names=optional_names(input_names, "input"),
+        output_names=optional_names(output_names, "output"),
     )
+    return read_network(path, options)
 
 
 def save(
@@ -107,6 +115,8 @@ def save(
     target = choose_target(as_path(path), format, layout, check_bias(bias))
     with replacing(as_path(path)) as draft:
         target.write(_network(network), draft)
+    if loss := target.lost_names(network):
+        warnings.warn(loss, stacklevel=2)
 
 
 def prepare(network: Network, backend: str | Backend = "auto", threads: int | None = None) -> Prepared:
@@ -146,18 +156,20 @@ def verify(
     atol: float | None = None,
     rtol: float | None = None,
 ) -> Report:
-    """Check the backends, the producer's ``expected`` outputs and any ``other`` network against the reference."""
+    """Check the backends, ``expected`` outputs or labels, and any ``other`` network against the reference."""
     second = None if other is None else Other("other", _network(other))
-    width = _network(network).sizes[0]
+    network, fixed = _network(network), FixedTolerance.of(atol, rtol)
     if backends is None and second is not None:
         backends = ()
     trial = Trial(
-        inputs=None if inputs is None else as_batch(inputs, width, FLOAT64, "The batch of inputs"),
-        expected=None if expected is None else _outputs(expected),
+        inputs=None if inputs is None else _inputs(inputs, network.sizes[0], network.input_names),
         backends=[backends] if isinstance(backends, str | Backend) else backends,
-        fixed=FixedTolerance.of(atol, rtol),
+        fixed=fixed,
         other=second,
     )
+    if expected is not None:
+        rows = 0 if trial.inputs is None else len(trial.inputs)
+        trial = replace(trial, expected=_outputs_or_labels(expected, network, rows, fixed is not None))
     return judge(network, trial)
 
 
@@ -175,6 +187,8 @@ def detect(
     input_std: Numbers | None = None,
     output_std: Numbers | None = None,
     output_mean: Numbers | None = None,
+    input_names: NamesLike | None = None,
+    output_names: NamesLike | None = None,
 ) -> Detection:
     """Find how to read a bare vector, or a file of one, from a few of its producer's inputs and outputs."""
     if isinstance(params, str | os.PathLike):
@@ -182,11 +196,18 @@ def detect(
             contents = file.read()
     else:
         contents = Arrays({"": as_floats(params, "The parameter list")})
-    scaling = read_scaling(input_mean, input_std, output_std, output_mean)
-    options = ModelOptions(optional_sizes(sizes), layout, True, activation, output_activation, scaling=scaling)
+    options = ModelOptions(
+        sizes=optional_sizes(sizes),
+        layout=layout,
+        activation=activation,
+        output_activation=output_activation,
+        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
+        input_names=optional_names(input_names, "input"),
+        output_names=optional_names(output_names, "output"),
+    )
     vectors, clues = vectors_and_clues(contents, options)
-    rows = as_batch(inputs, None, FLOAT64, "The batch of inputs")
-    return search(vectors, rows, _outputs(expected), replace(clues, atol=atol), lambda done, total: None)
+    rows, outputs = _inputs(inputs, None, options.input_names), _outputs(expected, options.output_names)
+    return search(vectors, rows, outputs, replace(clues, atol=atol), lambda done, total: None).named(options)
 
 
 def _network(network: Network) -> Network:
@@ -197,7 +218,21 @@ def _network(network: Network) -> Network:
     return network
 
 
-def _outputs(expected: ArrayLike) -> Array:
-    subject = "The batch of expected outputs"
-    values = as_floats(expected, subject, DataError)
-    return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, subject)
+def _inputs(inputs: ArrayLike, width: int | None, names: Sequence[str] | None) -> Array:
+    subject = "The batch of inputs"
+    return as_batch(by_name(inputs, names, subject), width, FLOAT64, subject)
+
+
+def _outputs(expected: ArrayLike, names: Sequence[str] | None) -> Array:
+    # Under other headings altogether they go by position. If that is wrong, it shows as a disagreement.
+    if names and any(places_of(names, list(map(str, headings_of(expected) or ())))):
+        expected = by_name(expected, names, _EXPECTED)
+    values = as_floats(expected, _EXPECTED, DataError)
+    return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, _EXPECTED)
+
+
+def _outputs_or_labels(expected: ArrayLike, network: Network, rows: int, prefer_numbers: bool) -> Array | Labelled:
+    labels = None
+    if has_classes(network) and (cells := single_column(expected)) is not None:
+        labels = labelled(cells, network, rows, _EXPECTED, prefer_numbers=prefer_numbers)
+    return _outputs(expected, network.output_names) if labels is None else labels

@@ -1,5 +1,6 @@
 """Pictures of networks with one or two inputs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.steps import Clip
+from flatnet.core.wording import printable
 from flatnet.plugin.running import Prepared
 
 if TYPE_CHECKING:
@@ -28,16 +30,24 @@ def check_plottable(network: Network, path: Path) -> None:
 
 def plot(network: Network, points: Array, path: Path) -> None:
     try:
+        from matplotlib import rc_context
         from matplotlib.figure import Figure
     except ImportError:
         raise UnsupportedError("Plotting needs matplotlib: pip install matplotlib") from None
 
     run, points = Prepared(network.astype("float64"), "numpy", None), points[np.isfinite(points).all(axis=1)]
-    figure = Figure(figsize=(5.6, 4.4), dpi=120, layout="constrained")
-    axes = figure.subplots()
-    axes.set_title(str(network), fontsize="medium", wrap=True)
-    (_curves if network.sizes[0] == 1 else _regions)(axes, run, _grid(network, points), points)
-    figure.savefig(path)
+    with rc_context({"text.parse_math": False, "text.usetex": False}):  # A name with two $ in it is no formula.
+        figure = Figure(figsize=(5.6, 4.4), dpi=120, layout="constrained")
+        axes = figure.subplots()
+        axes.set_title(str(network), fontsize="medium", wrap=True)
+        (_curves if network.sizes[0] == 1 else _regions)(axes, run, _grid(network, points), points)
+        figure.savefig(path)
+
+
+def _captions(names: Sequence[str] | None, word: str, count: int) -> list[str]:
+    if names:
+        return [printable(name) for name in names]
+    return [word] if count == 1 else [f"{word} {number}" for number in range(1, count + 1)]
 
 
 def _grid(network: Network, points: Array) -> Array:
@@ -51,13 +61,15 @@ def _grid(network: Network, points: Array) -> Array:
 
 
 def _curves(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
-    for number, (curve, marks) in enumerate(zip(run(grid).T, run(points).T, strict=True), 1):
-        (line,) = axes.plot(grid[:, 0], curve, label=f"output {number}")
+    (across,) = _captions(run.network.input_names, "input", 1)
+    outputs = _captions(run.network.output_names, "output", run.network.sizes[-1])
+    for curve, marks in zip(run(grid).T, run(points).T, strict=True):
+        (line,) = axes.plot(grid[:, 0], curve)
         axes.scatter(points[:, 0], marks, color=line.get_color(), edgecolors="black", zorder=3)
-    axes.set(xlabel="input", ylabel="output")
+    axes.set(xlabel=across, ylabel=outputs[0] if len(outputs) == 1 else "output")
     axes.grid(alpha=0.3)
-    if 1 < run.network.sizes[-1] <= 10:
-        axes.legend()
+    if 1 < len(outputs) <= 10:
+        axes.legend(axes.lines, outputs)
 
 
 def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
@@ -84,9 +96,15 @@ def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
     axes.scatter(
         points[:, 0], points[:, 1], 60 if len(points) < 50 else 16, marks, cmap=colours, norm=norm, edgecolors="black"
     )
-    label = f"output (the line is at {boundary:g})" if classes == 1 else "largest output"
-    axes.figure.colorbar(image, label=label, ticks=range(1, classes + 1) if 1 < classes <= 20 else None)
-    axes.set(xlabel="input 1", ylabel="input 2")
+    inputs, names = (
+        _captions(run.network.input_names, "input", 2),
+        _captions(run.network.output_names, "output", classes),
+    )
+    label = f"{names[0]} (the line is at {boundary:g})" if classes == 1 else "largest output"
+    bar = axes.figure.colorbar(image, label=label)
+    if 1 < classes <= 20:
+        bar.set_ticks(range(1, classes + 1), labels=names if run.network.output_names else None)
+    axes.set(xlabel=inputs[0], ylabel=inputs[1])
 
 
 def _boundary(network: Network, marks: Array) -> float:

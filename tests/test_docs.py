@@ -17,6 +17,7 @@ PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"
 NEEDS = {
     "README.md": ["flatnet_jit"],
     "scaling.md": ["flatnet_jit", "distributed"],
+    "tables.md": ["flatnet_c"],
     "c.md": ["flatnet_c"],
     "pytorch.md": ["flatnet_torch"],
     "plugins.md": ["flatnet_example"],

@@ -1,16 +1,41 @@
+"""scikit-learn's pipelines, taken directly and through skl2onnx, against their own predictions."""
+
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
+from skl2onnx import to_onnx
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    QuantileTransformer,
+    RobustScaler,
+    StandardScaler,
+)
 
 import flatnet
+from tests.helpers import cli
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore::FutureWarning")
 
 ROWS = np.random.default_rng(0).normal(50, 20, (60, 4))
+FAR = 2 * ROWS - 50
+COLUMNS = ["length (cm)", "2nd", "c-x", "count"]
+TABLE, FAR_TABLE = (pd.DataFrame(rows, columns=COLUMNS).astype({"count": "int64"}) for rows in (ROWS, FAR))
+SPECIES = np.array(["oak", "red pine", "yew"])[np.arange(60) % 3]
 TARGETS = {
     "binary": np.arange(60) % 2,
     "classes": np.arange(60) % 3,
@@ -19,6 +44,39 @@ TARGETS = {
     "values": ROWS[:, :2],
 }
 SCALERS = [[], [StandardScaler()], [StandardScaler(with_mean=False), "passthrough"], [MinMaxScaler((-1, 2), clip=True)]]
+
+
+def columns(*parts, **options):
+    return ColumnTransformer([(f"part{number}", *part) for number, part in enumerate(parts)], **options)
+
+
+# What skl2onnx exports too.
+EXPORTABLE = {
+    "scalers": [RobustScaler(), MaxAbsScaler()],
+    "unit length": [Normalizer()],
+    "pca": [StandardScaler(), PCA(2, whiten=True)],
+    "remainder": [columns((StandardScaler(), [2, 0]), remainder="passthrough", transformer_weights={"part0": 2})],
+    "dropped": [columns((make_pipeline(StandardScaler(), MinMaxScaler(clip=True)), [3, 1]), ("drop", [0]))],
+    "pca beside a scaler": [columns((make_pipeline(StandardScaler(), PCA(2)), [0, 1, 2]), (RobustScaler(), [3, 0]))],
+    "unit length of some": [columns((Normalizer(), [0, 2]), (MaxAbsScaler(), [1]), (MaxAbsScaler(), [3]))],
+}
+TRANSFORMERS = {
+    **EXPORTABLE,
+    "two unit lengths": [columns((Normalizer(), [0, 2]), (Normalizer(), [1, 3])), StandardScaler()],
+    "slices and masks": [columns((PCA(1), slice(1, 3)), (RobustScaler(with_centering=False), [True, False] * 2))],
+    "nothing chosen": [columns((OneHotEncoder(), []), (StandardScaler(), [-1]))],
+    "nested": [StandardScaler(), columns((columns(("passthrough", [1])), [0, 3]), ("passthrough", [2])), PCA()],
+    "selector": [StandardScaler(), SelectKBest(k=2), MinMaxScaler()],
+    "union": [StandardScaler(), make_union(PCA(1), FunctionTransformer())],
+}
+
+
+def classifier(*transformers):
+    return clone(make_pipeline(*transformers, MLPClassifier((5,), max_iter=5, random_state=0)))
+
+
+def regressor(**options):
+    return MLPRegressor(hidden_layer_sizes=(5,), max_iter=5, random_state=0, **options)
 
 
 @pytest.mark.parametrize("task", TARGETS)
@@ -31,19 +89,129 @@ def test_it_matches_the_estimator(task, scalers, activation):
         hidden_layer_sizes=(5, 3), activation=activation, max_iter=5, random_state=0
     )
     model = (make_pipeline(*scalers, model) if scalers else model).fit(ROWS, TARGETS[task])
-    wanted = (model.predict if is_regression else model.predict_proba)(2 * ROWS - 50).reshape(60, -1)
-    np.testing.assert_allclose(flatnet.prepare(flatnet.from_sklearn(model))(2 * ROWS - 50), wanted, atol=1e-11)
+    wanted = (model.predict if is_regression else model.predict_proba)(FAR).reshape(60, -1)
+    network = flatnet.from_sklearn(model)
+    np.testing.assert_allclose(flatnet.prepare(network)(FAR), wanted, atol=1e-11)
+    assert (network.is_plain, network.input_names) == (True, None)
+    assert network.output_names == {"binary": ("0", "1"), "classes": ("0", "1", "2")}.get(task)
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_transformers_on_an_array_and_on_a_reordered_frame(name):
+    model = classifier(*TRANSFORMERS[name]).fit(ROWS, SPECIES)
+    np.testing.assert_allclose(flatnet.prepare(flatnet.from_sklearn(model))(FAR), model.predict_proba(FAR), atol=1e-11)
+    run = flatnet.prepare(flatnet.from_sklearn(model.fit(TABLE, SPECIES)))
+    np.testing.assert_allclose(run(FAR_TABLE.iloc[:, ::-1]), model.predict_proba(FAR_TABLE), atol=1e-11)
+    assert run.predict(FAR_TABLE.iloc[:, ::-1]).tolist() == model.predict(FAR_TABLE).tolist()
+
+
+@pytest.mark.parametrize(
+    ("chosen", "used"),
+    [
+        (["count", "2nd"], ("2nd", "count")),
+        (slice("2nd", "c-x"), ("2nd", "c-x")),
+        (make_column_selector(dtype_include="number"), tuple(COLUMNS)),
+    ],
+)
+def test_a_dropped_column_is_no_input_and_may_hold_text(chosen, used):
+    table = TABLE.assign(id=SPECIES).iloc[:, [4, 0, 1, 2, 3]]
+    model = classifier(columns((StandardScaler(), chosen))).fit(table, SPECIES)
+    network = flatnet.from_sklearn(model)
+    assert (network.input_names, network.sizes) == (used, (len(used), 5, 3))
+    np.testing.assert_allclose(flatnet.prepare(network)(table), model.predict_proba(table), atol=1e-11)
+
+
+def test_a_row_of_zeros_has_no_length():
+    model, rows = classifier(Normalizer()).fit(ROWS, SPECIES), np.array([[0, 0, 0, 0], [1e-13, 0, 0, 0]])
+    np.testing.assert_allclose(flatnet.prepare(flatnet.from_sklearn(model))(rows), model.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GridSearchCV(make_pipeline(StandardScaler(), regressor()), {"mlpregressor__alpha": [0.1, 10]}, cv=2),
+        make_pipeline(StandardScaler(), GridSearchCV(regressor(), {"activation": ["tanh", "relu"]}, cv=2)),
+        TransformedTargetRegressor(make_pipeline(StandardScaler(), regressor()), transformer=StandardScaler()),
+        TransformedTargetRegressor(regressor(), transformer=make_pipeline(RobustScaler(), MinMaxScaler(clip=True))),
+        make_pipeline(MaxAbsScaler(), TransformedTargetRegressor(regressor(), func=np.log1p, inverse_func=np.expm1)),
+        TransformedTargetRegressor(regressor()),
+        pytest.param("poisson", marks=pytest.mark.skipif("loss" not in MLPRegressor().get_params(), reason="too old")),
+    ],
+)
+def test_searches_targets_and_the_poisson_loss(model):
+    model = make_pipeline(StandardScaler(), regressor(loss=model)) if model == "poisson" else model
+    model.fit(TABLE, np.abs(ROWS[:, 0]))
+    run = flatnet.prepare(flatnet.from_sklearn(model))
+    np.testing.assert_allclose(run(FAR_TABLE.iloc[:, ::-1])[:, 0], model.predict(FAR_TABLE), rtol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (make_pipeline(PCA(), MLPRegressor()), "PCA"),
+        (classifier(SimpleImputer()), "SimpleImputer"),
+        (classifier(columns((OneHotEncoder(), [3]), remainder="passthrough")), "OneHotEncoder"),
+        (classifier(Normalizer("l1")), "Normalizer with norm='l1'"),
+        (classifier(FunctionTransformer(np.abs)), "FunctionTransformer"),
+        (TransformedTargetRegressor(regressor(), transformer=QuantileTransformer(n_quantiles=2)), "QuantileTr"),
+        (GridSearchCV(regressor(), {"alpha": [1]}, cv=2, refit=False), "refit=True"),
         (Ridge(), "Ridge"),
-        (MLPRegressor(), "not fitted"),
-        (None, "NoneType"),
     ],
 )
 def test_refusals_by_name(model, message):
     with pytest.raises(flatnet.FlatnetError, match=message):
+        flatnet.from_sklearn(model.fit(TABLE, TARGETS["binary"]))
+
+
+@pytest.mark.parametrize(("model", "message"), [(classifier(PCA()), "not fitted"), (None, "NoneType")])
+def test_what_is_no_fitted_estimator(model, message):
+    with pytest.raises(flatnet.FlatnetError, match=message):
         flatnet.from_sklearn(model)
+
+
+def exported(model, rows, **options):
+    Path("m.onnx").write_bytes(to_onnx(model, rows[:1], **options).SerializeToString())
+    return flatnet.load("m.onnx")
+
+
+@pytest.mark.parametrize("form", ["array", "float32", "float64"])
+@pytest.mark.parametrize("name", EXPORTABLE)
+def test_the_same_pipelines_through_skl2onnx(name, form):
+    if form == "array":
+        fitted, given = ROWS.astype("float32"), FAR.astype("float32")
+    else:
+        fitted, given = (table.astype(dict.fromkeys(COLUMNS[:3], form)) for table in (TABLE, FAR_TABLE))
+    model = classifier(*EXPORTABLE[name]).fit(fitted, SPECIES)
+    network = exported(model, fitted)
+    got = flatnet.prepare(network)(given if form == "array" else given.iloc[:, ::-1])
+    np.testing.assert_allclose(got, model.predict_proba(given), atol=2e-5)
+    assert network.output_names == ("oak", "red pine", "yew")
+    assert "original file  passed" in cli("verify", "m.onnx", "--backend", "numpy").stdout
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("target", [np.arange(60) % 2 * 5, SPECIES])
+def test_skl2onnx_keeps_columns_and_classes(target, zipmap):
+    table = TABLE.assign(note=SPECIES)
+    model = classifier(columns((StandardScaler(), COLUMNS))).fit(table, target)
+    assert exported(model, table, options={"zipmap": zipmap}).input_names == ("length__cm_", "_2nd", "c_x", "count")
+    table.iloc[:, ::-1].to_csv("x.csv")
+    assert cli("run", "m.onnx", "x.csv", "--predict").stdout.splitlines() == list(map(str, model.predict(table)))
+    assert "original file  passed" in cli("verify", "m.onnx", "--inputs", "x.csv", "--backend", "numpy").stdout
+
+
+def test_a_multi_label_classifier_through_skl2onnx():
+    model = classifier(StandardScaler()).fit(ROWS, TARGETS["labels"])
+    np.testing.assert_allclose(flatnet.prepare(exported(model, ROWS))(FAR), model.predict_proba(FAR), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("transformer", "message"),
+    [
+        (columns((SimpleImputer(), [0, 1])), "Imputer"),
+        (columns((OneHotEncoder(), [3]), remainder="passthrough"), "OneHotEncoder"),
+    ],
+)
+def test_skl2onnx_refusals_by_name(transformer, message):
+    table = TABLE.astype(dict.fromkeys(COLUMNS[:3], "float32"))
+    with pytest.raises(flatnet.UnsupportedError, match=message):
+        exported(classifier(transformer).fit(table, SPECIES), table)

@@ -21,8 +21,10 @@ import safetensors.numpy
 import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 import flatnet
+from flatnet.cli import app
 from flatnet.core.arrays import FLOAT64
 from flatnet.tables.reading import open_table, read_rows
 from flatnet.tables.table import Request
@@ -202,3 +204,22 @@ def test_a_generated_list_gives_its_numbers(data, values, per_line, title, line_
                 return
             raise
     assert network.params.tolist() == values
+
+
+LABELS = [
+    'id,prediction\n1,oak\n2,"red, pine"\n3,7\n',
+    "species\noak\n7\n7\n",
+    '["oak", 7, null]',
+    '{"prediction": "oak"}\n{"prediction": 7}\n{"prediction": 7}\n',
+    binary(lambda file: np.save(file, ["oak", "7", "7"])),
+]
+
+
+@settings(max_examples=100 * FACTOR)
+@given(damaged(LABELS), damaged(["c;note;a;b\n1;x;2;3\n4;y;5;6\n7;z;8;9\n"]), st.booleans())
+def test_damaged_labels_and_named_batches_get_a_verdict_or_a_reason(labels, batch, is_batch_whole):
+    flatnet.save(make([3, 3]).with_names("a,b,c", ["oak", "red, pine", "7"]), "m.json")
+    inputs = write("x.csv", "1,2,3\n4,5,6\n7,8,9\n" if is_batch_whole else batch)
+    arguments = ["verify", "m.json", "--inputs", inputs, "--expected", write("y", labels), "--backend", "pure"]
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.stderr.startswith("Error") if done.exit_code == 2 else "expected" in done.stdout

@@ -23,7 +23,7 @@ SIGNATURES = {
     flatnet.load: (
         "(path, *, sizes=None, layout=None, bias=True, activation=None, output_activation=None, dtype=None, "
         "format=None, key=None, graph_output=None, input_mean=None, input_std=None, output_std=None, "
-        "output_mean=None)"
+        "output_mean=None, input_names=None, output_names=None)"
     ),
     flatnet.save: "(network, path, *, format=None, layout=None, bias=True)",
     flatnet.prepare: "(network, backend='auto', threads=None)",
@@ -34,7 +34,7 @@ SIGNATURES = {
     flatnet.verify: "(network, inputs=None, expected=None, backends=None, *, other=None, atol=None, rtol=None)",
     flatnet.detect: (
         "(params, inputs, expected, sizes=None, *, layout=None, activation=None, output_activation=None, atol=None, "
-        "input_mean=None, input_std=None, output_std=None, output_mean=None)"
+        "input_mean=None, input_std=None, output_std=None, output_mean=None, input_names=None, output_names=None)"
     ),
     flatnet.Network.from_flat: "(sizes, params, layout='native', bias=True, activation=None, output_activation=None)",
     flatnet.Network.from_layers: "(layers, input_steps=(), output_steps=())",

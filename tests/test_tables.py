@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import flatnet
-from flatnet.tables.reading import read_outputs, read_rows
+from flatnet.tables.expected import read_outputs
+from flatnet.tables.reading import read_rows
 from flatnet.tables.table import Request
 from tests.helpers import cli, numbers, process, write
 

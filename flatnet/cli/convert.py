@@ -58,7 +58,7 @@ def convert(
         contents = source.read()
         reading = interpret(source, contents, replace(options, dtype=None) if wants_float32 else options)
         network = reading.network
-        rows = read_rows(inputs, table_options.request(FLOAT64, network.sizes[0])) if inputs else None
+        rows = read_rows(inputs, table_options.inputs_of(network)) if inputs else None
         if wants_float32 and network.dtype == FLOAT64:
             if fault := narrowing_fault(network, rows, atol):
                 _give_up(fault, output)
@@ -70,7 +70,7 @@ def convert(
             if report is not None and any(result.is_against for result in report.results):
                 _give_up(report, output)
     lines = [f"Wrote {output}: {network}.", *remarks(reading), *_runs(report), caveat(contents, reading)]
-    for line in filter(None, [*lines, _advice(network, target, output)]):
+    for line in filter(None, [*lines, target.lost_names(network), _advice(network, target, output)]):
         say(line)
 
 

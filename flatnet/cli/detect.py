@@ -16,7 +16,8 @@ from flatnet.detection.search import search
 from flatnet.detection.sources import vectors_and_clues
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.writing import choose_target
-from flatnet.tables.reading import read_outputs, read_rows
+from flatnet.tables.expected import read_outputs
+from flatnet.tables.reading import read_rows
 from flatnet.tables.table import Request
 
 
@@ -50,10 +51,11 @@ def detect(
         contents = file.read()
         with file.blamed():
             vectors, clues = vectors_and_clues(contents, options)
-    rows = read_rows(inputs, table_options.request(FLOAT64, clues.sizes[0] if clues.sizes else None))
-    outputs = read_outputs(expected, Request(FLOAT64, clues.sizes[-1] if clues.sizes else None), len(rows))
+    input_width, output_width = (clues.sizes[0], clues.sizes[-1]) if clues.sizes else (None, None)
+    rows = read_rows(inputs, table_options.request(FLOAT64, input_width, options.input_names))
+    outputs = read_outputs(expected, Request(FLOAT64, output_width, names=options.output_names or ()), len(rows))
     with progress("Searching") as update:
-        detection = search(vectors, rows, outputs, replace(clues, atol=atol), update)
+        detection = search(vectors, rows, outputs, replace(clues, atol=atol), update).named(options)
     if as_json:
         show_json(detection.to_json())
     else:

@@ -41,12 +41,15 @@ def inspect(model: Model, options: ModelOptions, as_json: AsJson = False) -> Non
         _add_plain_facts(layers, reading, layout, options.bias)
     facts |= {"operations": list(map(describe, network.operations)), "layers": layers}
     facts |= {"parameters": sum(layer["parameters"] for layer in layers)}
+    names = {"input": network.input_names, "output": network.output_names}
+    facts |= {f"{side}_names": listed and list(listed) for side, listed in names.items()}
     facts |= {"graph_output": reading.output, "notes": remarks(reading)}
     if as_json:
         show_json(facts)
     else:
         lines = _plain_lines(facts) if network.is_plain else _operation_lines(facts)
-        show("\n".join([f"{file.name} ({file.format.name}): {network}", *facts["notes"], *lines]))
+        named = [f"{side.capitalize()}s: {', '.join(map(repr, listed))}" for side, listed in names.items() if listed]
+        show("\n".join([f"{file.name} ({file.format.name}): {network}", *facts["notes"], *named, *lines]))
 
 
 def _layer(layer: Dense, bias: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The options that several commands share, each declared once."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from flatnet.core.arrays import DType
+from flatnet.core.arrays import FLOAT64, DType
+from flatnet.core.names import optional_names
+from flatnet.core.network import Network
 from flatnet.core.sizes import optional_sizes
 from flatnet.core.wording import items
 from flatnet.formats.options import ModelOptions
@@ -46,19 +48,24 @@ def _model_options(
     input_std: Annotated[str | None, _text("--input-std", "VALUES", "Then divide the inputs by this.")] = None,
     output_std: Annotated[str | None, _text("--output-std", "VALUES", "Multiply the outputs by this.")] = None,
     output_mean: Annotated[str | None, _text("--output-mean", "VALUES", "Then add this to the outputs.")] = None,
+    input_names: Annotated[
+        str | None, _text("--input-names", "NAMES", "Name the inputs, so that columns are matched by name.")
+    ] = None,
+    output_names: Annotated[str | None, _text("--output-names", "NAMES", "Name the outputs, or classes.")] = None,
 ) -> ModelOptions:
-    scaling = read_scaling(input_mean, input_std, output_std, output_mean)
     return ModelOptions(
-        optional_sizes(sizes),
-        layout,
-        not no_bias,
-        activation,
-        output_activation,
-        dtype,
-        format,
-        key,
-        graph_output,
-        scaling,
+        sizes=optional_sizes(sizes),
+        layout=layout,
+        bias=not no_bias,
+        activation=activation,
+        output_activation=output_activation,
+        dtype=dtype,
+        format=format,
+        key=key,
+        graph_output=graph_output,
+        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
+        input_names=optional_names(input_names, "input"),
+        output_names=optional_names(output_names, "output"),
     )
 
 
@@ -71,8 +78,12 @@ class TableOptions:
         bool | None, Option("--header/--no-header", help="Settle a first row that could be either.", show_default=False)
     ] = None
 
-    def request(self, dtype: DType, width: int | None) -> Request:
-        return Request(dtype, width, names(self.columns), header=self.header)
+    def request(self, dtype: DType, width: int | None, input_names: Sequence[str] | None) -> Request:
+        columns = names(self.columns)
+        return Request(dtype, width, columns, header=self.header, names=() if columns else input_names or ())
+
+    def inputs_of(self, network: Network, dtype: DType = FLOAT64) -> Request:
+        return self.request(dtype, network.sizes[0], network.input_names)
 
 
 def names(listed: str | None) -> list[str]:

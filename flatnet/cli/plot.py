@@ -10,7 +10,6 @@ from flatnet import plotting
 from flatnet.cli.console import say, warn_about_plugins
 from flatnet.cli.models import read_model
 from flatnet.cli.options import Inputs, Model, TableOptions
-from flatnet.core.arrays import FLOAT64
 from flatnet.files.access import replacing
 from flatnet.formats.options import ModelOptions
 from flatnet.tables.reading import read_rows
@@ -35,7 +34,7 @@ def plot(
     network = read_model(model, options, output, [inputs])
     plotting.check_plottable(network, output)
     width = network.sizes[0]
-    points = read_rows(inputs, table_options.request(FLOAT64, width)) if inputs else np.empty((0, width))
+    points = read_rows(inputs, table_options.inputs_of(network)) if inputs else np.empty((0, width))
     with replacing(output) as draft:
         plotting.plot(network, points, draft)
     say(f"Wrote {output}.")

@@ -17,16 +17,17 @@ from flatnet.cli.console import progress, say, warn_about_plugins
 from flatnet.cli.models import read_model
 from flatnet.cli.options import Model, TableOptions, names
 from flatnet.core.arrays import FLOAT64
+from flatnet.core.classes import top_classes
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
 from flatnet.files.access import STDIN, replacing, reported
 from flatnet.formats.options import ModelOptions
-from flatnet.plugin.backend import Backend, bind, may_round, rounding
+from flatnet.plugin.backend import Backend, Forward, bind, may_round, require_unrounded, rounding
 from flatnet.plugin.running import choose_backend
 from flatnet.tables.digits import for_text, rounding_refusal
 from flatnet.tables.reading import open_table
 from flatnet.tables.streaming import Job, stream, workers_for
-from flatnet.tables.writing import writer_for
+from flatnet.tables.writing import Outputs, writer_for
 
 _BLOCK_OUTPUTS = 2**19
 
@@ -45,6 +46,7 @@ def run(
     backend: Annotated[str, Option(metavar="NAME", help="See `flatnet plugins`.")] = "auto",
     decimals: Annotated[int | None, Option(metavar="N", help="Round every output to N decimals.")] = None,
     no_round: Annotated[bool, Option("--no-round", help="Give every digit.")] = False,
+    predict: Annotated[bool, Option("--predict", help="Give each row's class, in place of its scores.")] = False,
     keep: Annotated[
         str | None, Option(metavar="NAMES", help="Copy these columns, such as an id, to the output.")
     ] = None,
@@ -52,38 +54,49 @@ def run(
 ) -> None:
     """Run a batch and print its outputs as CSV.
 
-    The batch has one row for each example. Tables of any length stream through in constant memory.
+    The batch has one row for each example. Columns go by name if both it and the model have names, else by position.
+    Tables of any length stream through in constant memory.
     Text gets 4 decimals, or 4 significant digits in a column of small outputs. .npy and Parquet get every digit.
 
     \b
     Examples:
       flatnet run model.onnx inputs.csv
       flatnet run params.txt inputs.csv --sizes 4,8,3 --no-round
+      flatnet run classifier.onnx table.csv --keep id --predict
       flatnet run model.json table.parquet --columns age,bmi --keep id -o scores.csv
     """
     if no_round and decimals is not None:
         raise UsageError("--decimals and --no-round contradict each other. Give one of them.")
+    if predict and decimals is not None:
+        raise UsageError("--predict gives classes, which have no decimals. Leave out --decimals.")
     if model == inputs == STDIN:
         raise UsageError("Standard input can hold the model or the inputs, but not both.")
     target = output or STDIN
     writer_type = writer_for(target)
     warn_about_plugins()
     network = read_model(model, options, target, [inputs])
-    request = table_options.request(network.dtype, network.sizes[0])
+    request = table_options.inputs_of(network, network.dtype)
     request = replace(request, keep=names(keep), block_rows=max(1, _BLOCK_OUTPUTS // network.sizes[-1]))
     is_exact = no_round or (decimals is None and not writer_type.is_text)
+    outputs = Outputs.classes(network) if predict else Outputs.scores(network, network.dtype if is_exact else FLOAT64)
     with _ending_at_once(), ExitStack() as stack:
         table = stack.enter_context(open_table(inputs, request))
         workers = workers_for(table, threads)
         chosen = choose_backend(backend, network, table.rows, 1 if workers > 1 else threads)
-        job = _job(chosen, network, decimals, is_exact)
+        job = Job(partial(_classifier, chosen, network)) if predict else _job(chosen, network, decimals, is_exact)
         file = stack.enter_context(_opened(target))
-        writer = writer_type(file, table, network.sizes[-1], network.dtype if is_exact else FLOAT64)
+        writer = writer_type(file, table, outputs)
         stack.enter_context(closing(writer))
         update = stack.enter_context(progress("Running", wanted=not file.isatty()))
         stream(table, job, writer, workers, lambda rows: update(rows, table.rows))
     if writer.defused:
-        say("Kept cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")
+        say("Cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")
+
+
+def _classifier(backend: Backend, network: Network) -> Forward:
+    require_unrounded(backend)  # Rounding would make ties of scores that differ.
+    forward = bind(backend, network)
+    return lambda batch: top_classes(forward(batch))
 
 
 def _job(backend: Backend, network: Network, decimals: int | None, is_exact: bool) -> Job:

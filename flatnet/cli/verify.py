@@ -9,10 +9,9 @@ from typer import Argument, Exit, Option
 
 from flatnet.cli.console import BAD_INPUT, DISAGREE, progress, show, show_json, warn_about_plugins
 from flatnet.cli.options import AsJson, Expected, Inputs, Model, TableOptions
-from flatnet.core.arrays import FLOAT64
 from flatnet.formats.options import ModelOptions
-from flatnet.tables.reading import read_outputs, read_rows
-from flatnet.tables.table import Request
+from flatnet.tables.expected import read_expected
+from flatnet.tables.reading import read_rows
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.files import open_models
 from flatnet.verification.verify import Trial, judge
@@ -57,11 +56,10 @@ def verify(
         network, backends = models.network, backend or (() if other else None)
         trial = Trial(backends=backends, files=models.originals, fixed=fixed, notes=models.notes, other=models.other)
         if inputs:
-            request = table_options.request(FLOAT64, network.sizes[0])
-            trial = replace(trial, inputs=read_rows(inputs, request))
+            trial = replace(trial, inputs=read_rows(inputs, table_options.inputs_of(network)))
         if expected:
             rows = 0 if trial.inputs is None else len(trial.inputs)
-            trial = replace(trial, expected=read_outputs(expected, Request(FLOAT64, network.sizes[-1]), rows))
+            trial = replace(trial, expected=read_expected(expected, network, rows, prefer_numbers=fixed is not None))
         elif models.caveat:
             trial = replace(trial, notes=[*models.notes, models.caveat])
         report = judge(network, trial, stack.enter_context(progress("Verifying")))

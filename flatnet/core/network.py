@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import EllipsisType
 from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,6 +13,7 @@ from flatnet.core.arrays import Array, DType, as_dtype, as_floats, cast, contigu
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError
 from flatnet.core.fitting import check_extent, fit_activation, fit_operations
 from flatnet.core.layouts import NATIVE, Layout, as_layout
+from flatnet.core.names import NamesLike, as_names
 from flatnet.core.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
 from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
 from flatnet.core.stages import Stage, lay_out
@@ -40,6 +42,8 @@ class Network:
     is_plain: bool
     input_steps: tuple[Step, ...]
     output_steps: tuple[Step, ...]
+    input_names: tuple[str, ...] | None = None
+    output_names: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -201,19 +205,45 @@ class Network:
         if dtype == self.dtype:
             return self
         if not self.is_plain:
-            return self._general(self.operations, dtype)
+            return self._named_alike(self._general(self.operations, dtype))
         params = cast(self.params, dtype, "The parameter list")
-        return type(self)(self.sizes, params, self.activations, self.input_steps, self.output_steps, _adopt=True)
+        steps = self.input_steps, self.output_steps
+        return self._named_alike(type(self)(self.sizes, params, self.activations, *steps, _adopt=True))
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
         """Return the same network between other steps."""
         if self.is_plain:
-            return type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, _adopt=True)
+            stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, _adopt=True)
+            return self._named_alike(stepped)
         before = fit_steps(input_steps, self.sizes[0], self.dtype)
         after = fit_steps(output_steps, self.sizes[-1], self.dtype)
-        return self.from_operations([*before, *self.inner_operations, *after])
+        return self._named_alike(self.from_operations([*before, *self.inner_operations, *after]))
+
+    def with_names(
+        self, inputs: NamesLike | EllipsisType | None = ..., outputs: NamesLike | EllipsisType | None = ...
+    ) -> Self:
+        """Return the same network with other names. None takes a side's names away, and one left out keeps them."""
+        network = object.__new__(type(self))
+        vars(network).update(vars(self))
+        if inputs is not ...:
+            vars(network)["input_names"] = None if inputs is None else as_names(inputs, "input", self.sizes[0])
+        if outputs is not ...:
+            vars(network)["output_names"] = None if outputs is None else as_names(outputs, "output", self.sizes[-1])
+        return network
+
+    @property
+    def has_names(self) -> bool:
+        return self.input_names is not None or self.output_names is not None
+
+    def _names(self) -> dict[str, tuple[str, ...] | None]:
+        return {"input_names": self.input_names, "output_names": self.output_names}
+
+    def _named_alike(self, new: Self) -> Self:
+        vars(new).update(self._names())
+        return new
 
     def __eq__(self, other: object) -> bool:
+        """Networks are equal if they compute the same way. Names do not count."""
         if not isinstance(other, Network):
             return NotImplemented
         return self.dtype == other.dtype and self.operations == other.operations
@@ -223,8 +253,9 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_plain:
-            return type(self).from_operations, (self.operations,)
-        return type(self), (self.sizes, self.params, self.activations, self.input_steps, self.output_steps)
+            return type(self).from_operations, (self.operations,), self._names()
+        arguments = self.sizes, self.params, self.activations, self.input_steps, self.output_steps
+        return type(self), arguments, self._names()
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A network cannot be changed.")

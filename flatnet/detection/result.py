@@ -1,12 +1,13 @@
 """What a search found."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
 from flatnet.core.wording import aligned, printable
+from flatnet.formats.options import ModelOptions
 
 _SHOWN = 6
 
@@ -72,6 +73,11 @@ class Detection:
     def network(self) -> Network | None:
         """The best reading, if it fits."""
         return self.candidates[0].network if self.ok else None
+
+    def named(self, options: ModelOptions) -> "Detection":
+        """Give each reading the names in the options."""
+        named = (replace(each, network=options.named(each.network)) for each in self.candidates)
+        return replace(self, candidates=tuple(named))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -8,11 +8,13 @@ from numpy.typing import DTypeLike
 from flatnet.core.activations import Names
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import Layout
+from flatnet.core.names import places_of, quoted
+from flatnet.core.network import Network
 from flatnet.core.sizes import Sizes
 from flatnet.formats.scaling import Scaling
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     """None leaves a matter to the file."""
 
@@ -26,6 +28,20 @@ class ModelOptions:
     key: str | Sequence[str] | None = None
     graph_output: str | None = None
     scaling: Scaling = field(default_factory=Scaling)
+    input_names: tuple[str, ...] | None = None
+    output_names: tuple[str, ...] | None = None
+
+    def named(self, network: Network) -> Network:
+        """Give a network the names in these options, in place of any that it has."""
+        for option, given, recorded in (
+            ("--input-names", self.input_names, network.input_names),
+            ("--output-names", self.output_names, network.output_names),
+        ):
+            places = places_of(recorded, given) if given and recorded else []
+            if all(places) and places != sorted(places):
+                raise contradiction(option, f"the same names in the order {quoted(recorded or ())}")
+        inputs = network.input_names if self.input_names is None else self.input_names
+        return network.with_names(inputs, network.output_names if self.output_names is None else self.output_names)
 
 
 def contradiction(option: str, recorded: str) -> UsageError:

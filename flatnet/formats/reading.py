@@ -34,7 +34,7 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
         else:
             reading = _from_arrays(contents, options)
         network = reading.network if options.dtype is None else reading.network.astype(options.dtype)
-        network = options.scaling.around(network)
+        network = options.named(options.scaling.around(network))
         return replace(reading, network=network if options.dtype is None else network.astype(options.dtype))
 
 

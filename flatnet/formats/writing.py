@@ -48,6 +48,17 @@ class Target:
         except Exception as error:
             raise PluginError(f"The format {self.format.name} failed. {describe(error)}") from error
 
+    @property
+    def keeps_names(self) -> bool:
+        return self.format.keeps_names and not self.layout
+
+    def lost_names(self, network: Network) -> str:
+        """Say that the network's names are not written, if that is so."""
+        if self.keeps_names or not network.has_names:
+            return ""
+        holder = "a bare vector" if self.layout else f"the format {self.format.name}"
+        return f"The names of the inputs and outputs are dropped, since {holder} cannot hold them. JSON and ONNX can."
+
     def options_to_read(self, network: Network) -> ModelOptions:
         """The options under which the written file is this network again."""
         if self.layout is None:

@@ -10,6 +10,7 @@ from flatnet.core.activations import per_layer
 from flatnet.core.arithmetic import apply
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_floats, cast
 from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, describe
+from flatnet.core.frames import by_name
 from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS, Rounder, round_array
@@ -155,7 +156,7 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
             wanted = one_result
         else:
             if not (is_right and batch.shape[1:] == one_row[1:]):
-                batch = as_batch(batch, one_row[1], dtype)
+                batch = as_batch(by_name(batch, network.input_names), one_row[1], dtype)
             wanted = len(batch), one_result[1]
             if not len(batch):
                 return np.empty(wanted, dtype)

@@ -71,6 +71,8 @@ class Format:
     """The kinds of operation that `write` can express in any order and nesting. With none, it gets plain networks."""
     keeps_dtype: bool = True
     """Whether a bare vector reads back in the dtype that it was written in."""
+    keeps_names: bool = False
+    """Whether `write` records the names of the inputs and outputs. If not, the user is told that they are dropped."""
     layout: str = "native"
     """The one ``--layout`` that does not contradict a `Network` read from this format."""
 

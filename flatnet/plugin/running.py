@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet.core.arrays import Array, as_batch, as_floats, cast, contiguous
+from flatnet.core.classes import label_array, labels_of, top_classes
 from flatnet.core.errors import DataError, ModelError, UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.population import Population
@@ -75,6 +76,11 @@ class Prepared:
         self.backend = choose_backend(backend, network, threads=threads)
         require_unrounded(self.backend)
         self.__call__ = bind(self.backend, network)  # type: ignore[method-assign,assignment]
+
+    def predict(self, batch: ArrayLike) -> Array:
+        """Return each row's class: its name, or else its number from 0. A row whose scores hold NaN gets None."""
+        labels = labels_of(self.network)
+        return label_array(top_classes(self(batch)), labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

@@ -22,6 +22,7 @@ from flatnet.tables.table import Block, Request, Table
 _PIECE = 2**21
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 250
 _SPACE_BEFORE_CELL = re.compile(rb" (?<=[,\r\n] )")
+_SPACED_QUOTE = re.compile(rb'"(?<= ")')
 _COMMENT = re.compile(rb"#[\s#]")
 _PLAIN = re.compile(r"[-+0-9.eE ]*")
 _TO_SPACES = bytes.maketrans(b"\r\n", b"  ")
@@ -101,8 +102,10 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         if quoted:
             return None
         piece = b"\n".join(b" ".join(filter(None, row.split(b" "))) for row in piece.replace(b"\t", b" ").splitlines())
-    elif dialect.delimiter == "," and (kept or quoted) and (piece[:1] == b" " or _SPACE_BEFORE_CELL.search(piece)):
-        return None  # pyarrow would keep those spaces, and see no quotes after them.
+    # pyarrow keeps the spaces at the start of a cell, and sees no quote after them.
+    may_be_spaced = dialect.delimiter == "," and bool(kept or quoted) and _has_space_before_cell(piece)
+    if may_be_spaced and quoted and _SPACED_QUOTE.search(piece):
+        return None
 
     def read(types: dict[str, pa.DataType]) -> pa.Table:
         return csv.read_csv(
@@ -131,8 +134,15 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         return None
     if quoted and len(table) < count_lines(piece.rstrip()) + 1:  # pyarrow lets a stray quote swallow rows.
         return None
+    if may_be_spaced and any(cell.startswith(" ") for column in kept for cell in texts[column].to_pylist()):
+        return None
     values = matrix([table[column] for column in features])
     return None if np.isinf(values).any() else Block(values, [texts[column] for column in kept])
+
+
+def _has_space_before_cell(piece: bytes) -> bool:
+    """A comma and a space within quotes, as in a person's name, counts too."""
+    return piece[:1] == b" " or _SPACE_BEFORE_CELL.search(piece) is not None
 
 
 def _is_aligned(piece: bytes) -> bool:

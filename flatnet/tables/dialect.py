@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
-from flatnet.tables.header import is_index_heading, split_top, usual_width
+from flatnet.tables.header import is_index_heading, refuse_unused_header, split_top, usual_width
 from flatnet.tables.records import Record, find_delimiter, is_missing, is_number, records
 from flatnet.tables.table import Request, Selection, select
 
@@ -52,10 +52,12 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
         if all(row.is_comment(1) for row in rows) and not (whole and rows and could_have_ids):
             return None
         raise DataError(f"{name} has no rows of numbers. It starts with {excerpt(rows[0].text.strip())}.")
+    if not names:
+        refuse_unused_header([row for row in rows if row.line < data[0].line], name, request)
     count = len(names) if names else _count(data, request)
     empty = _empty_columns(data, count, names, request)
     selection = select(name, request, count, names, _unnamed_index(names or [], empty), empty)
-    empty = sorted(set(empty) - set(selection.kept))
+    empty = [] if selection.is_chosen else sorted(set(empty) - set(selection.kept))
     decimal_comma = _decimal_comma([row.cell(at) for row in data for at in selection.features], delimiter, name)
     cells = max(count, len(data[0].cells)) if data else count
     is_compact = bool(data) and not any(row.is_spaced_out for row in data)

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from flatnet.core.errors import DataError
+from flatnet.core.names import identifier, places_of
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
 from flatnet.tables.numeric_header import sign_of_header
@@ -25,7 +26,7 @@ def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -
     def from_row(start: int) -> list[Record]:
         return [row for row in rows[start:] if not row.is_comment(width)]
 
-    if (place := _named_row(rows, width, request)) is not None:
+    if (place := _named_row(rows, width, name, request)) is not None:
         data = from_row(place + 1)
         return Top(_names(rows[place], data, delimiter, request), data)
     start = _first_data(rows, width)
@@ -59,16 +60,49 @@ def usual_width(rows: list[Record]) -> int:
     return Counter(row.width for row in reversed(rows)).most_common(1)[0][0] if rows else 0
 
 
-def _named_row(rows: list[Record], width: int, request: Request) -> int | None:
-    """Find the row that holds every name that the user gave, unless data comes first and would be lost."""
+def _named_row(rows: list[Record], width: int, name: str, request: Request) -> int | None:
+    """Find the row with every name that the user or the network gave, unless data comes first and would be lost."""
     wanted = {key.strip().casefold() for key in (*request.columns, *request.keep) if not is_position(key)}
-    if wanted and request.header is not False:
-        for place, row in enumerate(rows):
-            if wanted <= {cell.strip(" #").casefold() for cell in row.cells}:
-                return place
-            if row.width >= width > 1 and all(map(is_number, row.cells[: row.width])):
-                break
+    if request.header is False or not (wanted or request.names):
+        return None
+    for place, row in enumerate(rows):
+        cells = [cell.strip(" #") for cell in row.cells]
+        if wanted and wanted <= {cell.casefold() for cell in cells}:
+            return place
+        if _holds_names(row.cells, request) or _holds_names(cells, request):
+            return place if _is_surely_a_header(row, name, request) else None
+        if row.width >= width > 1 and all(map(is_number, row.cells[: row.width])):
+            break
+        if request.names and sum(map(is_number, row.cells)) >= max(2, len(request.names)):
+            break
     return None
+
+
+def _holds_names(cells: list[str], request: Request) -> bool:
+    return bool(request.names) and all(places_of(request.names, cells))
+
+
+def _is_surely_a_header(row: Record, name: str, request: Request) -> bool:
+    """Names that are single digits, as classes often are, could just as well be a row of data."""
+    if request.header or not all(len(cell.strip()) == 1 and is_number(cell) for cell in row.cells[: row.width]):
+        return True
+    if request.rows is not None:  # The number of rows will tell.
+        return False
+    raise DataError(
+        f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} could be the inputs' names or a row of data. "
+        "Say which with --header or --no-header."
+    )
+
+
+def refuse_unused_header(above: list[Record], name: str, request: Request) -> None:
+    """Going by position below a line that lists the network's inputs could put them in another order than it does."""
+    words = [f"_{identifier(each).strip('_')}_" for each in request.names]
+    for row in above if len(words) > 1 and request.header is not False else ():
+        if all(word in f"_{identifier(row.text)}_" for word in words):
+            raise DataError(
+                f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} has the network's names, but not one cell "
+                "for each column below it. Mend that line, or list the columns by number with --columns."
+            )
 
 
 def _first_data(rows: list[Record], width: int) -> int:
@@ -137,7 +171,7 @@ def _is_numbered_header(data: list[Record], name: str, request: Request) -> bool
 def _names(row: Record, data: list[Record], delimiter: str, request: Request) -> list[str] | None:
     """Return the names of the columns, or None if the row above the data is only a title."""
     names, count = [cell.strip() for cell in row.cells[: row.width]], usual_width(data)
-    if names and names[0].startswith("#"):
+    if names and names[0].startswith("#") and not (len(names) == count and _starts_with_a_name(names, request)):
         names = names[1:] if delimiter == SPACE and names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
         could_be_row = len(names) > 1 and all(map(is_number, names[1:])) and not request.header
         return names if len(names) == count and not could_be_row else None
@@ -150,6 +184,11 @@ def _names(row: Record, data: list[Record], delimiter: str, request: Request) ->
     # A title may hold a delimiter. Rows that are just what is wanted show that it is no header.
     is_title = len(names) < count == request.width and not request.header
     return None if is_title or delimiter == SPACE or len(names) == 1 else names
+
+
+def _starts_with_a_name(cells: list[str], request: Request) -> bool:
+    """A column may be called ``# of rooms``."""
+    return any(places_of(request.names, cells[:1]))
 
 
 def _has_row_names(data: list[Record], count: int, request: Request) -> bool:

@@ -83,7 +83,7 @@ def _table(rows: Iterator[Row], estimate: int | None, name: str, request: Reques
 
 
 def _block(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
-    table = [_cells(row, f"{name}, row {number}", count, selection, request) for number, row in rows]
+    table = [_cells(row, f"{name}, row {number}", count, selection) for number, row in rows]
     values = as_batch([[cells[column] for column in selection.features] for cells in table], None, request.dtype, name)
     if np.isinf(values).any():  # JSON has no infinity, so this is most likely a number too large to hold.
         raise DataError(
@@ -92,9 +92,9 @@ def _block(rows: list[Row], count: int, name: str, selection: Selection, request
     return Block(values, [[cells[column] for cells in table] for column in selection.kept])
 
 
-def _cells(row: Any, place: str, count: int, selection: Selection, request: Request) -> list[Any]:
+def _cells(row: Any, place: str, count: int, selection: Selection) -> list[Any]:
     if selection.names:
-        if not isinstance(row, dict) or not (request.columns or row.keys() <= set(selection.names)):
+        if not isinstance(row, dict) or not (selection.is_chosen or row.keys() <= set(selection.names)):
             raise DataError(f"{place} is {excerpt(row)}, but the fields {listing(selection.names)} were expected.")
         cells = [row.get(title) for title in selection.names]
     else:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -24,28 +24,39 @@ from flatnet.tables.delimited import read_delimited
 from flatnet.tables.json import read_json, read_json_lines
 from flatnet.tables.table import Block, Request, Table
 
-_Reader = Callable[[IO[bytes], int | None, str, Request], Table]
-_HEAD = 2**16
+Kind = Literal["npy", "parquet", "json", "json lines", "delimited"]
+
+HEAD = 2**16
+_READERS: dict[Kind, Callable[[IO[bytes], int | None, str, Request], Table]] = {
+    "npy": read_npy,
+    "parquet": read_parquet,
+    "json": read_json,
+    "json lines": read_json_lines,
+    "delimited": read_delimited,
+}
 
 
 @contextmanager
 def open_table(path: Path, request: Request) -> Iterator[Table]:
+    with reading(path) as file, table_in(file, path, request) as table:
+        yield table
+
+
+@contextmanager
+def table_in(file: IO[bytes], path: Path, request: Request) -> Iterator[Table]:
     with ExitStack() as stack:
-        file = stack.enter_context(reading(path))
-        head = file.read(_HEAD)
-        read = _reader(head, path)
+        head = file.read(HEAD)
+        kind = kind_of(head, path)
         length = _length(file, len(head))
         if length is not None:
             file.seek(0)
-        elif read is read_parquet or (
-            read is read_npy and (len(head) < _HEAD or b"'fortran_order': True" in head[:256])
-        ):
+        elif kind == "parquet" or (kind == "npy" and (len(head) < HEAD or b"'fortran_order': True" in head[:256])):
             file = stack.enter_context(_copied(head, file, path))  # These readers need to seek.
             length = file.tell()
             file.seek(0)
         else:
             file = io.BufferedReader(_Rejoined(head, file))
-        table = read(file, length, label(path), request)
+        table = _READERS[kind](file, length, label(path), request)
         yield replace(table, blocks=_blaming(path, table.blocks))
 
 
@@ -67,47 +78,33 @@ def _copied(head: bytes, rest: IO[bytes], path: Path) -> IO[bytes]:
 
 def read_rows(path: Path, request: Request) -> Array:
     with open_table(path, request) as table:
-        blocks = [parse().values for parse in table.blocks]
+        return all_rows(table, request)
+
+
+def all_rows(table: Table, request: Request) -> Array:
+    blocks = [parse().values for parse in table.blocks]
     return np.concatenate(blocks) if blocks else np.empty((0, request.width or 0), request.dtype)
 
 
-def read_outputs(path: Path, request: Request, rows: int) -> Array:
-    """Read the outputs for a known number of input rows, which settles what the file alone cannot."""
-    request = replace(request, rows=rows, header=None, columns=(), keep=())
-    # A single output may come as a binary classifier's two columns, or with all its rows along one line.
-    errors = []
-    for width in (1, 2, rows) if request.width == 1 and path.is_file() else (request.width,):
-        try:
-            outputs = read_rows(path, replace(request, width=width))
-            break
-        except DataError as error:
-            errors.append(error)
-    else:
-        raise errors[0]
-    if len(outputs) == rows + 1 and np.array_equal(outputs[0], np.arange(outputs.shape[1])):
-        return outputs[1:]  # pandas's numbered header.
-    is_one_line = outputs.shape == (1, rows) and request.width in (None, 1)
-    is_one_row = rows == 1 and request.width is None and outputs.shape[1] == 1  # A flat list was read as a column.
-    return outputs.T if is_one_line or is_one_row else outputs
-
-
-def _reader(head: bytes, path: Path) -> _Reader:
+def kind_of(head: bytes, path: Path) -> Kind:
     if head.startswith(npy.MAGIC):
-        return read_npy
+        return "npy"
     if head.startswith(b"PAR1") and not is_text(head):
-        return read_parquet
+        return "parquet"
     if not is_text(head[:1024]):
         kind = "a spreadsheet or an archive" if head.startswith(b"PK") else "not UTF-8 text, .npy or Parquet"
         raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
     text, suffix = head.removeprefix(BOM).lstrip(), path.suffix.lower()
     is_named_so = suffix in (".jsonl", ".ndjson") and not re.match(rb"\[\s*[\[{]", text)
     if is_named_so or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})[ \t\r]*\n\s*[\[{]", text):
-        return read_json_lines
-    return read_json if text and (suffix == ".json" or re.match(rb'\{\s*"|\[\s*[-\d\[\]{]', text)) else read_delimited
+        return "json lines"
+    return "json" if text and (suffix == ".json" or re.match(rb'\{\s*"|\[\s*[-\d\[\]{]', text)) else "delimited"
 
 
 def _length(file: IO[bytes], position: int) -> int | None:
     """The size of a regular file that was opened at its start, or None for a stream."""
+    if isinstance(file, io.BytesIO):
+        return len(file.getvalue())
     try:
         status = os.fstat(file.fileno())
     except io.UnsupportedOperation:

@@ -7,6 +7,7 @@ from typing import Any
 
 from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import DataError, UsageError, unknown_name
+from flatnet.core.names import match_columns, places_of
 from flatnet.core.wording import counted, excerpt, listing
 
 # What pandas, Dask, polars and R call the column of row labels that they add to a table.
@@ -28,6 +29,8 @@ class Request:
     rows: int | None = None
     """How many rows there should be, which settles a first row that could be a header."""
     block_rows: int = 2**16
+    names: Sequence[str] = ()
+    """The network's own names for the columns that are wanted. A table with no header goes by position."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Selection:
     features: list[int]
     kept: list[int]
     names: Sequence[str] | None
+    is_chosen: bool
+    """Whether the features were picked out, by an option or by name, so that other columns do not matter."""
 
     def table(self, blocks: Iterator[Callable[[], Block]], rows: int | None) -> Table:
         names = [self.names[column] if self.names else f"column_{column + 1}" for column in self.kept]
@@ -75,13 +80,24 @@ def select(
     titles = _Titles(name, count, names)
     kept = [column for key in request.keep for column in titles.find(key)]
     features = [column for key in request.columns for column in titles.find(key)]
+    if names and request.names and (matched := _matched(name, request, names)) is not None:
+        return Selection(matched, kept, names, is_chosen=True)
     labels = {*kept, *index}
     # Outputs have no --columns to bring a column back, and a wrong one among them shows as a disagreement.
     if request.rows is None or count != request.width:
         labels.update(column for column, title in enumerate(names or ()) if is_index_name(title))
-    selection = Selection(features or sorted(set(range(count)) - labels - set(empty)), kept, names)
+    others = sorted(set(range(count)) - labels - set(empty))
+    selection = Selection(features or others, kept, names, is_chosen=bool(features))
     _check_features(name, request, selection, sorted(labels))
     return selection
+
+
+def _matched(name: str, request: Request, headings: Sequence[str]) -> list[int] | None:
+    if request.rows is None:
+        advice = "\nIf they go by other names here, list the columns in the network's order with --columns."
+        return match_columns(request.names, headings, name, advice)
+    # Outputs under other headings altogether go by position. If that is wrong, it shows as a disagreement.
+    return match_columns(request.names, headings, name) if any(places_of(request.names, headings)) else None
 
 
 def _check_features(name: str, request: Request, selection: Selection, labels: list[int]) -> None:

@@ -2,15 +2,19 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from flatnet.core.arrays import Array, DType
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.classes import PREDICTION, Label, label_array, labels_of
 from flatnet.core.errors import DataError, UsageError
+from flatnet.core.network import Network
 from flatnet.core.wording import printable
 from flatnet.files import npy
 from flatnet.files.text import json_numbers
@@ -21,14 +25,31 @@ from flatnet.tables.table import Block, Table
 _FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
 
 
+class Outputs(NamedTuple):
+    """What each block's values are: a column for each output or, if there are labels, a class for each row."""
+
+    headings: Sequence[str]
+    dtype: DType
+    labels: Sequence[Label] | None = None
+
+    @classmethod
+    def scores(cls, network: Network, dtype: DType) -> "Outputs":
+        return cls(network.output_names or [f"output_{number + 1}" for number in range(network.sizes[-1])], dtype)
+
+    @classmethod
+    def classes(cls, network: Network) -> "Outputs":
+        return cls([PREDICTION], FLOAT64, labels_of(network))
+
+
 class Writer:
     is_text = True
 
-    def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
-        self.file, self.table, self.width, self.dtype = file, table, width, dtype
-        self.names = [*table.kept_names, *(f"output_{number}" for number in range(1, width + 1))]
+    def __init__(self, file: IO[bytes], table: Table, outputs: Outputs) -> None:
+        self.file, self.table, self.labels = file, table, outputs.labels
+        self.width, self.dtype = len(outputs.headings), outputs.dtype
+        self.names = [*table.kept_names, *outputs.headings]
         self.defused = False
-        """Whether any kept cell had to be marked as text."""
+        """Whether any cell had to be marked as text."""
 
     def encode(self, block: Block) -> Any:
         raise NotImplementedError
@@ -60,17 +81,28 @@ class CsvWriter(Writer):
     def encode(self, block: Block) -> bytes:
         if not len(block.values):
             return b""
+        if self.labels is not None:
+            ends = self._label_lines[block.values].tolist()
+        elif block.kept:
+            ends = self._number_lines(block.values).decode().splitlines(keepends=True)
+        else:
+            return self._number_lines(block.values)
+        kept = [map(self._cell, cells) for cells in self._kept_cells(block)]
+        rows = map(self.delimiter.join, zip(*kept, ends, strict=True)) if kept else ends
+        return "".join(rows).encode(errors="backslashreplace")
+
+    def _number_lines(self, values: Array) -> bytes:
         # Spelling the values as one list and turning every so many commas into line ends beats any CSV writer.
-        codes = np.frombuffer(_spelled(block.values.ravel(), {"NaN": "nan", "Infinity": "inf"}), np.uint8)[1:].copy()
+        codes = np.frombuffer(_spelled(values.ravel(), {"NaN": "nan", "Infinity": "inf"}), np.uint8)[1:].copy()
         codes[np.flatnonzero(codes == ord(","))[self.width - 1 :: self.width]] = codes[-1] = ord("\n")
         lines = codes.tobytes()
-        if self.delimiter != ",":
-            lines = lines.replace(b",", self.delimiter.encode())
-        if not block.kept:
-            return lines
-        kept = [map(self._cell, cells) for cells in self._kept_cells(block)]
-        rows = zip(*kept, lines.decode().splitlines(keepends=True), strict=True)
-        return "".join(map(self.delimiter.join, rows)).encode(errors="backslashreplace")
+        return lines if self.delimiter == "," else lines.replace(b",", self.delimiter.encode())
+
+    @cached_property
+    def _label_lines(self) -> Array:
+        """One for each class, and a last for no class. An empty cell gets quotes, as readers skip a blank line."""
+        cells = [*map(self._cell, self.labels or ()), ""]
+        return np.array([f"{cell}\n" if cell else '""\n' for cell in cells], object)
 
     def write(self, encoded: bytes) -> None:
         if self.table.kept_names and self.table.has_names and not self._started:
@@ -104,9 +136,16 @@ class JsonLinesWriter(Writer):
         return b"".join(row + b"\n" for row in self._rows(block))
 
     def _rows(self, block: Block) -> list[bytes]:
-        if not block.kept:
+        if self.labels is not None:
+            outputs = [label_array(block.values, self.labels).tolist()]
+            if not block.kept:
+                spellings = {label: json.dumps(label).encode() for label in (*self.labels, None)}
+                return [spellings[label] for label in outputs[0]]
+        elif block.kept:
+            outputs = block.values.T.tolist()
+        else:
             return _spelled(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
-        rows = zip(*self._kept_cells(block), *block.values.T.tolist(), strict=True)
+        rows = zip(*self._kept_cells(block), *outputs, strict=True)
         return [json.dumps(dict(zip(_distinct(self.names), row, strict=True))).encode() for row in rows]
 
 
@@ -129,18 +168,23 @@ class JsonWriter(JsonLinesWriter):
 class NpyWriter(Writer):
     is_text = False
 
-    def __init__(self, file: IO[bytes], table: Table, width: int, dtype: DType) -> None:
+    def __init__(self, file: IO[bytes], table: Table, outputs: Outputs) -> None:
         if table.kept_names:
             raise UsageError("A .npy file holds only numbers, so it cannot take --keep. Write CSV or Parquet.")
-        super().__init__(file, table, width, dtype)
-        self._rows = 0
+        super().__init__(file, table, outputs)
+        self._rows, self._label_values = 0, None
+        if self.labels is not None:
+            # Without pickle there is no None, so no class is NaN among numbers and an empty text among names.
+            self._label_values = np.array([*self.labels, np.nan if isinstance(self.labels, range) else ""])
+            self.dtype = self._label_values.dtype
         self._write_header()
 
     def _write_header(self) -> None:
-        npy.write_header(self.file, (self._rows, self.width), self.dtype)
+        npy.write_header(self.file, (self._rows, self.width) if self.labels is None else (self._rows,), self.dtype)
 
     def encode(self, block: Block) -> Array:
-        return np.ascontiguousarray(block.values, self.dtype)
+        values = block.values if self._label_values is None else self._label_values[block.values]
+        return np.ascontiguousarray(values, self.dtype)
 
     def write(self, encoded: Array) -> None:
         self.file.write(encoded.data)
@@ -165,7 +209,11 @@ class ParquetWriter(Writer):
             kept = [arrow_column(cells) for cells in block.kept]
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise DataError(f"A kept column cannot go into Parquet, which needs one type for each: {error}") from None
-        arrays = [*kept, *columns(block.values.astype(self.dtype, copy=False))]
+        if self.labels is None:
+            arrays = [*kept, *columns(block.values.astype(self.dtype, copy=False))]
+        else:
+            kind = pa.int64() if isinstance(self.labels, range) else pa.string()
+            arrays = [*kept, pa.array(label_array(block.values, self.labels).tolist(), kind)]
         fields = [pa.field(name, array.type) for name, array in zip(_distinct(self.names), arrays, strict=True)]
         for place, field in enumerate(self.table.kept_fields):  # It may name a type, such as pandas's periods.
             fields[place] = fields[place].with_metadata(field.metadata or {})
@@ -177,7 +225,7 @@ class ParquetWriter(Writer):
 
         try:
             if self._sink is None:
-                repeating = list(self.table.kept_names)
+                repeating = list(self.table.kept_names) if self.labels is None else self.names
                 self._sink = parquet.ParquetWriter(self.file, encoded.schema, use_dictionary=repeating)
             if not encoded.schema.equals(self._sink.schema):
                 raise DataError("A kept column changes its type part-way, and Parquet needs one type for each.")
@@ -190,7 +238,8 @@ class ParquetWriter(Writer):
 
         if self._sink is None:
             kept = [pa.nulls(0, field.type) for field in self.table.kept_fields] or [[] for _ in self.table.kept_names]
-            self.write(self.encode(Block(np.empty((0, self.width)), kept)))
+            values = np.empty((0, self.width)) if self.labels is None else np.empty(0, int)
+            self.write(self.encode(Block(values, kept)))
         self._sink.close()
         super().finish()
 

@@ -136,6 +136,7 @@ def check_conversion(
             again = interpret(file, file.read(), target.options_to_read(network)).network
             if target.layout and np.array_equal(again.params, network.params):
                 again = again.astype(network.dtype)  # A suffix such as .f32 chose the dtype, and nothing was rounded.
-            if again != network:
+            is_renamed = (again.input_names, again.output_names) != (network.input_names, network.output_names)
+            if again != network or (target.keeps_names and is_renamed):
                 raise FlatnetError(f"{name} would not read back as the same network, so it was not written.")
     return judge(network, Trial(inputs, backends=(), files=parties)) if parties else None

@@ -94,7 +94,8 @@ class Report:
 
 def _table_row(result: Result) -> tuple[str, ...]:
     if result.worst is None:
-        return result.name, result.status, "-", "-", "-", result.reason
+        rows = "-" if result.same_class is None else str(result.rows)
+        return result.name, result.status, rows, "-", "-", result.reason
     remark = result.reason if result.same_class is None else f"same top class in {result.same_class} of {result.rows}"
     return (
         result.name,

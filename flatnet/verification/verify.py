@@ -8,6 +8,7 @@ import numpy as np
 
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, cast, second_class
+from flatnet.core.classes import Labelled
 from flatnet.core.errors import DataError
 from flatnet.core.network import Network
 from flatnet.core.operations import dense_layers
@@ -18,7 +19,9 @@ from flatnet.core.wording import counted, listing
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
 from flatnet.plugin.running import get_backend
+from flatnet.verification.aligning import in_order_of
 from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows, within_one_percent
+from flatnet.verification.labels import compare_labels
 from flatnet.verification.layers import PartProbe, parts_of
 from flatnet.verification.pairs import Other, compare
 from flatnet.verification.parties import REFERENCE, ROUNDING_ALLOWANCE, Party, backend_party, blame, share
@@ -37,7 +40,7 @@ class Trial:
     """What to verify a network on, and against."""
 
     inputs: Array | None = None
-    expected: Array | None = None
+    expected: Array | Labelled | None = None
     backends: Sequence[str | Backend] | None = None
     files: Sequence[Party] = ()
     fixed: FixedTolerance | None = None
@@ -46,18 +49,25 @@ class Trial:
 
 
 def judge(network: Network, trial: Trial, progress: Progress = lambda done, total: None) -> Report:
-    trial = _checked(trial, network.sizes[-1])
+    if isinstance(trial.expected, Labelled):
+        inputs = _inputs_of(trial.expected.classes, trial.inputs)
+        report = judge(network, replace(trial, expected=None, fixed=None), progress)
+        result = compare_labels(network, _as_given_to(network, inputs), trial.expected.classes, trial.fixed)
+        return replace(report, results=(*report.results, result))
+    if trial.inputs is not None and not len(trial.inputs):
+        raise DataError("The inputs have no rows, so there is nothing to compare.")
+    expected = None if trial.expected is None else _checked(trial.expected, trial.inputs, network.sizes[-1])
     chosen = registry().backends if trial.backends is None else map(get_backend, trial.backends)
     backends = {backend.name: backend for backend in (get_backend(REFERENCE), *chosen)}
     parties = [*(backend_party(backend, network) for backend in backends.values()), *trial.files]
-    if trial.expected is not None:
+    if expected is not None:
         parties.append(Party("expected", "expected", FLOAT32, narrowed=True))
-    for party in parties[-1:] if trial.expected is not None else parties[1:]:
+    for party in parties[-1:] if expected is not None else parties[1:]:
         party.fixed = trial.fixed
     narrowest = min(network.dtype, *(party.dtype for party in parties))
     rows = network_probes(network, narrowest) if trial.inputs is None else _as_given_to(network, trial.inputs)
 
-    evidence = _Evidence(network, parties, rows, trial.expected)
+    evidence = _Evidence(network, parties, rows, expected)
     parts = parts_of(network) if any(map(evidence.takes_layer_probes, parties)) else ()
     tasks = [*(partial(evidence.run_block, block) for block in _blocks(len(rows), max(network.sizes)))]
     tasks += [partial(evidence.probe_part, *part) for part in parts]
@@ -65,15 +75,17 @@ def judge(network: Network, trial: Trial, progress: Progress = lambda done, tota
         task()
         progress(done, len(tasks))
     results, weak = [result_of(party, network) for party in parties], evidence.weak()
+    remarks: list[str] = []
     if trial.other is not None:
-        fixed = trial.fixed if trial.expected is None else None
-        results += _runtime_results(trial.other, trial.inputs, fixed)
-        result, is_weak = compare(network, trial.other, trial.inputs, fixed)
+        fixed = trial.fixed if expected is None else None
+        other, remarks = in_order_of(network, trial.other)
+        results += _runtime_results(other, trial.inputs, fixed)
+        result, is_weak = compare(network, other, trial.inputs, fixed)
         results.append(result)
         results.sort(key=lambda result: result.kind == "expected")
         if is_weak:
             weak.append(result.name)
-    notes = (*evidence.notes(weak), *trial.notes)
+    notes = (*evidence.notes(weak), *remarks, *trial.notes)
     return Report(str(network), len(rows), trial.inputs is None, evidence.coverage(), tuple(results), notes)
 
 
@@ -84,23 +96,25 @@ def _runtime_results(other: Other, inputs: Array | None, fixed: FixedTolerance |
     return judge(other.network, Trial(inputs, backends=(), files=[other.runtime], fixed=fixed)).results[1:]
 
 
-def _checked(trial: Trial, width: int) -> Trial:
-    if trial.inputs is None:
-        if trial.expected is not None:
-            raise DataError("Expected outputs need the inputs that gave them. Give the inputs too.")
-    elif not len(trial.inputs):
-        raise DataError("The inputs have no rows, so there is nothing to compare.")
-    elif trial.expected is not None and len(trial.expected) != len(trial.inputs):
+def _inputs_of(expected: Array, inputs: Array | None) -> Array:
+    if inputs is None:
+        raise DataError("Expected outputs need the inputs that gave them. Give the inputs too.")
+    if len(expected) != len(inputs):
         raise DataError(
-            f"The inputs have {counted(len(trial.inputs), 'row')}, but the expected outputs have {len(trial.expected)}."
+            f"The inputs have {counted(len(inputs), 'row')}, but the expected outputs have {len(expected)}."
         )
-    if trial.expected is None or trial.expected.shape[1] == width:
-        return trial
-    if width != 1 or (probabilities := second_class(trial.expected)) is None:
+    return inputs
+
+
+def _checked(expected: Array, inputs: Array | None, width: int) -> Array:
+    _inputs_of(expected, inputs)
+    if expected.shape[1] == width:
+        return expected
+    if width != 1 or (probabilities := second_class(expected)) is None:
         raise DataError(
-            f"The expected outputs have {counted(trial.expected.shape[1], 'column')}, but the network gives {width}."
+            f"The expected outputs have {counted(expected.shape[1], 'column')}, but the network gives {width}."
         )
-    return replace(trial, expected=probabilities)
+    return probabilities
 
 
 def _as_given_to(network: Network, inputs: Array) -> Array:

@@ -14,14 +14,16 @@ class OnnxFormat(Format):
     suffixes = (".onnx",)
     activations = (*spellable(PRIMITIVES), "softmax", "log_softmax")
     operations = ("dense", "activation", "shift", "scale", "clip", "prelu", *NORMALIZATIONS, "residual")
+    keeps_names = True
 
     def read(self, path: Path, output: str | None = None) -> Reading:
         from flatnet.formats.onnx.graph import Graph
+        from flatnet.formats.onnx.naming import named
         from flatnet.formats.onnx.outputs import choose_output, notes_on
 
         graph = Graph(path)
         name, found = choose_output(graph, output)
-        return Reading(found.network(), notes_on(graph, name, found), name)
+        return Reading(named(found.network(), graph, found), notes_on(graph, name, found), name)
 
     def companions(self, path: Path) -> list[Path]:
         from flatnet.formats.onnx.loading import external_files

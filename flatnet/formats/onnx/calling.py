@@ -7,8 +7,8 @@ from typing import Any, cast
 
 from onnx import AttributeProto, defs
 
+from flatnet.chains.chain import NotAChainError
 from flatnet.core.wording import counted, listing
-from flatnet.formats.onnx.chain import NotAChainError
 from flatnet.formats.onnx.graph import STANDARD_DOMAINS, Node
 
 _signature = cache(inspect.signature)

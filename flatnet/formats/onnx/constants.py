@@ -5,9 +5,9 @@ import math
 import numpy as np
 from onnx import helper
 
+from flatnet.chains.chain import NotAChainError
 from flatnet.core import limits
 from flatnet.core.arrays import Array
-from flatnet.formats.onnx.chain import NotAChainError
 from flatnet.formats.onnx.graph import Node
 
 SHAPED = {"ConstantOfShape", "Expand"}

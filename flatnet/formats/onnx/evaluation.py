@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from flatnet.chains.chain import NotAChainError
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.errors import FlatnetError, LimitError, UnsupportedError
 from flatnet.core.wording import excerpt, listing
 from flatnet.formats.onnx import plumbing
 from flatnet.formats.onnx.calling import call, check_attributes
-from flatnet.formats.onnx.chain import NotAChainError
 from flatnet.formats.onnx.constants import FOLDED, SHAPED, fold
 from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.graph import Graph, Node
+from flatnet.formats.onnx.graph import LOOKUPS, Graph, Node
 from flatnet.formats.onnx.operators import HANDLERS
 from flatnet.formats.onnx.recognising import ALGEBRAIC, REDUCTIONS, Recogniser
 
 _PLUMBING = {*plumbing.MOVES, "Shape", "Split"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
+_CASTING = {"Cast", "CastLike", "ai.onnx.ml.Scaler", "ai.onnx.ml.Normalizer", "ai.onnx.ml.FeatureVectorizer"}
 _KNOWN = {*HANDLERS, *_PLUMBING, *ALGEBRAIC}
 _SHAPE_KEEPING = {"Expand", "RandomNormalLike", "RandomUniformLike", "Cos", "Floor", "Sign", "HardSigmoid", "HardSwish"}
 
@@ -88,6 +89,8 @@ class _Run:
         self.graph = graph
         self.values: dict[str, Any] = {"": None, **starts}
         self.recogniser = Recogniser(self.values)
+        self.whole = {name for name in starts if graph.has_whole_numbers(name)}
+        """The tensors that hold an input's integers or booleans, not yet cast."""
         self.varying: dict[str, Array | None] = {}
         """The constants that depend on the batch size: what each would be for an endless batch, if that is known."""
         self.tiled: set[str] = set()
@@ -107,6 +110,7 @@ class _Run:
     def _step(self, node: Node, progress: int, fault: Exception | None) -> None:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
         flow = next((each for each in operands[: len(node.data_inputs)] if isinstance(each, Flow)), None)
+        self._follow_whole_numbers(node)
         check_attributes(node, self.graph.opset, strictly=flow is None and node.operator in FOLDED)
         results: list[Any]
         if flow:
@@ -117,6 +121,14 @@ class _Run:
             self.graph.visit(sum(result.size for result in results if result.base is None))
             self._note_variation(node, operands, results)
         self.values.update((name, result) for name, result in zip(node.outputs, results, strict=False) if name)
+
+    def _follow_whole_numbers(self, node: Node) -> None:
+        if self.whole.isdisjoint(node.inputs) or node.operator == "Shape":
+            return
+        if node.operator in _PLUMBING or node.operator in LOOKUPS:
+            self.whole.update(filter(None, node.outputs))
+        elif node.operator not in _CASTING or not self.whole.isdisjoint(node.inputs[len(node.data_inputs) :]):
+            raise NotAChainError("computes in whole numbers, but flatnet computes in float32 or float64")
 
     def _constant(self, name: str) -> Array:
         if (value := self.graph.constant(name)) is None:

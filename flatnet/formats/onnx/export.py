@@ -1,5 +1,6 @@
 """Write a network as an ONNX graph. The same network always gives the same bytes."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from flatnet.core.arrays import FLOAT32
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Normalize, PRelu, name_of
 from flatnet.core.steps import Clip, PerFeature
-from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRODUCER, primitives
+from flatnet.formats.onnx.recipes import INPUT_NAMES, NORMALIZATIONS, OUTPUT_NAMES, PRODUCER, primitives
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"
@@ -46,6 +47,9 @@ class _Builder:
         self.dtype, self.element = network.dtype, helper.np_dtype_to_tensor_dtype(network.dtype)
         self.model = ModelProto(ir_version=IR_VERSION, producer_name=PRODUCER)
         self.model.opset_import.add(domain="", version=OPSET)
+        for key, names in ((INPUT_NAMES, network.input_names), (OUTPUT_NAMES, network.output_names)):
+            if names:
+                self.model.metadata_props.add(key=key, value=json.dumps(names))
         graph = self.model.graph
         graph.name = "mlp"
         graph.input.append(helper.make_tensor_value_info(INPUT, self.element, ["batch", network.sizes[0]]))

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from flatnet.chains.chain import Chain, Link, NotAChainError, Product, ShapeError
+from flatnet.chains.merging import side_by_side
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.formats.onnx.chain import Chain, Link, NotAChainError, Product, ShapeError
-from flatnet.formats.onnx.merging import side_by_side
 
 
 @dataclass(frozen=True)

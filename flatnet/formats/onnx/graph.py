@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, helper
+from onnx import AttributeProto, NodeProto, TensorProto, helper
 
 from flatnet.core import limits
 from flatnet.core.arrays import Array
@@ -16,12 +16,15 @@ from flatnet.formats.onnx.loading import load_model, load_tensor
 from flatnet.formats.onnx.recipes import PRODUCER
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+WHOLE_NUMBERS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+LOOKUPS = ("Gather", "ai.onnx.ml.ArrayFeatureExtractor")
 
 _FIRST_OPSET = 6
 _NODE_WORK = 500
 """The values that take about as long as visiting one node."""
 _COMMUTATIVE = ("Mul", "Min", "Max")
-_LABEL_PLUMBING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "ai.onnx.ml.ArrayFeatureExtractor")
+_LABEL_PLUMBING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+_LABELLING = ("ArgMax", "ai.onnx.ml.Binarizer")
 _LITERALS = {
     **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), "float32"),
     **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), "int64"),
@@ -98,6 +101,10 @@ class Graph:
         self._work += _NODE_WORK + values
         limits.GRAPH_WORK.check(self._work, "The graph")
 
+    def has_whole_numbers(self, port: str) -> bool:
+        """Whether an input holds integers or booleans, as a DataFrame's column may."""
+        return self.inputs[port].type.tensor_type.elem_type in WHOLE_NUMBERS
+
     def original(self, name: str) -> str:
         """Name a tensor by what it is a copy of."""
         return self._copies.get(name, name)
@@ -120,20 +127,27 @@ class Graph:
         return self._arrays.get(name)
 
     def scores(self, name: str) -> tuple[str, bool]:
-        """Return the numbers under a classifier's ZipMap or ArgMax, and whether the output was a label."""
-        tensor = name
+        """Return the numbers under a classifier's tail, and whether the output was a label."""
+        if tail := self.tail(name):
+            return tail[-1].inputs[0], tail[-1].operator in _LABELLING
+        return name, False
+
+    def tail(self, name: str) -> list[Node]:
+        """List the nodes from an output back to one that labels or maps scores, if they only pass its result on."""
+        nodes = []
         for _ in self.producers:
-            node = self.producers.get(tensor)
+            node = self.producers.get(name)
             if node is None or not node.inputs or not all(node.inputs):
                 break
-            if node.operator in ("ai.onnx.ml.ZipMap", "ArgMax"):
-                return node.inputs[0], node.operator == "ArgMax"
-            is_lookup = node.operator == "Gather" and self.constant(node.inputs[0]) is not None
+            nodes.append(node)
+            if node.operator in ("ai.onnx.ml.ZipMap", *_LABELLING):
+                return nodes
+            is_lookup = node.operator in LOOKUPS and self.constant(node.inputs[0]) is not None
             if node.operator not in _LABEL_PLUMBING and not is_lookup:
                 break
             self.visit()
-            tensor = node.inputs[-1 if is_lookup or node.operator.endswith("Extractor") else 0]
-        return name, False
+            name = node.inputs[-1 if is_lookup else 0]
+        return []
 
     def nodes_behind(self, tensor: str) -> list[Node]:
         """List the nodes that a tensor depends on, each after its inputs."""

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto
 
+from flatnet.chains.chain import Chain, NotAChainError
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
 from flatnet.core.definitions import SELU_ALPHA, SELU_GAIN
 from flatnet.core.operations import Normalize, PRelu
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.chain import Chain, NotAChainError
 from flatnet.formats.onnx.flow import Flow
 from flatnet.formats.onnx.operands import Operand, as_flow, scaled, shifted
 from flatnet.formats.onnx.plumbing import Ints, either, flatten

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from flatnet.chains.chain import NotAChainError
 from flatnet.core.arrays import Array
 from flatnet.core.steps import Clip, Scale, Shift
-from flatnet.formats.onnx.chain import NotAChainError
 from flatnet.formats.onnx.flow import Flow
 
 Operand = Flow | Array

@@ -11,11 +11,12 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto, helper
 
+from flatnet.chains.chain import NotAChainError, Product
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.chain import NotAChainError, Product
 from flatnet.formats.onnx.flow import Flow
+from flatnet.formats.onnx.ml import ML
 from flatnet.formats.onnx.nonlinear import NONLINEAR
 from flatnet.formats.onnx.operands import Operand, as_flow, clipped, scaled, shifted
 from flatnet.formats.onnx.plumbing import Ints, reduced_axes
@@ -120,15 +121,6 @@ def _arithmetic(operator: str, _: int, a: Operand, b: Operand, *, broadcast: int
     raise NotAChainError("divides by the network's values")
 
 
-def _scaler(_: int, x: Flow, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Flow:
-    shape = x.places.shape
-    if len(offset) not in (1, *shape[:2][-1:]) or len(scale) not in (1, *shape[:2][-1:]):
-        raise NotAChainError(f"has {len(offset)} offsets and {len(scale)} scales for an input of shape {shape}")
-    # ONNX Runtime goes through the values in C order, and starts the constants again whenever they run out.
-    flow = scaled(shifted(x, -np.resize(offset, shape)), np.resize(scale, shape))
-    return flow.cast(FLOAT32)  # Whatever the input's type.
-
-
 def _batch_normalization(
     opset: int,
     x: Operand,
@@ -208,11 +200,11 @@ def _dropout(
 
 HANDLERS: dict[str, Callable[..., Flow]] = {
     **NONLINEAR,
+    **ML,
     "Gemm": _gemm,
     "MatMul": _matmul,
     "Conv": _conv,
     **{operator: partial(_arithmetic, operator) for operator in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
-    "ai.onnx.ml.Scaler": _scaler,
     "BatchNormalization": _batch_normalization,
     "Clip": _clip_node,
     "Neg": lambda _, x: scaled(x, np.array(-1.0)),

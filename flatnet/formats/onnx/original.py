@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, load_external_data_for_model
 
+from flatnet.chains.folding import products
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array, DType
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.folding import products
 from flatnet.formats.onnx.graph import Graph
 from flatnet.formats.onnx.outputs import choose_output
 from flatnet.formats.onnx.runtime import Session
@@ -35,8 +35,9 @@ class _Ports:
 def execute(path: Path, output: str | None) -> Executable:
     graph = Graph(path)
     ports = _find_ports(graph, output)
+    is_usable = ports.tensor in graph.outputs and not any(map(graph.has_whole_numbers, ports.sources))
     try:
-        session = _load(str(path) if ports.tensor in graph.outputs else _exposing(graph, ports.tensor), graph)
+        session = _load(str(path) if is_usable else _adapted(graph, ports), graph)
     except Exception as error:
         raise UnsupportedError(f"ONNX Runtime cannot load it. {describe(error)}") from error
     unused = [port for name, port in graph.inputs.items() if name not in ports.sources]
@@ -106,6 +107,8 @@ def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
         nodes = graph.nodes_behind(tensor)
         used = {tensor, *(operand for node in nodes for operand in node.inputs)}
         if source := next((port for port in graph.inputs if port in used), None):
+            if graph.has_whole_numbers(source):
+                raise UnsupportedError(f"Its input {excerpt(source)} takes only whole numbers.")
             narrows = any(node.operator == "Cast" and node.attributes.get("to") == TensorProto.FLOAT for node in nodes)
             dtype = input_dtype(graph.inputs[source])
             ports = _Ports({source: None}, tensor, FLOAT32 if narrows else dtype)
@@ -144,12 +147,28 @@ def _filled(shape: list[int | None], rows: int, width: int) -> list[int]:
 def _zeros(port: ValueInfoProto, rows: int) -> Array:
     shape = _filled(declared_shape(port), rows, 1)
     limits.GRAPH_VALUES.check(math.prod(shape), f"The input {excerpt(port.name)}")
-    return np.zeros(shape, helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type or TensorProto.FLOAT))
+    dtype = helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type or TensorProto.FLOAT)
+    return np.full(shape, "" if dtype.hasobject else 0, dtype)
 
 
-def _exposing(graph: Graph, tensor: str) -> bytes:
-    """Serialise the model with one more output, for the scores under a classifier's tail."""
+def _remove_maps(graph: Graph) -> None:
+    """In float64, skl2onnx writes a ZipMap that ONNX Runtime refuses. The scores do not need it."""
+    body = graph.model.graph
+    for output in list(body.output):
+        tail = graph.tail(output.name)
+        if [node.operator for node in tail] == ["ai.onnx.ml.ZipMap"] and tail[0].proto:
+            body.node.remove(tail[0].proto)
+            body.output.remove(output)
+
+
+def _adapted(graph: Graph, ports: _Ports) -> bytes:
+    """Serialise the model with inputs that take fractions, and with the scores under a classifier's tail as output."""
     load_external_data_for_model(graph.model, str(graph.folder))
-    graph.model.graph.output.add(name=tensor)
+    if ports.tensor not in graph.outputs:
+        graph.model.graph.output.add(name=ports.tensor)
+        _remove_maps(graph)
+    for name in filter(graph.has_whole_numbers, ports.sources):
+        graph.inputs[name].type.tensor_type.elem_type = TensorProto.DOUBLE
+        del graph.model.graph.value_info[:]  # It may repeat the old type.
     serialised: bytes = graph.model.SerializeToString()
     return serialised

@@ -4,6 +4,7 @@ from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.wording import excerpt, listing
 from flatnet.formats.onnx.evaluation import carrying_nodes
 from flatnet.formats.onnx.graph import Graph, Node
+from flatnet.formats.onnx.naming import column_inputs
 from flatnet.formats.onnx.tracing import Trace, trace
 
 _DENSE = ("Gemm", "MatMul", "Conv")
@@ -79,7 +80,7 @@ def _check_choice(graph: Graph, asked: str) -> None:
 
 def notes_on(graph: Graph, chosen: str, found: Trace) -> tuple[str, ...]:
     notes = []
-    if len(found.starts) > 1:
+    if len(found.starts) > 1 and not column_inputs(graph, found):
         parts = (f"{excerpt(name)} ({flow.places.size // flow.rows})" for name, flow in found.starts.items())
         notes.append(f"A row holds the inputs {listing(parts, 20)} side by side, in this order.")
     if others := [excerpt(name) for name in graph.outputs if name != chosen]:

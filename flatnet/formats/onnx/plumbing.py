@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from flatnet.chains.chain import NotAChainError, ShapeError
 from flatnet.core import limits
 from flatnet.core.arrays import Array
 from flatnet.core.wording import counted
-from flatnet.formats.onnx.chain import NotAChainError, ShapeError
 
 Ints = Sequence[int] | Array | None
 

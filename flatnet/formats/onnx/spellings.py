@@ -7,13 +7,13 @@ from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
+from flatnet.chains.chain import NotAChainError
 from flatnet.core.activations import Activation, spellable
 from flatnet.core.arrays import FLOAT32, FLOAT64, DType
 from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.operations import Normalize
 from flatnet.core.steps import Scale
 from flatnet.formats.onnx.algebra import Polynomial, TooLargeError, X, combine
-from flatnet.formats.onnx.chain import NotAChainError
 from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRIMITIVES, Builder, primitives
 
 Meaning = list[Activation | Normalize | Scale]

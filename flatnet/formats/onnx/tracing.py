@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 from onnx import TensorProto, ValueInfoProto
 
+from flatnet.chains.chain import Chain, Link, NotAChainError, ShapeError
+from flatnet.chains.folding import as_operations, tidied
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
 from flatnet.core.network import Network
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.chain import Chain, Link, NotAChainError, ShapeError
 from flatnet.formats.onnx.evaluation import Refusal, evaluate, refusal
 from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.folding import as_operations, tidied
-from flatnet.formats.onnx.graph import Graph, Node
+from flatnet.formats.onnx.graph import WHOLE_NUMBERS, Graph, Node
 
 _TRIAL_ROWS = 3
 _MOST_AXES = 32
@@ -55,6 +55,8 @@ def declared_shape(port: ValueInfoProto) -> list[int | None]:
 
 def input_dtype(port: ValueInfoProto) -> DType:
     element = port.type.tensor_type.elem_type
+    if element in WHOLE_NUMBERS:  # The trace checks that such an input is cast before anything is computed from it.
+        return FLOAT64
     if element not in _FLOATS:
         kind = TensorProto.DataType.Name(element) if element in TensorProto.DataType.values()[1:] else "no tensor"
         raise Refusal(f"Its input {excerpt(port.name)} is {kind}, but flatnet computes in float32 or float64.")

@@ -15,6 +15,7 @@ class CFormat(flatnet.Format):
     suffixes = (".h",)
     activations = ACTIVATIONS
     operations = OPERATIONS
+    keeps_names = True
 
     def write(self, network: flatnet.Network, path: Path) -> None:
         path.write_bytes(header(network, path.stem).encode("ascii"))

@@ -4,7 +4,6 @@ Neurons are computed in blocks, each sum in a variable of its own, over weights 
 The sums are independent, so a compiler can keep them in registers and vectorise them without reordering anything.
 """
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_c.names import identifier, name_lists
 
 _BLOCK = 16
 
@@ -92,7 +92,7 @@ _HEADER = """\
 
 #define ${P}_INPUTS $inputs
 #define ${P}_OUTPUTS $outputs
-
+$names
 $definitions
 
 static inline void ${p}_forward(const $T *input, $T *output)
@@ -107,12 +107,6 @@ $body
 def header(network: flatnet.Network, name: str) -> str:
     """Return the text of a header whose names all start with ``name``, made into an identifier."""
     return _Writer(network, identifier(name)).text()
-
-
-def identifier(name: str) -> str:
-    spelled = "".join(char if char.isascii() else f"u{ord(char):04x}" for char in name)
-    words = "_".join(re.findall(r"[A-Za-z0-9]+", spelled))
-    return words if words[:1].isalpha() else f"net_{words}".rstrip("_")
 
 
 def buffer_widths(network: flatnet.Network) -> dict[str, int]:
@@ -156,6 +150,7 @@ class _Writer:
             stack=sum(widths.values()) * network.dtype.itemsize,
             inputs=network.sizes[0],
             outputs=network.sizes[-1],
+            names=name_lists(network, self.prefix.upper()),
             definitions="\n\n".join(self.definitions.values()),
             body="\n".join([*declarations, *statements]).lstrip("\n"),
         )

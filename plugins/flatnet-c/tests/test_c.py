@@ -109,3 +109,15 @@ def test_without_a_compiler_it_is_skipped(monkeypatch):
 def test_it_will_not_overflow_the_stack():
     status, reason = status_in_verify(make([1, 100_000, 1]))
     assert (status, "stack" in reason) == ("skipped", True)
+
+
+def test_names_stay_text():
+    names = ['a"b\\', "*/ ??/\n#error", "gr\N{LATIN SMALL LETTER O WITH DIAERESIS}1 $T %s"]
+    flatnet.save(flatnet.Network([3, 1], [1, 2, 3, 4]).with_names(names, ["y"]), "net.h")
+    Path("main.c").write_text(
+        '#include <stdio.h>\n#include "net.h"\n'
+        "int main(void) { const char *const names[] = NET_INPUT_NAMES, *const outputs[] = NET_OUTPUT_NAMES;\n"
+        'return printf("%s|%s|%s|%s", names[0], names[1], names[2], outputs[0]) < 0; }\n'
+    )
+    subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "-pedantic", "main.c", "-o", "main"], check=True)
+    assert subprocess.run(["./main"], capture_output=True, check=True).stdout.decode() == "|".join([*names, "y"])

@@ -5,12 +5,12 @@ from itertools import groupby
 
 import numpy as np
 
+from flatnet.chains.chain import Branches, Link, Product, Select
 from flatnet.core import limits
 from flatnet.core.activations import RELU, Activation
 from flatnet.core.arrays import FLOAT64, Array, DType, cast
 from flatnet.core.operations import Dense, Operation, PRelu, Residual
 from flatnet.core.steps import Clip, PerFeature, Scale, Shift, Step
-from flatnet.formats.onnx.chain import Branches, Link, Product, Select
 
 NEUTRAL: dict[str, tuple[float, ...]] = {"shift": (0,), "scale": (1,), "clip": (-np.inf, np.inf), "prelu": (1,)}
 """The constants with which each kind of step leaves a feature alone."""

@@ -1,4 +1,4 @@
-"""The operations that a trace has met on its way to one tensor, exactly as the graph has them."""
+"""The operations on the way from the inputs to one tensor, exactly as a graph or a pipeline has them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -10,6 +10,9 @@ from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
 from flatnet.core.operations import Normalize, PRelu
 from flatnet.core.steps import Scale, Step
+
+UNIT_LENGTH = Normalize("l2_norm", 10 * float(np.finfo(np.float64).eps))
+"""scikit-learn's Normalizer, which takes a row that is shorter than this for zero."""
 
 
 class NotAChainError(Exception):

@@ -1,14 +1,16 @@
 """Merge branches that are joined side by side, such as several inputs or several heads, into one sequence."""
 
+from functools import reduce
+
 import numpy as np
 
+from flatnet.chains.chain import Branches, Chain, Link, NotAChainError, Product, Select, common_start, width_after
+from flatnet.chains.folding import folded, selected_early, spread_out, widened
 from flatnet.core import limits
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
-from flatnet.core.operations import PRelu
+from flatnet.core.operations import Normalize, PRelu
 from flatnet.core.steps import Step
-from flatnet.formats.onnx.chain import Chain, Link, NotAChainError, Product, Select, common_start, width_after
-from flatnet.formats.onnx.folding import folded, selected_early, spread_out, widened
 
 
 class _Branch:
@@ -33,8 +35,12 @@ class _Branch:
 
 def side_by_side(chains: list[Chain]) -> Chain:
     """Return one chain whose features are those of all of these, in order."""
+    if len(chains) == 1:
+        return chains[0]
     fork = common_start(chains)
     branches = [_Branch(chain, fork) for chain in chains]
+    if _are_preprocessing(branches) and any(map(_normalizes, branches)):
+        return _summed(chains, branches)
     layers = [branch.next for branch in branches if isinstance(branch.next, Product)]
     if len(layers) == len(branches):
         weights = [spread_out(layer.weights, branch.choice) for layer, branch in zip(layers, branches, strict=True)]
@@ -48,6 +54,34 @@ def side_by_side(chains: list[Chain]) -> Chain:
     return merged
 
 
+def _are_preprocessing(branches: list[_Branch]) -> bool:
+    """Whether no branch has an activation, as in the parts of scikit-learn's ColumnTransformer."""
+    return not any(isinstance(link, Activation | PRelu | Branches) for branch in branches for link in branch.links)
+
+
+def _normalizes(branch: _Branch) -> bool:
+    return any(isinstance(link, Normalize) for link in branch.links)
+
+
+def _summed(chains: list[Chain], branches: list[_Branch]) -> Chain:
+    """A normalisation takes a whole row, so its branch stays apart. Each part fills its own features of a sum."""
+    starts = np.cumsum([0, *(chain.width for chain in chains)])
+    groups = [[place] for place, branch in enumerate(branches) if _normalizes(branch)]
+    if others := [place for place, branch in enumerate(branches) if not _normalizes(branch)]:
+        groups.append(others)
+    parts = []
+    for group in groups:
+        chain = side_by_side([chains[place] for place in group])
+        features = np.concatenate([np.arange(starts[place], starts[place + 1]) for place in group])
+        parts.append(chain.then(Product(spread_out(_identity(chain.width), Select(features, starts[-1])).T)))
+    return reduce(lambda total, part: total.plus(part, keep_order=True), parts)
+
+
+def _identity(width: int) -> Array:
+    limits.GRAPH_VALUES.check(width * width, "A layer that passes its features on")
+    return np.eye(width, dtype=np.float32)
+
+
 def _merge_next(branches: list[_Branch]) -> Link:
     """Take a step from any one branch, or else the same kind of link from all of them."""
     starts = np.cumsum([0, *(branch.width for branch in branches)])
@@ -56,6 +90,9 @@ def _merge_next(branches: list[_Branch]) -> Link:
         if isinstance(step := branch.next, Step | PRelu):
             branch.advance()
             return widened(step, features, starts[-1])
+    if _are_preprocessing(branches):  # One that has ended passes through the layer that another has yet to take.
+        for branch in branches:
+            branch.links = branch.links or [Product(_identity(branch.width))]
     links = [branch.next for branch in branches]
     layers, first = [link for link in links if isinstance(link, Product)], links[0]
     merged: Link

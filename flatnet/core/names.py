@@ -1,0 +1,120 @@
+"""The names of a network's inputs and outputs, and how they are found among a table's headings."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
+from numbers import Real
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from flatnet.core.errors import DataError, ModelError
+from flatnet.core.wording import counted, excerpt, listing
+
+NamesLike: TypeAlias = str | Iterable[object]
+"""A list of names, or one text with commas between them, quoted as in CSV."""
+
+
+def as_names(given: NamesLike, side: Literal["input", "output"], width: int | None = None) -> tuple[str, ...]:
+    """Check names, and spell any that are numbers, as classes often are."""
+    if isinstance(given, str):
+        given = _split(given, side)
+    if not isinstance(given, Iterable) or isinstance(given, bytes | Set):
+        raise ModelError(f"The {side} names must be a list of texts, not {excerpt(given)}.")
+    names = tuple(_as_name(name, side) for name in given)
+    if width is not None and len(names) != width:
+        raise ModelError(
+            f"The network has {counted(width, side)}, but got {counted(len(names), f'{side} name')}: {quoted(names)}."
+        )
+    if doubled := [name for name, count in Counter(names).items() if count > 1]:
+        raise ModelError(f"Each {side} needs a name of its own, but these are given twice: {quoted(doubled)}.")
+    return names
+
+
+def optional_names(given: NamesLike | None, side: Literal["input", "output"]) -> tuple[str, ...] | None:
+    return None if given is None else as_names(given, side)
+
+
+def _split(text: str, side: str) -> list[str]:
+    try:
+        return [name.strip() for name in next(csv.reader([text.strip()], skipinitialspace=True))]
+    except csv.Error:
+        raise ModelError(f"The {side} names {excerpt(text)} must be one line, with commas between them.") from None
+
+
+def _as_name(name: object, side: str) -> str:
+    if not isinstance(name, str | Real | np.bool_) or re.search("[\ud800-\udfff]", str(name)):
+        raise ModelError(f"An {side} name must be text, not {excerpt(name)}.")
+    return str(name)
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listing(map(excerpt, names), 12) or "none"
+
+
+def _without_case(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def identifier(name: str) -> str:
+    """Spell a name as skl2onnx does, apart from letter case and surrounding spaces."""
+    spelled = re.sub(r"[^\w+]", "_", _without_case(name))
+    return f"_{spelled}" if re.match("[0-9]", spelled) else spelled
+
+
+def trimmed_identifier(name: str) -> str:
+    """skl2onnx turns the spaces around a name into underscores, while a CSV reader drops them."""
+    return identifier(name.strip("_"))
+
+
+# From the strictest way to compare to the loosest: how to spell a name, and how to spell a heading.
+_COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
+    (str, str),
+    (str.strip, str.strip),
+    (_without_case, _without_case),
+    (identifier, identifier),
+    (trimmed_identifier, identifier),
+]
+
+
+def places_of(names: Sequence[str], headings: Sequence[str]) -> list[list[int]]:
+    """List, for each name, the headings that match it most closely.
+
+    A way of comparing is not used for a name that it would confuse with another of the names.
+    """
+    places: list[list[int]] = [[] for _ in names]
+    for spell_name, spell_heading in _COMPARISONS:
+        if all(places):
+            break
+        by_spelling = defaultdict(list)
+        for place, heading in enumerate(headings):
+            by_spelling[spell_heading(heading)].append(place)
+        spellings = list(map(spell_name, names))
+        uses = Counter(spellings)
+        for number, spelling in enumerate(spellings):
+            if not places[number] and uses[spelling] == 1:
+                places[number] = by_spelling[spelling]
+    return places
+
+
+def match_columns(names: Sequence[str], headings: Sequence[str], subject: str, advice: str = "") -> list[int] | None:
+    """Return the column of each name, or None if the headings are only pandas's numbers from 0."""
+    places = places_of(names, headings)
+    if all(len(found) == 1 for found in places):
+        return [place for (place,) in places]
+    if missing := [name for name, found in zip(names, places, strict=True) if not found]:
+        if _are_numbered(headings):
+            return None
+        fault = f"has no column for {quoted(missing)}"
+    else:
+        doubled = [name for name, found in zip(names, places, strict=True) if len(found) > 1]
+        fault = f"has more than one column for {quoted(doubled)}"
+    raise DataError(f"{subject} {fault}.\nIt has: {quoted(headings)}.\nThe network wants: {quoted(names)}.{advice}")
+
+
+def _are_numbered(headings: Sequence[str]) -> bool:
+    """An index or an id may come before the numbers."""
+    numbers = list(headings if headings and headings[0] == "0" else headings[1:])
+    return bool(numbers) and numbers == list(map(str, range(len(numbers))))

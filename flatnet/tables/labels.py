@@ -1,0 +1,120 @@
+"""Find a table's one column of labels, as text. The readers of batches take only numbers."""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from flatnet.core.classes import PREDICTION, classes_of, labels_of
+from flatnet.core.errors import DataError
+from flatnet.core.network import Network
+from flatnet.files import npy
+from flatnet.files.access import label
+from flatnet.files.text import decode, parse_json
+from flatnet.tables.header import is_index_heading
+from flatnet.tables.reading import HEAD, kind_of
+from flatnet.tables.records import Record, is_number, records
+
+_SAMPLE_ROWS = 20
+
+
+def label_column(data: bytes, path: Path, network: Network, rows: int) -> Sequence[Any] | None:
+    """Return the cells of the only column that could hold labels, if the table has one."""
+    name, kind = label(path), kind_of(data[:HEAD], path)
+    if kind == "npy":
+        return _from_npy(data, name)
+    if kind == "parquet":
+        return _from_parquet(data)
+    text = decode(data, name, DataError)
+    if kind == "json":
+        return _from_json(parse_json(text, name, DataError))
+    if kind == "json lines":
+        return _from_json([parse_json(line, name, DataError) for line in text.split("\n") if line.strip()])
+    return _from_delimited(text, name, network, rows)
+
+
+def _only_column(headings: Sequence[str]) -> int | None:
+    """Take the column that `flatnet run --predict` writes, or else the only one that is no index and no id."""
+    folded = [heading.strip().casefold() for heading in headings]
+    if PREDICTION in folded:
+        return folded.index(PREDICTION)
+    others = [place for place, heading in enumerate(folded) if not is_index_heading(heading) and heading != "id"]
+    return others[0] if len(others) == 1 else None
+
+
+def _from_npy(data: bytes, name: str) -> list[Any] | None:
+    file = io.BytesIO(data)
+    header = npy.read_header(file, len(data), name, DataError)
+    if header.shape[1:] not in ((), (1,)) or header.dtype.kind not in "biufU" or not header.dtype.itemsize:
+        return None
+    return list(npy.read_array(file, header, name, DataError).ravel().tolist())
+
+
+def _from_parquet(data: bytes) -> list[Any] | None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        names = file.schema_arrow.names
+        column = _only_column(names)
+        return None if column is None else list(file.read([names[column]]).column(0).to_pylist())
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
+        return None  # The reader of batches will say what is wrong with it.
+
+
+def _from_json(document: Any) -> list[Any] | None:
+    if isinstance(document, dict):
+        column = _only_column(list(document))
+        document = None if column is None else list(document.values())[column]
+    if not isinstance(document, list) or not document:
+        return None
+    if all(isinstance(row, dict) and row.keys() == document[0].keys() for row in document):
+        keys = list(document[0])
+        column = _only_column(keys)
+        return None if column is None else [row[keys[column]] for row in document]
+    cells = [row[0] if isinstance(row, list) and len(row) == 1 else row for row in document]
+    return None if any(isinstance(cell, list | dict) for cell in cells) else cells
+
+
+def _from_delimited(text: str, name: str, network: Network, rows: int) -> list[str] | None:
+    delimiter = _delimiter(text, name, network)
+    top = list(islice(records(text, delimiter, name), _SAMPLE_ROWS))
+    if not top or (top[-1].width > 1 and all(_only_column(row.cells[: row.width]) is None for row in top)):
+        return None  # This spares a long table of scores from being read twice.
+    labels, found = labels_of(network), list(records(text, delimiter, name))
+    known = classes_of([cell for row in found for cell in row.cells if cell.strip()], labels)
+    found = [row for row in found if row.cell(0) in known or not row.text.startswith("# ")]
+    start = _first_row(found, known, rows)
+    above, below = found[:start], found[start:]
+    filled = sorted({place for row in below for place in range(row.width) if row.cell(place)})
+    if len(filled) <= 1:
+        column: int | None = filled[0] if filled else 0
+    elif above and (column := _only_column(above[-1].cells[: above[-1].width])) is not None:
+        column += max(0, filled[-1] + 1 - len(above[-1].cells))  # R gives its row names no heading.
+    else:
+        return None
+    return [row.cell(column or 0) for row in below]
+
+
+def _delimiter(text: str, name: str, network: Network) -> str:
+    """A label may itself hold a comma, so take the mark that lays bare most labels, and then most cells."""
+    sample = "\n".join(text[: 2**16].splitlines()[:_SAMPLE_ROWS])
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        cells = [cell for row in records(sample, delimiter, name, whole=False) for cell in row.cells if cell.strip()]
+        known = classes_of(cells, labels_of(network))
+        return sum(cell in known for cell in cells), len(cells)
+
+    return max(",;\t", key=merit)
+
+
+def _first_row(found: list[Record], known: dict[str, int], rows: int) -> int:
+    """Pass over a title and a header, as far as there are rows to spare."""
+    start = 0
+    while start < len(found) - rows and not any(cell in known or is_number(cell) for cell in found[start].cells):
+        start += 1
+    # pandas heads an unnamed column with 0, which may also be a class.
+    is_numbered = len(found) - start == rows + 1 and [cell.strip() for cell in found[start].cells] in (["0"], ["", "0"])
+    return start + is_numbered
