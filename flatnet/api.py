@@ -11,7 +11,7 @@ from flatnet.core.activations import Names, per_layer
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_dtype, as_floats
 from flatnet.core.classes import Labelled, has_classes, labelled
 from flatnet.core.errors import DataError, UsageError
-from flatnet.core.frames import by_name, headings_of, single_column
+from flatnet.core.frames import by_name, headings_of
 from flatnet.core.layouts import Layout, as_layout
 from flatnet.core.names import NamesLike, optional_names, places_of
 from flatnet.core.network import Network, flat_activations
@@ -31,6 +31,7 @@ from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, float64_network
 from flatnet.plugin.format import Arrays
 from flatnet.plugin.running import Prepared, PreparedPopulation, choose_backend
+from flatnet.tables.labels import label_cells
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.pairs import Other
 from flatnet.verification.report import Report
@@ -233,6 +234,6 @@ def _outputs(expected: ArrayLike, names: Sequence[str] | None) -> Array:
 
 def _outputs_or_labels(expected: ArrayLike, network: Network, rows: int, prefer_numbers: bool) -> Array | Labelled:
     labels = None
-    if has_classes(network) and (cells := single_column(expected)) is not None:
+    if has_classes(network) and (cells := label_cells(expected, network)) is not None:
         labels = labelled(cells, network, rows, _EXPECTED, prefer_numbers=prefer_numbers)
     return _outputs(expected, network.output_names) if labels is None else labels

@@ -104,6 +104,8 @@ def test_verify_takes_the_labels_that_run_writes(name, network):
         (NAMED, ',0\n0,7\n1,oak\n2,"red, pine"\n'),
         (NAMED, '"x"\n"1"\t"7"\n"2"\t"oak"\n"3"\t"red, pine"\n'),
         (NAMED, '{"species": [7, "oak", "red, pine"]}'),
+        (NAMED, 'oak,prediction\n1,7\n2,oak\n3,"red, pine"\n'),
+        (NUMBERED, "TreeId,kind\n1,2\n2,0\n3,1\n"),
         (NUMBERED, "# label\n2.000e+00\n0.000e+00\n1.000e+00\n"),
         (NUMBERED, "0\n2\n0\n1\n"),
         (NUMBERED, ";2;\n;0;\n;1;\n"),
@@ -130,6 +132,13 @@ def test_labels_that_do_not_fit(text, status, message):
     assert message in verified(NAMED, "y.csv", status, ROWS[:2])
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_scores_beside_labels_are_what_is_checked(kind):
+    table = pd.DataFrame({**dict.fromkeys(NAMED.output_names, 0.3), "prediction": TEXT[:2]})
+    getattr(table, f"to_{kind}")(f"y.{kind}")
+    assert "the reference is" in verified(NAMED, f"y.{kind}", 1, ROWS[:2])
+
+
 def test_another_class_passes_only_in_a_tie():
     assert "1 tie" in str(flatnet.verify(NUMBERED, [[1, 1 + 1e-9, 0]], [0]))
     assert not flatnet.verify(NUMBERED, [[1, 1.001, 0]], [0]).ok
@@ -141,5 +150,6 @@ def test_another_class_passes_only_in_a_tie():
 
 def test_labels_in_python():
     assert flatnet.verify(NAMED, ROWS, pd.Series(TEXT)).ok
+    assert flatnet.verify(NAMED, ROWS, pd.DataFrame({"a": ROWS[:, 0], "prediction": TEXT})).ok
     assert flatnet.verify(BINARY, ROWS[:2], np.array([False, True])).ok
     assert not flatnet.verify(BINARY, ROWS[:2], [0.0, 1.0]).ok  # These are probabilities.

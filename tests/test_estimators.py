@@ -199,6 +199,12 @@ def test_skl2onnx_keeps_columns_and_classes(target, zipmap):
     assert "original file  passed" in cli("verify", "m.onnx", "--inputs", "x.csv", "--backend", "numpy").stdout
 
 
+def test_a_single_column_through_skl2onnx():
+    model = classifier(StandardScaler())
+    assert exported(model.fit(TABLE[["c-x"]], SPECIES), TABLE[["c-x"]]).input_names == ("c_x",)
+    assert exported(model.fit(ROWS[:, :1], SPECIES), ROWS[:, :1]).input_names is None
+
+
 def test_a_multi_label_classifier_through_skl2onnx():
     model = classifier(StandardScaler()).fit(ROWS, TARGETS["labels"])
     np.testing.assert_allclose(flatnet.prepare(exported(model, ROWS))(FAR), model.predict_proba(FAR), atol=1e-6)

@@ -131,6 +131,7 @@ def test_integer_inputs_must_be_cast_first():
         "Trial of 2021-03-04\n\n,2nd.dose,age,Body.mass..kg.,,x\n0,3,1,2,,\n1,6,4,5,,late\n",
         '"2nd dose" "age" "Body mass (kg)"\n"1" 3 1 2\n"2" 6 4 5\n',
         "# 2nd dose,age,Body mass (kg)\n3,1,2\n6,4,5\n",
+        "id,2nd dose,age,Body mass (kg),note\n1,3,1,2,x,\n2,6,4,5,y,\n",
         "1,2,3\n4,5,6\n",
         "Measured in spring\n1,2,3\n4,5,6\n",
         ",0,1,2\n0,1,2,3\n1,4,5,6\n",
@@ -150,6 +151,8 @@ def test_columns_go_by_name_where_there_are_names_and_else_by_position(text):
         (["Life_expectancy_", "_BMI_", "c"], "c,Life expectancy , BMI "),
         (["b", "id", "# of rooms"], "# of rooms,b,id"),
         (["2019", "2020", "2021"], "2021,2019,2020"),
+        (["400", "450.5", "500"], "500.0,400.0,450.50"),
+        (["=a", "b", "c"], "c,'=a,b"),
         (["e\N{COMBINING ACUTE ACCENT}", "b", "index"], "index,É,b"),
     ],
 )
@@ -167,11 +170,25 @@ def test_names_that_are_alike_or_look_like_something_else(given, header):
         ("rate,b,c", "rate %,b,c\n1,2,3\n", "no column for 'rate'"),
         ("a,b,c", "c;a;b\n3,1,2\n", "has the network's names, but not one cell for each column"),
         ("a x,b,c", "c a x b\n3 1 2\n", "has the network's names"),
+        ("a,b,c", "# c a x\n3,1,2\n", "has the network's names"),
+        ("a,b,c", "c,a,b,note\n0,3,1,2,\n1,6,4,5,\n", "could be 'c', or row names"),
+        ("a,b,c", "  c a b my note\n0 3 1 2 x\n1 6 4 5 y\n", "could be 'c', or row names"),
+        ("rate__,b,c", "rate,b,c\n1,2,3\n", "no column for 'rate__'"),
+        ("400,450,500", "550,450,400\n1,2,3\n", "--header or --no-header"),
         ("1,2,3", "3,1,2\n4,5,6\n", "--header or --no-header"),
     ],
 )
 def test_a_table_that_does_not_fit_the_names(given, text, message):
     assert message in run(text, network=BARE.with_names(given), status=2)
+
+
+@pytest.mark.parametrize("copies", [1, 20_000])
+@pytest.mark.parametrize("file", ["x.csv", "x.json"])
+def test_booleans_are_one_and_zero(file, copies):
+    frame = pd.DataFrame({"c": [True, False] * copies, "a": 0.5, "b": [False, True] * copies})
+    text = frame.to_csv() if file == "x.csv" else frame.to_json(orient="records")
+    got = run(text, network=BARE.with_names("a,b,c"), file=file)
+    np.testing.assert_allclose(got, np.tile(forward(BARE, [[0.5, 0, 1], [0.5, 1, 0]]), (copies, 1)))
 
 
 def test_columns_overrides_the_names():
@@ -249,6 +266,8 @@ def test_two_models_are_compared_by_name():
     assert ("identical" in said, "inputs in another order" in said) == (True, True)
     assert flatnet.verify(NAMED, other=NAMED.with_names(inputs)).verdict == "disagree"
     assert flatnet.verify(NAMED, other=NAMED.with_names(outputs="yes,no")).verdict == "disagree"
+    with pytest.raises(flatnet.ModelError, match="neither by name nor by position"):
+        flatnet.verify(NAMED, other=NAMED.with_names("b,age,c"))
     assert "by position" in str(flatnet.verify(NAMED, other=NAMED.with_names("a,b,c")))
 
 

@@ -20,15 +20,6 @@ def headings_of(batch: Any) -> list[Any] | None:
     return list(batch.column_names if hasattr(type(batch), "column_names") else batch.columns)
 
 
-def single_column(values: Any) -> list[Any] | None:
-    """Return the cells of a flat list, a Series or a table of one column, and None for anything else."""
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    return list(array.ravel().tolist()) if array.ndim == 1 or array.shape[1:] == (1,) else None
-
-
 def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch") -> Any:
     """Return the named columns of a frame, in that order. Without names on both sides, return the batch as it is."""
     if names is None or (headings := headings_of(batch)) is None:

@@ -64,18 +64,25 @@ def identifier(name: str) -> str:
     return f"_{spelled}" if re.match("[0-9]", spelled) else spelled
 
 
-def trimmed_identifier(name: str) -> str:
+def _trimmed_identifier(name: str) -> str:
     """skl2onnx turns the spaces around a name into underscores, while a CSV reader drops them."""
-    return identifier(name.strip("_"))
+    return identifier(name.removeprefix("_").removesuffix("_"))
+
+
+def _by_value(name: str) -> str:
+    """A wavelength may be saved as 400 or as 400.0."""
+    return repr(float(name)) if re.fullmatch(r"\s*-?[0-9]{1,15}(\.[0-9]{0,20})?\s*", name) else name
 
 
 # From the strictest way to compare to the loosest: how to spell a name, and how to spell a heading.
 _COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
     (str, str),
     (str.strip, str.strip),
+    (str, lambda heading: heading.removeprefix("'")),  # flatnet's own CSV marks text that looks like a formula.
+    (_by_value, _by_value),
     (_without_case, _without_case),
     (identifier, identifier),
-    (trimmed_identifier, identifier),
+    (_trimmed_identifier, identifier),
 ]
 
 

@@ -10,9 +10,11 @@ from flatnet.core.arrays import Array
 
 
 def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
-    """Lay numeric columns without nulls side by side."""
+    """Lay numeric or boolean columns without nulls side by side."""
     stacked = np.empty((len(columns), len(columns[0])))
     for row, column in zip(stacked, columns, strict=True):
+        if pa.types.is_boolean(column.type):  # Arrow packs them into bits, which NumPy cannot view.
+            column = column.cast(pa.uint8())
         np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)], out=row)
     return np.ascontiguousarray(stacked.T)
 

@@ -16,7 +16,7 @@ from flatnet.core.errors import DataError
 from flatnet.core.wording import counted, excerpt
 from flatnet.files.text import BOM, NUMBER, count_lines, decode, plain_notation
 from flatnet.tables.dialect import Dialect, sniff
-from flatnet.tables.records import SPACE, Record, records
+from flatnet.tables.records import BOOLEANS, SPACE, Record, records
 from flatnet.tables.table import Block, Request, Table
 
 _PIECE = 2**21
@@ -125,6 +125,7 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
         )
 
     types = dict.fromkeys(kept, pa.string()) | dict.fromkeys(blank, pa.null()) | dict.fromkeys(features, pa.float64())
+    types |= dict.fromkeys(map(str, dialect.booleans), pa.bool_())
     try:
         table = read(types)
         texts = read(dict.fromkeys(kept, pa.string())) if set(kept) & set(features) else table
@@ -190,6 +191,8 @@ def _number(record: Record, column: int, place: str, dialect: Dialect) -> float:
         fault = f"holds {excerpt(cell)}, which is too large for float64"
     elif re.fullmatch("[-+]?(nan|inf|infinity)", text.lower()):
         return float(text)
+    elif cell.lower() in BOOLEANS:
+        return BOOLEANS[cell.lower()]
     elif not cell:
         fault = "is empty. Fill it in, or write nan to get NaN for that row"
     else:

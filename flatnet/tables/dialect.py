@@ -6,8 +6,9 @@ from itertools import takewhile
 
 from flatnet.core.errors import DataError
 from flatnet.core.wording import excerpt
-from flatnet.tables.header import is_index_heading, refuse_unused_header, split_top, usual_width
-from flatnet.tables.records import Record, find_delimiter, is_missing, is_number, records
+from flatnet.tables.header import is_index_heading, split_top, usual_width
+from flatnet.tables.named_header import refuse_unused_header
+from flatnet.tables.records import BOOLEANS, Record, find_delimiter, is_missing, is_number, records
 from flatnet.tables.table import Request, Selection, select
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
@@ -26,6 +27,8 @@ class Dialect:
     """The cells in a typical row, trailing ones too."""
     empty: list[int]
     """Columns that are set aside only because nothing is in them."""
+    booleans: list[int]
+    """The features that hold True and False."""
     selection: Selection
     is_compact: bool
     """Whether the rows have no space after their commas, so that a line with one is prose."""
@@ -61,7 +64,8 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
     decimal_comma = _decimal_comma([row.cell(at) for row in data for at in selection.features], delimiter, name)
     cells = max(count, len(data[0].cells)) if data else count
     is_compact = bool(data) and not any(row.is_spaced_out for row in data)
-    dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, selection, is_compact)
+    booleans = [at for at in selection.features if data and data[0].cell(at).lower() in BOOLEANS]
+    dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, booleans, selection, is_compact)
     return replace(dialect, first_line=_first_line(rows, data, dialect))
 
 

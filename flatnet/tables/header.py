@@ -4,12 +4,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from flatnet.core.errors import DataError
-from flatnet.core.names import identifier, places_of
+from flatnet.core.names import places_of
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
+from flatnet.tables.named_header import named_row, refuse_shifted_header
 from flatnet.tables.numeric_header import sign_of_header
 from flatnet.tables.records import SPACE, Record, is_missing, is_number, is_numberlike
-from flatnet.tables.table import Request, is_index_name, is_position
+from flatnet.tables.table import Request, is_index_name
 
 _MOST_TITLES = 10
 
@@ -26,8 +27,9 @@ def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -
     def from_row(start: int) -> list[Record]:
         return [row for row in rows[start:] if not row.is_comment(width)]
 
-    if (place := _named_row(rows, width, name, request)) is not None:
+    if (place := named_row(rows, width, name, request)) is not None:
         data = from_row(place + 1)
+        refuse_shifted_header(rows[place], data, delimiter, name, request)
         return Top(_names(rows[place], data, delimiter, request), data)
     start = _first_data(rows, width)
     data, titles = from_row(start), [row for row in rows[:start] if not row.is_comment(width)]
@@ -58,51 +60,6 @@ def is_index_heading(title: str) -> bool:
 def usual_width(rows: list[Record]) -> int:
     """The commonest width, or of several the one that comes last, since titles come first."""
     return Counter(row.width for row in reversed(rows)).most_common(1)[0][0] if rows else 0
-
-
-def _named_row(rows: list[Record], width: int, name: str, request: Request) -> int | None:
-    """Find the row with every name that the user or the network gave, unless data comes first and would be lost."""
-    wanted = {key.strip().casefold() for key in (*request.columns, *request.keep) if not is_position(key)}
-    if request.header is False or not (wanted or request.names):
-        return None
-    for place, row in enumerate(rows):
-        cells = [cell.strip(" #") for cell in row.cells]
-        if wanted and wanted <= {cell.casefold() for cell in cells}:
-            return place
-        if _holds_names(row.cells, request) or _holds_names(cells, request):
-            return place if _is_surely_a_header(row, name, request) else None
-        if row.width >= width > 1 and all(map(is_number, row.cells[: row.width])):
-            break
-        if request.names and sum(map(is_number, row.cells)) >= max(2, len(request.names)):
-            break
-    return None
-
-
-def _holds_names(cells: list[str], request: Request) -> bool:
-    return bool(request.names) and all(places_of(request.names, cells))
-
-
-def _is_surely_a_header(row: Record, name: str, request: Request) -> bool:
-    """Names that are single digits, as classes often are, could just as well be a row of data."""
-    if request.header or not all(len(cell.strip()) == 1 and is_number(cell) for cell in row.cells[: row.width]):
-        return True
-    if request.rows is not None:  # The number of rows will tell.
-        return False
-    raise DataError(
-        f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} could be the inputs' names or a row of data. "
-        "Say which with --header or --no-header."
-    )
-
-
-def refuse_unused_header(above: list[Record], name: str, request: Request) -> None:
-    """Going by position below a line that lists the network's inputs could put them in another order than it does."""
-    words = [f"_{identifier(each).strip('_')}_" for each in request.names]
-    for row in above if len(words) > 1 and request.header is not False else ():
-        if all(word in f"_{identifier(row.text)}_" for word in words):
-            raise DataError(
-                f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} has the network's names, but not one cell "
-                "for each column below it. Mend that line, or list the columns by number with --columns."
-            )
 
 
 def _first_data(rows: list[Record], width: int) -> int:

@@ -102,7 +102,7 @@ def _cells(row: Any, place: str, count: int, selection: Selection) -> list[Any]:
         if len(cells) != count:
             raise DataError(f"{place} has {counted(len(cells), 'value')}, but should have {count}.")
     for column in selection.features:
-        if type(cells[column]) not in (int, float):
+        if type(cells[column]) not in (int, float, bool):
             fault = (
                 "is empty" if cells[column] is None else f"holds {excerpt(cells[column])}, where a number was expected"
             )

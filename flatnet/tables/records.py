@@ -13,6 +13,7 @@ from flatnet.files.text import NUMBER, counts_rows, plain_notation
 from flatnet.tables.table import Request, is_index_name, is_position
 
 SPACE = " "
+BOOLEANS = {"false": 0.0, "true": 1.0}
 _LINES, _LINE_LENGTH = 20, 2000  # Enough to tell a delimiter by.
 # More than numbers: also dates, prices and measures, which are never the names of columns.
 _NUMBERLIKE = re.compile(r"\W{0,3}\d(?!.*[^\W\d_]{2}).*|-?\d+[.,]\d+ ?\w{2,3}|(np\.)?\w+\([-\d.e]+\)", re.DOTALL)

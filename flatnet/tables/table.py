@@ -133,6 +133,11 @@ def is_index_name(title: str) -> bool:
     return _INDEX_NAME.fullmatch(title.strip()) is not None
 
 
+def is_id_name(title: str) -> bool:
+    """Such as id, row_id and PassengerId."""
+    return re.search(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$", title.strip()) is not None
+
+
 def is_position(key: str) -> bool:
     return re.fullmatch(r"[0-9]{1,9}(-[0-9]{1,9})?", key) is not None
 

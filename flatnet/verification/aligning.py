@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from flatnet.chains.reordering import reordered
-from flatnet.core.names import places_of
+from flatnet.core.errors import ModelError
+from flatnet.core.names import places_of, quoted
 from flatnet.core.network import Network
 from flatnet.verification.pairs import Other
 
@@ -31,8 +32,14 @@ def _order(ours: Sequence[str] | None, theirs: Sequence[str] | None, side: str) 
     """Return where each of our names is among theirs, unless that changes nothing."""
     if ours is None or theirs is None or len(ours) != len(theirs):
         return None, ""
-    places = [found[0] for found in places_of(ours, theirs) if len(found) == 1]
+    matches = places_of(ours, theirs)
+    places = [found[0] for found in matches if len(found) == 1]
     if len(places) < len(ours):
+        if any(found and place not in found for place, found in enumerate(matches)):
+            raise ModelError(
+                f"The two models' {side} line up neither by name nor by position: {quoted(ours)} against "
+                f"{quoted(theirs)}."
+            )
         return None, f"other names for its {side}, so they were compared by position"
     if places == sorted(places):
         return None, ""

@@ -15,6 +15,8 @@ from flatnet.formats.onnx.tracing import Trace
 
 # What exporters call inputs that nobody named.
 _AUTOMATIC = re.compile(r"(onnx::\w+|inputs?|args?|keras_tensor|in|var)[._]?\d+(_\d+)?(:0)?|input|\d+")
+# What skl2onnx and its users call the one input that holds all the columns.
+_WHOLE_ARRAY = re.compile(r"x|.*input.*|features?|data", re.IGNORECASE)
 
 
 def named(network: Network, graph: Graph, found: Trace) -> Network:
@@ -40,9 +42,14 @@ def _recorded(graph: Graph, key: str) -> list[Any] | None:
 
 def column_inputs(graph: Graph, found: Trace) -> list[str] | None:
     """A model exported from a DataFrame has an input for each column. Return those that the network uses."""
-    are_columns = len(graph.inputs) > 1 and all(flow.places.size == flow.rows for flow in found.starts.values())
-    is_automatic = graph.model.producer_name != "skl2onnx" and any(map(_AUTOMATIC.fullmatch, map(str, graph.inputs)))
-    return list(found.starts) if are_columns and not is_automatic else None
+    if any(flow.places.size != flow.rows for flow in found.starts.values()):
+        return None
+    names, is_from_skl2onnx = list(map(str, graph.inputs)), graph.model.producer_name == "skl2onnx"
+    if len(names) == 1:
+        are_columns = is_from_skl2onnx and not _WHOLE_ARRAY.fullmatch(names[0])
+    else:
+        are_columns = is_from_skl2onnx or not any(map(_AUTOMATIC.fullmatch, names))
+    return list(found.starts) if are_columns else None
 
 
 def _classes(graph: Graph, scores: str, width: int) -> Sequence[object] | None:
