@@ -191,7 +191,26 @@ def table():
     print(f"| the same, ten times the rows (peak {peak(command)}) | {spelled(time.perf_counter() - start)} | | | |")
 
 
-JOBS = {job.__name__: job for job in (start_up, lists, numpy_backend, table, loading, verify, detect)}
+def names():
+    bare, random = network(17, 64, 64, 6), np.random.default_rng(0)
+    named = bare.with_names([f"feature {number}" for number in range(17)], list("abcdef"))
+    frame = polars.DataFrame(random.normal(size=(1_000_000, 17)), list(named.input_names))
+    shuffled = frame.select(random.permutation(frame.columns))
+    flatnet.save(bare, "bare.json")
+    flatnet.save(named, "named.json")
+    frame.write_csv("in.csv", float_precision=6)
+    shuffled.write_csv("shuffled.csv", float_precision=6)
+    by_name = [FLATNET, "run", "named.json", "shuffled.csv"]
+    by_position = {"by position": [FLATNET, "run", "bare.json", "in.csv"]}
+    report("`flatnet run`, CSV of 1,000,000 x 17 by name", race_processes({"": by_name, **by_position}, 7))
+    report("the same with `--predict`", race_processes({"": [*by_name, "--predict"], **by_position}))
+    ours, theirs, row = flatnet.prepare(named), flatnet.prepare(bare), frame[:1].to_numpy().copy()
+    report("one row as an array, with names", race({"": lambda: ours(row), "without": lambda: theirs(row)}, 15))
+    calls = {"": lambda: ours(shuffled), "by position": lambda: theirs(frame)}
+    report("a polars DataFrame of 1,000,000 x 17 by name", race(calls))
+
+
+JOBS = {job.__name__: job for job in (start_up, lists, numpy_backend, table, names, loading, verify, detect)}
 
 if __name__ == "__main__":
     print("| Job | flatnet | Yardstick | Its time | flatnet's time over it |\n|---|--:|---|--:|--:|")
