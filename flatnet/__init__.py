@@ -1,6 +1,7 @@
 """Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
 
 from flatnet.api import detect, load, network_forward, prepare, prepare_population, save, verify
+from flatnet.core import limits
 from flatnet.core.activations import ACTIVATIONS, Activation, spellable
 from flatnet.core.errors import (
     DataError,
@@ -20,6 +21,7 @@ from flatnet.core.stages import Stage
 from flatnet.core.steps import Clip, Scale, Shift, Step
 from flatnet.detection.result import Detection
 from flatnet.estimators import from_sklearn
+from flatnet.graphs.builder import GraphBuilder
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.format import Arrays, Executable, Format, Reading
 from flatnet.plugin.hooks import hookimpl
@@ -41,6 +43,7 @@ __all__ = [
     "FileError",
     "FlatnetError",
     "Format",
+    "GraphBuilder",
     "Layer",
     "Layout",
     "LimitError",
@@ -66,6 +69,7 @@ __all__ = [
     "from_sklearn",
     "get_backend",
     "hookimpl",
+    "limits",
     "load",
     "network_forward",
     "prepare",

@@ -41,7 +41,9 @@ def _model_options(
         str | None, _text("--format", "NAME", "The model's format, if the file does not show it.")
     ] = None,
     key: Annotated[str | None, _text("--key", "NAMES", "Which arrays, or which prefix, to read from the file.")] = None,
-    graph_output: Annotated[str | None, _text("--graph-output", "NAME", "Which output of an ONNX graph.")] = None,
+    graph_output: Annotated[
+        str | None, _text("--graph-output", "NAME", "Which output of a model with several.")
+    ] = None,
     input_mean: Annotated[
         str | None, _text("--input-mean", "VALUES", "Subtract from the inputs: one number, a list or a file.")
     ] = None,

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from flatnet.core.errors import ModelError, UnsupportedError
+from flatnet.core.errors import ModelError, UnsupportedError, UsageError
 from flatnet.files.access import label
 from flatnet.files.text import is_text
 from flatnet.plugin.format import Format
@@ -25,14 +25,29 @@ class _Stranger(NamedTuple):
     suffixes: tuple[str, ...]
     advice: str
 
+    def refusal(self, path: Path) -> UnsupportedError:
+        return UnsupportedError(f"{label(path)} seems to be {self.what}. {self.advice}")
 
-_EXPORT = "Export the model to ONNX, or save its weights as docs/producers.md shows."
+
+def needs_plugin(plugin: str) -> str:
+    return f"That needs the plugin {plugin}. In flatnet's repository: pip install . ./plugins/{plugin}"
+
+
+_PLUGIN_FORMATS = {
+    **dict.fromkeys(("keras", "tfjs"), "flatnet-keras"),
+    **dict.fromkeys(("tflite", "tflite-dequantized"), "flatnet-tflite"),
+    **dict.fromkeys(("torch", "sb3", "torchscript", "torch-export"), "flatnet-torch"),
+}
+# The built-in JSON format would take this file for loose lists of numbers.
+_TFJS = _Stranger(
+    "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), needs_plugin("flatnet-keras")
+)
 _STRANGERS = (
     _Stranger(
         "a PyTorch file",
-        rb"PK\x03\x04.{26,400}/data\.pkl|\x80\x02\x8a\nl\xfc",
-        (".pt", ".pth", ".ckpt"),
-        "That needs the plugin flatnet-torch. In flatnet's repository: pip install ./plugins/flatnet-torch",
+        rb"PK\x03\x04.{26,400}(/data\.pkl|FB.\0ZZ)|\x80\x02\x8a\nl\xfc",
+        (".pt", ".pth", ".ckpt", ".pt2"),
+        needs_plugin("flatnet-torch"),
     ),
     _Stranger(
         "a pickle or a joblib file",
@@ -43,10 +58,13 @@ _STRANGERS = (
         "For other tools, see docs/producers.md.",
     ),
     _Stranger(
-        "a Keras or HDF5 file", rb"\x89HDF\r\n|PK\x03\x04.{26}metadata\.json", (".h5", ".hdf5", ".keras"), _EXPORT
+        "a Keras or HDF5 file",
+        rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json",
+        (".h5", ".hdf5", ".keras"),
+        needs_plugin("flatnet-keras"),
     ),
-    _Stranger("a TFLite model", rb".{4}TFL3", (".tflite",), _EXPORT),
-    _Stranger("a Stable-Baselines3 model", rb'PK\x03\x04.{26}data\{\s*"policy_class"', (), "Export it to ONNX."),
+    _Stranger("a TFLite model", rb".{4}TFL3", (".tflite",), needs_plugin("flatnet-tflite")),
+    _Stranger("a Stable-Baselines3 model", rb"PK\x03\x04.{22}\x04\0..data", (), needs_plugin("flatnet-torch")),
     _Stranger("a zip archive", rb"PK\x03\x04", (".zip",), "Unpack it, and give the model file that it holds."),
     _Stranger(
         "compressed or an archive",
@@ -58,18 +76,35 @@ _STRANGERS = (
 )
 
 
+def named_format(name: str) -> Format:
+    formats, plugin = registry().formats, _PLUGIN_FORMATS.get(str(name).strip().lower())
+    try:
+        return formats.get(name)
+    except UsageError as error:
+        if plugin:
+            error.args = (
+                "\n".join([f"The format {name} is not installed. {needs_plugin(plugin)}", *registry().problems]),
+            )
+        raise
+
+
 def identify(path: Path, head: bytes) -> Format:
     """Go by the contents where they prove a format, then by the suffix, then by whether the file is text."""
     formats, suffix = registry().formats, path.suffix.lower()
-    if proven := next((each for each in formats if each.recognises(head)), None):
-        return proven
+    if proven := [each for each in formats if each.recognises(head)]:
+        # Many formats are JSON of some kind, so any other claim is the more telling.
+        if telling := next((each for each in proven if each.name != "json"), None):
+            return telling
+        if re.match(_TFJS.start, head, re.DOTALL):
+            raise _TFJS.refusal(path)
+        return proven[0]
     by_suffix = next((each for each in formats if suffix in each.suffixes), None)
     if by_suffix and by_suffix.name not in _LOOSE_SUFFIXES:
         return by_suffix
     strangers = [each for each in _STRANGERS if re.match(each.start, head, re.DOTALL)]
     strangers += [each for each in _STRANGERS if suffix in each.suffixes]
     if strangers:
-        raise UnsupportedError(f"{label(path)} seems to be {strangers[0].what}. {strangers[0].advice}")
+        raise strangers[0].refusal(path)
     if re.match(_UTF16_START, head):
         raise ModelError(f"{label(path)} is UTF-16 text. Save it again with the encoding UTF-8.")
     # A few floats can be free of control codes by chance, but are then very rarely UTF-8.

@@ -12,9 +12,8 @@ from flatnet.core import limits
 from flatnet.core.errors import FlatnetError, ModelError, PluginError, describe
 from flatnet.core.network import Network
 from flatnet.files.access import PathLike, as_path, label, reading
-from flatnet.formats.identifying import identify
+from flatnet.formats.identifying import identify, named_format
 from flatnet.plugin.format import Arrays, Executable, Format, Reading
-from flatnet.plugin.registry import registry
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def open_model(source: PathLike, format: str | None = None, graph_output: str | 
                         copy.write(piece)
         if not head:
             raise ModelError(f"{label(path)} is empty.")
-        chosen = registry().formats.get(format) if format else identify(path, head)
+        chosen = named_format(format) if format else identify(path, head)
         yield ModelFile(label(path), regular, chosen, graph_output)
 
 

@@ -15,7 +15,7 @@ from flatnet.formats.opening import ModelFile, open_model
 from flatnet.formats.options import ModelOptions, contradiction
 from flatnet.formats.ordering import NamedLayer, sizes_of
 from flatnet.formats.tensors import chain_layers, has_layer_names
-from flatnet.plugin.format import Arrays, Format, Reading, implements
+from flatnet.plugin.format import Arrays, Format, Reading
 
 
 def read_network(source: PathLike, options: ModelOptions) -> Network:
@@ -26,8 +26,8 @@ def read_network(source: PathLike, options: ModelOptions) -> Network:
 def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions) -> Reading:
     """Make a network of what ``file.read`` gave, in the light of the options."""
     with file.blamed():
-        if file.graph_output is not None and not implements(file.format, "execute"):
-            raise UsageError(f"--graph-output applies to ONNX, but the format is {file.format.name}.")
+        if file.graph_output is not None and not file.format.has_outputs:
+            raise UsageError(f"--graph-output applies to graphs, such as ONNX, but the format is {file.format.name}.")
         if isinstance(contents, Reading):
             _check_recorded(contents.network, file.format, options)
             reading = contents

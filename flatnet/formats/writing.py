@@ -85,7 +85,9 @@ def choose_target(path: Path, format: str | None, layout: str | Layout | None, b
     if not choices:
         plugin = _PLUGIN_SUFFIXES.get(suffix)
         if plugin and not named:
-            raise UsageError(f"Writing {path} needs a plugin. In flatnet's repository: pip install ./plugins/{plugin}")
+            raise UsageError(
+                f"Writing {path} needs a plugin. In flatnet's repository: pip install . ./plugins/{plugin}"
+            )
         fault = (
             f"flatnet does not write {named[0].name} files" if named else f"The name {path} does not say which format"
         )

@@ -46,6 +46,10 @@ class Reading:
     """For each layer, the names of its tensors in the file."""
     assumed: str = ""
     """The options that were left out, and for which defaults were taken."""
+    inputs: tuple[str, ...] = ()
+    """The names of a graph's inputs that lie side by side in a row."""
+    folded: tuple[float, ...] = ()
+    """What an `Executable` of the same file should declare under this name."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Executable:
     """The narrowest dtype that it computes in."""
     folded: tuple[float, ...] = ()
     """For each layer, the size of any constants that the runtime adds one by one, but reading folded together."""
+    may_overflow: bool = False
+    """Whether it overflows on rows where the network does not. It then gives NaN, and such rows are not compared."""
 
 
 class Format:
@@ -75,6 +81,11 @@ class Format:
     """Whether `write` records the names of the inputs and outputs. If not, the user is told that they are dropped."""
     layout: str = "native"
     """The one ``--layout`` that does not contradict a `Network` read from this format."""
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether ``--graph-output`` applies. Set it to True if `read` takes notice of ``output``."""
+        return implements(self, "execute")
 
     def recognises(self, head: bytes) -> bool:
         """Say whether a file's first kilobytes prove it to be of this format, whatever its suffix."""

@@ -70,8 +70,8 @@ def open_models(model: Path, other: Path | None, options: ModelOptions) -> Itera
 
 def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> Models:
     files = [first, second]
-    if any(implements(file.format, "execute") for file in files):
-        files = [file if implements(file.format, "execute") else replace(file, graph_output=None) for file in files]
+    if any(file.format.has_outputs for file in files):
+        files = [file if file.format.has_outputs else replace(file, graph_output=None) for file in files]
     contents = [_read_if_possible(file) for file in files]
     said = [options if each else ModelOptions(dtype=options.dtype) for each in _described(contents, options)]
     # A file that only its own runtime can run is always the other one.

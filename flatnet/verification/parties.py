@@ -31,6 +31,7 @@ class Party:
     forward: Forward | None = None
     narrowed: bool = False
     folded: tuple[float, ...] = ()
+    may_overflow: bool = False
     slack: float = 0.0
     is_slow: bool = False
     prepare: Callable[[Network], Forward | None] | None = None
@@ -92,6 +93,7 @@ def file_party(name: str, kind: Kind, file: ModelFile, network: Network, scaling
         if executable := file.execute():
             party.dtype = min(network.dtype, executable.dtype)
             party.forward = lambda batch: apply(executable.forward(apply(batch, before)), after)
+            party.may_overflow = executable.may_overflow
             party.folded = executable.folded if len(executable.folded) == network.stages[-1].layer else ()
     except UnsupportedError as error:
         party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))

@@ -157,6 +157,8 @@ class _Evidence:
             if party.kind == "expected" and self.printed is not None:
                 tolerance = within_one_percent(tolerance, got) + self.printed[numbers]
             allowed = party.allowed(reference[mine], tolerance)
+            if party.may_overflow:
+                allowed = np.where(np.isnan(got).all(axis=1, keepdims=True), np.inf, allowed)
             party.tally.add(got, reference[mine], allowed, batch[mine], numbers[mine])
             party.tally.weak_rows += weak_rows(reference[mine], allowed, float(self.is_probability))
             if party is self.parties[0]:  # Checked against the NumPy pass, the reference now takes its place.

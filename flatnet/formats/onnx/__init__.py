@@ -1,10 +1,11 @@
 """ONNX. The libraries behind it take most of a second to import, so each method imports what it needs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from flatnet.core.activations import spellable
 from flatnet.core.network import Network
-from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRIMITIVES
+from flatnet.graphs.recipes import NORMALIZATIONS, PRIMITIVES
 from flatnet.plugin.format import Executable, Format, Reading
 
 
@@ -17,13 +18,14 @@ class OnnxFormat(Format):
     keeps_names = True
 
     def read(self, path: Path, output: str | None = None) -> Reading:
-        from flatnet.formats.onnx.graph import Graph
+        from flatnet.formats.onnx.graph import OnnxGraph
         from flatnet.formats.onnx.naming import named
-        from flatnet.formats.onnx.outputs import choose_output, notes_on
+        from flatnet.graphs.outputs import read_graph
 
-        graph = Graph(path)
-        name, found = choose_output(graph, output)
-        return Reading(named(found.network(), graph, found), notes_on(graph, name, found), name)
+        graph = OnnxGraph(path)
+        reading = read_graph(graph, output)
+        scores, _ = graph.scores(str(reading.output))
+        return replace(reading, network=named(reading.network, graph, scores))
 
     def companions(self, path: Path) -> list[Path]:
         from flatnet.formats.onnx.loading import external_files

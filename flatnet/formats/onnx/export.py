@@ -15,7 +15,7 @@ from flatnet.core.arrays import FLOAT32
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Normalize, PRelu, name_of
 from flatnet.core.steps import Clip, PerFeature
-from flatnet.formats.onnx.recipes import INPUT_NAMES, NORMALIZATIONS, OUTPUT_NAMES, PRODUCER, primitives
+from flatnet.graphs.recipes import INPUT_NAMES, NORMALIZATIONS, OUTPUT_NAMES, PRODUCER, primitives
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper, load_external_data_for_model
+from onnx import TensorProto, helper, load_external_data_for_model
 
-from flatnet.chains.folding import products
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array, DType
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.graph import Graph
-from flatnet.formats.onnx.outputs import choose_output
+from flatnet.formats.onnx.graph import OnnxGraph
 from flatnet.formats.onnx.runtime import Session
-from flatnet.formats.onnx.tracing import declared_shape, input_dtype
+from flatnet.graphs.graph import Port
+from flatnet.graphs.outputs import choose_output
 from flatnet.plugin.format import Executable
 
 
@@ -33,9 +32,10 @@ class _Ports:
 
 
 def execute(path: Path, output: str | None) -> Executable:
-    graph = Graph(path)
+    graph = OnnxGraph(path)
     ports = _find_ports(graph, output)
-    is_usable = ports.tensor in graph.outputs and not any(map(graph.has_whole_numbers, ports.sources))
+    has_whole_numbers = any(graph.inputs[name].has_whole_numbers for name in ports.sources)
+    is_usable = ports.tensor in graph.outputs and not has_whole_numbers
     try:
         session = _load(str(path) if is_usable else _adapted(graph, ports), graph)
     except Exception as error:
@@ -48,10 +48,10 @@ def execute(path: Path, output: str | None) -> Executable:
         for name, width in ports.sources.items():
             port, own = graph.inputs[name], rows[:, start : start + (width or rows.shape[1])]
             if ports.input_places is None:
-                data = own.reshape(_filled(declared_shape(port), *own.shape))
+                data = own.reshape(_filled(port.shape, *own.shape))
             else:
                 data = own.ravel()[ports.input_places]
-            feeds[name], start = np.asarray(data, input_dtype(port), "C"), start + own.shape[1]
+            feeds[name], start = np.asarray(data, port.dtype, "C"), start + own.shape[1]
         result = session.run(ports.tensor, feeds)
         return result.reshape(len(rows), -1) if ports.result_places is None else result.ravel()[ports.result_places]
 
@@ -68,7 +68,7 @@ def execute(path: Path, output: str | None) -> Executable:
     return Executable(forward, ports.dtype, ports.folded)
 
 
-def _load(model: bytes | str, graph: Graph) -> Session:
+def _load(model: bytes | str, graph: OnnxGraph) -> Session:
     if any(node.operator == "DequantizeLinear" for node in graph.producers.values()):
         return Session(model, optimised=False)  # The optimiser would quantise the inputs too, and change the results.
     try:
@@ -77,19 +77,19 @@ def _load(model: bytes | str, graph: Graph) -> Session:
         return Session(model, optimised=False)
 
 
-def _find_ports(graph: Graph, output: str | None) -> _Ports:
+def _find_ports(graph: OnnxGraph, output: str | None) -> _Ports:
     try:
         _, found = choose_output(graph, output)
     except UnsupportedError:
         return _conventional_ports(graph, output)
     (source, start), *others = found.starts.items()
-    results, folded = found.result_places, tuple(layer.folded for layer in products(found.links))
-    ports = _Ports({source: None}, found.tensor, found.end.narrowest, folded)
+    results = found.result_places
+    ports = _Ports({source: None}, found.tensor, found.end.narrowest, found.folded)
     is_open = start.any_rows and _is_in_order(results)
     if others:
         widths: dict[str, int | None] = {name: flow.places.size // flow.rows for name, flow in found.starts.items()}
         return replace(ports, sources=widths, result_places=None if is_open else results)
-    is_usual = None not in declared_shape(graph.inputs[source])[1:] and start.rows == len(start.places)
+    is_usual = None not in graph.inputs[source].shape[1:] and start.rows == len(start.places)
     if is_open and is_usual and _is_in_order(start.places):
         return ports
     return replace(ports, input_places=start.places, result_places=results)
@@ -99,7 +99,7 @@ def _is_in_order(places: Array) -> bool:
     return np.array_equal(places.ravel(), np.arange(places.size))
 
 
-def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
+def _conventional_ports(graph: OnnxGraph, output: str | None) -> _Ports:
     """For a graph that is no dense chain: rows go down the first axis of the first input that matters."""
     choices: dict[str, tuple[str, _Ports]] = {}
     for name in [output] if output else graph.outputs:
@@ -107,10 +107,10 @@ def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
         nodes = graph.nodes_behind(tensor)
         used = {tensor, *(operand for node in nodes for operand in node.inputs)}
         if source := next((port for port in graph.inputs if port in used), None):
-            if graph.has_whole_numbers(source):
+            if graph.inputs[source].has_whole_numbers:
                 raise UnsupportedError(f"Its input {excerpt(source)} takes only whole numbers.")
             narrows = any(node.operator == "Cast" and node.attributes.get("to") == TensorProto.FLOAT for node in nodes)
-            dtype = input_dtype(graph.inputs[source])
+            dtype = graph.inputs[source].dtype
             ports = _Ports({source: None}, tensor, FLOAT32 if narrows else dtype)
             choices.setdefault(graph.original(tensor), (name, ports))
     if not choices:
@@ -121,8 +121,8 @@ def _conventional_ports(graph: Graph, output: str | None) -> _Ports:
     return next(iter(choices.values()))[1]
 
 
-def _rows_per_call(port: ValueInfoProto, count: int, width: int) -> int:
-    shape = declared_shape(port)
+def _rows_per_call(port: Port, count: int, width: int) -> int:
+    shape = port.shape
     if len(shape) > 1 and shape[0] is None:
         rows = max(2, count)  # A Squeeze that names no axes would take away a batch of one.
     else:
@@ -144,14 +144,14 @@ def _filled(shape: list[int | None], rows: int, width: int) -> list[int]:
     return filled
 
 
-def _zeros(port: ValueInfoProto, rows: int) -> Array:
-    shape = _filled(declared_shape(port), rows, 1)
+def _zeros(port: Port, rows: int) -> Array:
+    shape = _filled(port.shape, rows, 1)
     limits.GRAPH_VALUES.check(math.prod(shape), f"The input {excerpt(port.name)}")
-    dtype = helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type or TensorProto.FLOAT)
+    dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, port.element, TensorProto.FLOAT))
     return np.full(shape, "" if dtype.hasobject else 0, dtype)
 
 
-def _remove_maps(graph: Graph) -> None:
+def _remove_maps(graph: OnnxGraph) -> None:
     """In float64, skl2onnx writes a ZipMap that ONNX Runtime refuses. The scores do not need it."""
     body = graph.model.graph
     for output in list(body.output):
@@ -161,14 +161,15 @@ def _remove_maps(graph: Graph) -> None:
             body.output.remove(output)
 
 
-def _adapted(graph: Graph, ports: _Ports) -> bytes:
+def _adapted(graph: OnnxGraph, ports: _Ports) -> bytes:
     """Serialise the model with inputs that take fractions, and with the scores under a classifier's tail as output."""
     load_external_data_for_model(graph.model, str(graph.folder))
     if ports.tensor not in graph.outputs:
         graph.model.graph.output.add(name=ports.tensor)
         _remove_maps(graph)
-    for name in filter(graph.has_whole_numbers, ports.sources):
-        graph.inputs[name].type.tensor_type.elem_type = TensorProto.DOUBLE
-        del graph.model.graph.value_info[:]  # It may repeat the old type.
+    for port in graph.model.graph.input:
+        if port.name in ports.sources and graph.inputs[port.name].has_whole_numbers:
+            port.type.tensor_type.elem_type = TensorProto.DOUBLE
+            del graph.model.graph.value_info[:]  # It may repeat the old type.
     serialised: bytes = graph.model.SerializeToString()
     return serialised

@@ -5,9 +5,12 @@ import numpy as np
 from flatnet.chains.chain import NotAChainError
 from flatnet.core.arrays import Array
 from flatnet.core.steps import Clip, Scale, Shift
-from flatnet.formats.onnx.flow import Flow
+from flatnet.graphs.flow import Flow
 
 Operand = Flow | Array
+
+FLOAT, DOUBLE = 1, 11
+"""ONNX's numbers for the two types that flatnet computes in."""
 
 
 def as_flow(operand: Operand) -> Flow:

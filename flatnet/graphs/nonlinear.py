@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from onnx import TensorProto
 
 from flatnet.chains.chain import Chain, NotAChainError
 from flatnet.core.activations import Activation
@@ -12,9 +11,9 @@ from flatnet.core.arrays import Array
 from flatnet.core.definitions import SELU_ALPHA, SELU_GAIN
 from flatnet.core.operations import Normalize, PRelu
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.operands import Operand, as_flow, scaled, shifted
-from flatnet.formats.onnx.plumbing import Ints, either, flatten
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.operands import DOUBLE, FLOAT, Operand, as_flow, scaled, shifted
+from flatnet.graphs.plumbing import Ints, either, flatten
 
 _PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "Sin", "Exp")
 
@@ -94,9 +93,9 @@ def _normalization(
     *,
     axis: int = -1,
     epsilon: float = float(np.float32(1e-5)),
-    stash_type: int = TensorProto.FLOAT,
+    stash_type: int = FLOAT,
 ) -> Flow:
-    if stash_type not in (TensorProto.FLOAT, TensorProto.DOUBLE):
+    if stash_type not in (FLOAT, DOUBLE):
         raise NotAChainError("takes its statistics in fewer bits than float32 has")
     axes = range(as_flow(x).places.ndim)
     flow = as_flow(x).then_along(axes[axes[axis] :], Normalize(kind, epsilon))
@@ -126,6 +125,7 @@ NONLINEAR: dict[str, Callable[..., Flow]] = {
     "LogSoftmax": partial(_softmax, "log_softmax"),
     # The groups of nodes that the graph reads as one.
     "prelu": _prelu,
+    "negated_prelu": lambda opset, x, slopes: _prelu(opset, x, -slopes),
     "log_softmax": _less_log_sum_exp,
     "both_classes": _both_classes,
 }

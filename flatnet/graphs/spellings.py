@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from flatnet.chains.chain import NotAChainError
 from flatnet.core.activations import Activation, spellable
 from flatnet.core.arrays import FLOAT32, FLOAT64, DType
-from flatnet.core.definitions import DEFINITIONS
+from flatnet.core.definitions import DEFINITIONS, SELU_ALPHA, SELU_GAIN
 from flatnet.core.operations import Normalize
 from flatnet.core.steps import Scale
-from flatnet.formats.onnx.algebra import Polynomial, TooLargeError, X, combine
-from flatnet.formats.onnx.recipes import NORMALIZATIONS, PRIMITIVES, Builder, primitives
+from flatnet.graphs.algebra import Polynomial, TooLargeError, X, combine
+from flatnet.graphs.recipes import NORMALIZATIONS, PRIMITIVES, Builder, primitives
 
 Meaning = list[Activation | Normalize | Scale]
 
@@ -47,6 +47,30 @@ def _where_elu(node: Builder, slope: float) -> Any:
     return node("Where", node("Less", X, 0.0), below, X)
 
 
+def _where_above_elu(node: Builder, slope: float) -> Any:
+    """Keras scales the part of a plain ELU that is below zero."""
+    return node("Where", node("Greater", X, 0.0), node("Elu", X), node("Mul", node("Elu", X), slope))
+
+
+def _where_selu(node: Builder) -> Any:
+    below = node("Mul", node("Sub", node("Exp", X), 1.0), SELU_ALPHA * SELU_GAIN)
+    return node("Where", node("Greater", X, 0.0), node("Mul", X, SELU_GAIN), below)
+
+
+def _layer_norm_by_moments(is_centred: bool, is_held: bool) -> _Spelling:
+    """The variance as the mean square less the square of the mean, perhaps held at zero or above."""
+
+    def formula(node: Builder, epsilon: float) -> Any:
+        centred = node("Sub", X, node("ReduceMean", X))
+        values = centred if is_centred else X
+        variance = node(
+            "Sub", node("ReduceMean", node("Pow", values, 2.0)), node("Pow", node("ReduceMean", values), 2.0)
+        )
+        return node("Div", centred, node("Sqrt", node("Add", node("Relu", variance) if is_held else variance, epsilon)))
+
+    return _Spelling(formula, lambda epsilon: [Normalize("layer_norm", epsilon)])
+
+
 def _own(name: str, dtype: DType) -> _Spelling:
     """An activation as flatnet's export spells it."""
 
@@ -71,6 +95,9 @@ def _spellings() -> list[_Spelling]:
         *(_own(name, dtype) for name in names for dtype in (FLOAT32, FLOAT64)),
         *map(_own_normalization, NORMALIZATIONS),
         _Spelling(_where_elu, lambda slope: [Activation(f"elu:{slope!r}")]),
+        _Spelling(_where_above_elu, lambda slope: [Activation(f"elu:{slope!r}")]),
+        _Spelling(_where_selu, lambda: [Activation("selu")]),
+        *(_layer_norm_by_moments(*choices) for choices in product((False, True), repeat=2)),
         _Spelling(_thresholded_softplus, lambda threshold, beta: _softplus("softplus", threshold, beta)),
         _Spelling(lambda node: node("Mul", X, node("Tanh", node("Softplus", X))), lambda: [Activation("mish")]),
         _Spelling(

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.operations import Normalize
 from flatnet.core.steps import Scale
-from flatnet.formats.onnx.algebra import Polynomial, TooLargeError, X, combine
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.graph import Node
-from flatnet.formats.onnx.plumbing import reduced_axes
-from flatnet.formats.onnx.spellings import Meaning, recognise
+from flatnet.graphs.algebra import Polynomial, TooLargeError, X, by_symbols, combine, symbol
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.graph import Node
+from flatnet.graphs.operands import scaled, shifted
+from flatnet.graphs.plumbing import reduced_axes
+from flatnet.graphs.spellings import Meaning, recognise
 
 REDUCTIONS = {"ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL2"}
-_UNARY = {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Softplus", "Relu"}
+_UNARY = {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Softplus", "Relu", "Elu"}
 _OPERANDS = dict.fromkeys(_UNARY, 1) | {"Where": 3}
 _OPERANDS |= dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Less", "Greater"), 2)
 ALGEBRAIC = {*_OPERANDS, *REDUCTIONS, "Clip"}
@@ -26,12 +28,18 @@ _MOST_FORKS = 3  # LayerNorm has two: x goes two ways, and so does x less its me
 _MOST_LEADING_NODES = 3  # After the last join, such as GELU's factor of a half.
 
 
+class _Vector(NamedTuple):
+    """A constant with a value for each feature."""
+
+    name: str
+
+
 class _Term(NamedTuple):
-    """One node, with a tensor's name or a number for each operand."""
+    """One node, with a tensor's name or a constant for each operand."""
 
     order: int
     operator: str
-    operands: tuple[str | float, ...]
+    operands: tuple[str | float | _Vector, ...]
     axes: tuple[int, ...] | None = None
     reduced: int = 1
     """How many values lie along those axes."""
@@ -41,6 +49,7 @@ class Recogniser:
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
         self._terms: dict[str, _Term] = {}
+        self._vectors: dict[str, Array] = {}
         self._polynomials: dict[tuple[str, str], Polynomial] = {}
 
     def improved(self, node: Node, operands: Sequence[Any], result: Flow) -> Flow:
@@ -56,16 +65,32 @@ class Recogniser:
             if start.fault or start.places.shape != result.places.shape or len(axes) > 1:
                 continue
             along = axes.pop() if axes else ()
-            constants = {each for term in terms for each in term.operands if not isinstance(each, str)}
+            constants = {each for term in terms for each in term.operands if isinstance(each, float)}
             count = math.prod(start.places.shape[axis] for axis in along)
             try:
-                found = self._polynomial(name, root)
+                found, gain, offset = self._without_vectors(self._polynomial(name, root))
             except (TooLargeError, ArithmeticError):
                 continue
             # A function times a constant is needed only where the nodes have no meaning one by one.
             if meaning := recognise(found, constants, count, start.dtype, any_factor=result.fault is not None):
-                return replace(_applied(start, meaning, along), widest=max(start.widest, start.dtype))
+                flow = _applied(start, meaning, along)
+                flow = flow if gain is None else scaled(flow, gain)
+                flow = flow if offset is None else shifted(flow, offset)
+                return replace(flow, widest=max(start.widest, start.dtype))
         return result
+
+    def _without_vectors(self, found: Polynomial) -> tuple[Polynomial, Array | None, Array | None]:
+        """Write a polynomial as ``function * gain + offset`` if it has vectors in it, and can be written so."""
+        functions, offsets = [], []
+        for symbols, part in by_symbols(found).items():
+            vector = math.prod(self._vectors[name].astype(FLOAT64) ** power for name, power in symbols)
+            if symbols and part.terms.keys() == {()}:
+                offsets.append(vector * part.terms[()])
+            else:
+                functions.append((part, np.asarray(vector) if symbols else None))
+        if len(functions) != 1:
+            return found, None, None
+        return *functions[0], np.asarray(sum(offsets)) if offsets else None
 
     def _term(self, node: Node, operands: Sequence[Any], result: Flow) -> _Term | None:
         first, order = operands[0], len(self._terms)
@@ -84,10 +109,19 @@ class Recogniser:
             return None
         # flatnet's own export gives steps a vector of constants, even for one feature, and formulas a scalar.
         most_axes = 0 if result.is_literal else result.places.ndim
-        constants = [value for _, value in given if not isinstance(value, Flow)]
-        if not all(each is not None and each.size == 1 and each.ndim <= most_axes for each in constants):
-            return None
-        return _Term(order, operator, tuple(n if isinstance(each, Flow) else float(each.item()) for n, each in given))
+        terms: list[str | float | _Vector] = []
+        for name, each in given:
+            if isinstance(each, Flow):
+                terms.append(name)
+            elif each is not None and each.size == 1 and each.ndim <= most_axes:
+                terms.append(float(each.item()))
+            elif each is not None and result.fault and operator in ("Add", "Sub", "Mul"):
+                # TensorFlow applies LayerNorm's gain and offset before the normalisation is complete.
+                self._vectors[str(name)] = each
+                terms.append(_Vector(str(name)))
+            else:
+                return None
+        return _Term(order, operator, tuple(terms))
 
     def _regions(self, name: str) -> Iterator[tuple[str, list[str]]]:
         """Yield each earlier tensor that forks, and through which every path to this one goes, with the nodes since."""
@@ -108,9 +142,14 @@ class Recogniser:
             return X
         if (name, root) not in self._polynomials:
             term = self._terms[name]
-            operands = (self._polynomial(each, root) if isinstance(each, str) else each for each in term.operands)
+            operands = (self._operand(each, root) for each in term.operands)
             self._polynomials[name, root] = combine(term.operator, *operands, count=term.reduced)
         return self._polynomials[name, root]
+
+    def _operand(self, operand: str | float | _Vector, root: str) -> Polynomial | float:
+        if isinstance(operand, _Vector):
+            return symbol(operand.name)
+        return self._polynomial(operand, root) if isinstance(operand, str) else operand
 
 
 def _is_copy(node: Node, given: Flow, result: Flow) -> bool:

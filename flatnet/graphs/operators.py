@@ -9,17 +9,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from onnx import TensorProto, helper
 
 from flatnet.chains.chain import NotAChainError, Product
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.ml import ML
-from flatnet.formats.onnx.nonlinear import NONLINEAR
-from flatnet.formats.onnx.operands import Operand, as_flow, clipped, scaled, shifted
-from flatnet.formats.onnx.plumbing import Ints, reduced_axes
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.ml import ML
+from flatnet.graphs.nonlinear import NONLINEAR
+from flatnet.graphs.operands import DOUBLE, FLOAT, Operand, as_flow, clipped, scaled, shifted
+from flatnet.graphs.plumbing import Ints, reduced_axes
+
+_TYPE_NAMES = {2: "UINT8", 3: "INT8", 6: "INT32", 7: "INT64", 9: "BOOL", 10: "FLOAT16", 16: "BFLOAT16"}
 
 
 def _matmul(_: int, left: Operand, right: Operand) -> Flow:
@@ -181,13 +182,15 @@ def _reduce(
 
 
 def _cast(_: int, x: Flow, *, to: int = 0, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
-    if to not in (TensorProto.FLOAT, TensorProto.DOUBLE):
-        raise NotAChainError(f"casts to {TensorProto.DataType.Name(to)}, which changes the numbers")
-    return x.cast(FLOAT32 if to == TensorProto.FLOAT else FLOAT64)
+    if to not in (FLOAT, DOUBLE):
+        raise NotAChainError(f"casts to {_TYPE_NAMES.get(to, f'the type {to}')}, which changes the numbers")
+    return x.cast(FLOAT32 if to == FLOAT else FLOAT64)
 
 
-def _cast_like(opset: int, x: Operand, like: Operand, *, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
-    return _cast(opset, as_flow(x), to=helper.np_dtype_to_tensor_dtype(like.dtype))
+def _cast_like(_: int, x: Operand, like: Operand, *, saturate: int = 1, round_mode: bytes = b"up") -> Flow:
+    if like.dtype not in (FLOAT32, FLOAT64):
+        raise NotAChainError(f"casts to {like.dtype}, which changes the numbers")
+    return as_flow(x).cast(like.dtype)
 
 
 def _dropout(

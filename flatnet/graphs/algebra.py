@@ -60,6 +60,21 @@ class Polynomial:
 X = Polynomial({((_Variable("x"), 1.0),): 1.0})
 
 
+def symbol(name: str) -> Polynomial:
+    """A constant that is not one number, such as a gain for each feature."""
+    return Polynomial({((_Variable(f"${name}"), 1.0),): 1.0})
+
+
+def by_symbols(polynomial: Polynomial) -> dict[tuple[tuple[str, float], ...], Polynomial]:
+    """Write a polynomial as a sum of parts, each times its own product of symbols with their powers."""
+    parts: dict[tuple[tuple[str, float], ...], dict[_Monomial, float]] = {}
+    for monomial, factor in polynomial.terms.items():
+        symbols = tuple((each.shape[1:], power) for each, power in monomial if each.shape.startswith("$"))
+        rest = tuple((each, power) for each, power in monomial if not each.shape.startswith("$"))
+        parts.setdefault(symbols, {})[rest] = factor
+    return {symbols: Polynomial(terms) for symbols, terms in parts.items()}
+
+
 def combine(operator: str, *operands: Polynomial | float, count: int = 1) -> Polynomial:
     """Apply an ONNX operator. ``count`` is the number of values that a reduction takes."""
     first, *rest = (each if isinstance(each, Polynomial) else Polynomial({(): each}) for each in operands)
@@ -87,6 +102,8 @@ def combine(operator: str, *operands: Polynomial | float, count: int = 1) -> Pol
             return _power(first, exponent.terms[()])
         case "Sigmoid", []:
             return combine("Div", 1.0, combine("Add", combine("Exp", combine("Neg", first)), 1.0))
+        case "Softplus", []:
+            return combine("Log", combine("Add", combine("Exp", first), 1.0))
         case "Relu", []:
             return combine("Max", first, 0.0)
         case "Less", [second]:

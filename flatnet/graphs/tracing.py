@@ -6,22 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto
 
 from flatnet.chains.chain import Chain, Link, NotAChainError, ShapeError
-from flatnet.chains.folding import as_operations, tidied
+from flatnet.chains.folding import as_operations, products, tidied
 from flatnet.core import limits
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType
+from flatnet.core.arrays import Array
 from flatnet.core.network import Network
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.evaluation import Refusal, evaluate, refusal
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.graph import WHOLE_NUMBERS, Graph, Node
+from flatnet.graphs.evaluation import Refusal, evaluate, refusal
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.graph import Graph, Node
 
 _TRIAL_ROWS = 3
 _MOST_AXES = 32
 """NumPy broadcasts no more."""
-_FLOATS: dict[int, DType] = {TensorProto.FLOAT: FLOAT32, TensorProto.DOUBLE: FLOAT64}
 
 _Reading = tuple[list[Array], int, bool]
 """The places of each input, the number of rows, and whether that may vary."""
@@ -44,28 +42,17 @@ class Trace:
     def links(self) -> list[Link]:
         return tidied(self.chain.links_since(None), fold=not self.end.is_literal)
 
+    @property
+    def folded(self) -> tuple[float, ...]:
+        return tuple(layer.folded for layer in products(self.links))
+
     def network(self) -> Network:
         return Network.from_operations(as_operations(self.links, self.end.widest))
 
 
-def declared_shape(port: ValueInfoProto) -> list[int | None]:
-    tensor = port.type.tensor_type
-    return [max(dim.dim_value, 0) or None for dim in tensor.shape.dim] if tensor.HasField("shape") else [None, None]
-
-
-def input_dtype(port: ValueInfoProto) -> DType:
-    element = port.type.tensor_type.elem_type
-    if element in WHOLE_NUMBERS:  # The trace checks that such an input is cast before anything is computed from it.
-        return FLOAT64
-    if element not in _FLOATS:
-        kind = TensorProto.DataType.Name(element) if element in TensorProto.DataType.values()[1:] else "no tensor"
-        raise Refusal(f"Its input {excerpt(port.name)} is {kind}, but flatnet computes in float32 or float64.")
-    return _FLOATS[element]
-
-
 def trace(graph: Graph, nodes: list[Node], sources: list[str], tensor: str) -> Trace:
-    dtypes = [input_dtype(graph.inputs[source]) for source in sources]
-    shapes = [declared_shape(graph.inputs[source]) for source in sources]
+    dtypes = [graph.inputs[source].dtype for source in sources]
+    shapes = [graph.inputs[source].shape for source in sources]
     for source, shape in zip(sources, shapes, strict=True):
         if len(shape) > _MOST_AXES:
             raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")

@@ -8,8 +8,8 @@ from flatnet.chains.chain import UNIT_LENGTH, NotAChainError
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.wording import excerpt
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.operands import Operand, as_flow, scaled, shifted
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.operands import Operand, as_flow, scaled, shifted
 
 # All but the last give float32, whatever the type of their input.
 

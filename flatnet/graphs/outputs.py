@@ -2,14 +2,21 @@
 
 from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.evaluation import carrying_nodes
-from flatnet.formats.onnx.graph import Graph, Node
-from flatnet.formats.onnx.naming import column_inputs
-from flatnet.formats.onnx.tracing import Trace, trace
+from flatnet.graphs.columns import column_inputs
+from flatnet.graphs.evaluation import carrying_nodes
+from flatnet.graphs.graph import Graph, Node
+from flatnet.graphs.tracing import Trace, trace
+from flatnet.plugin.format import Reading
 
 _DENSE = ("Gemm", "MatMul", "Conv")
 _CHOOSING = ("Split", "Slice", "Gather")
 _NO_LAYER = "It has no dense layer between an input and an output."
+
+
+def read_graph(graph: Graph, asked: str | None) -> Reading:
+    name, found = choose_output(graph, asked)
+    network = found.network().with_names(inputs=column_inputs(graph, found))
+    return Reading(network, _notes_on(graph, name, found), name, inputs=tuple(found.starts), folded=found.folded)
 
 
 def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
@@ -78,7 +85,7 @@ def _check_choice(graph: Graph, asked: str) -> None:
     )
 
 
-def notes_on(graph: Graph, chosen: str, found: Trace) -> tuple[str, ...]:
+def _notes_on(graph: Graph, chosen: str, found: Trace) -> tuple[str, ...]:
     notes = []
     if len(found.starts) > 1 and not column_inputs(graph, found):
         parts = (f"{excerpt(name)} ({flow.places.size // flow.rows})" for name, flow in found.starts.items())

@@ -12,13 +12,13 @@ from flatnet.core import limits
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.errors import FlatnetError, LimitError, UnsupportedError
 from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx import plumbing
-from flatnet.formats.onnx.calling import call, check_attributes
-from flatnet.formats.onnx.constants import FOLDED, SHAPED, fold
-from flatnet.formats.onnx.flow import Flow
-from flatnet.formats.onnx.graph import LOOKUPS, Graph, Node
-from flatnet.formats.onnx.operators import HANDLERS
-from flatnet.formats.onnx.recognising import ALGEBRAIC, REDUCTIONS, Recogniser
+from flatnet.graphs import plumbing
+from flatnet.graphs.calling import call
+from flatnet.graphs.constants import FOLDED, SHAPED
+from flatnet.graphs.flow import Flow
+from flatnet.graphs.graph import LOOKUPS, Graph, Node
+from flatnet.graphs.operators import HANDLERS
+from flatnet.graphs.recognising import ALGEBRAIC, REDUCTIONS, Recogniser
 
 _PLUMBING = {*plumbing.MOVES, "Shape", "Split"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
@@ -89,7 +89,7 @@ class _Run:
         self.graph = graph
         self.values: dict[str, Any] = {"": None, **starts}
         self.recogniser = Recogniser(self.values)
-        self.whole = {name for name in starts if graph.has_whole_numbers(name)}
+        self.whole = {name for name in starts if graph.inputs[name].has_whole_numbers}
         """The tensors that hold an input's integers or booleans, not yet cast."""
         self.varying: dict[str, Array | None] = {}
         """The constants that depend on the batch size: what each would be for an endless batch, if that is known."""
@@ -111,7 +111,7 @@ class _Run:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
         flow = next((each for each in operands[: len(node.data_inputs)] if isinstance(each, Flow)), None)
         self._follow_whole_numbers(node)
-        check_attributes(node, self.graph.opset, strictly=flow is None and node.operator in FOLDED)
+        self.graph.check_attributes(node, strictly=flow is None and node.operator in FOLDED)
         results: list[Any]
         if flow:
             results = self._follow_or_defer(node, flow, operands, progress, fault)
@@ -140,7 +140,7 @@ class _Run:
     def _compute(self, node: Node, operands: list[Any]) -> list[Array]:
         if node.operator in _PLUMBING and node.operator != "Expand":
             return _move(node, operands)
-        return fold(node, self.graph.opset, operands)
+        return self.graph.fold(node, operands)
 
     def _for_endless_batch(self, node: Node, operands: list[Any]) -> list[Any] | None:
         if any(name in self.varying and self.varying[name] is None for name in node.inputs):
