@@ -1,4 +1,4 @@
-"""`nox` runs all but the other Pythons, torch and bench. With CI set, a missing interpreter is a failure."""
+"""`nox` runs the quick sessions, and .ci/run all but bench. With CI set, a missing interpreter is a failure."""
 
 import sys
 import tempfile
@@ -7,7 +7,13 @@ from pathlib import Path
 import nox
 
 PYTHONS = ["3.11", "3.12", "3.13"]
-PLUGINS = ["plugins/flatnet-example", "plugins/flatnet-jit", "plugins/flatnet-c"]
+PLUGINS = [
+    "plugins/flatnet-example",
+    "plugins/flatnet-jit",
+    "plugins/flatnet-c",
+    "plugins/flatnet-keras",
+    "plugins/flatnet-tflite",
+]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
@@ -67,21 +73,33 @@ def oldest(session: nox.Session) -> None:
 def plugins(session: nox.Session) -> None:
     """Each plugin but torch, and the pages of the docs that use them."""
     install(session, *(f"./{plugin}" + "[test]" * plugin.endswith("jit") for plugin in PLUGINS))
-    pytest(session, "tests/test_docs.py", *PLUGINS)
+    pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py")
 
 
 @nox.session(python=PYTHONS[0])
 def torch(session: nox.Session) -> None:
-    """The PyTorch plugin, which is a large download."""
+    """The PyTorch plugin, on files from PyTorch and Stable-Baselines3 themselves. It is a large download."""
     install(session, TORCH, "./plugins/flatnet-torch[test]", "mypy", "types-protobuf")
     session.run("mypy", "plugins/flatnet-torch/flatnet_torch")
     pytest(session, "plugins/flatnet-torch", "tests/test_docs.py::test_page[pytorch.md]")
 
 
 @nox.session(python=PYTHONS[0])
+def tensorflow(session: nox.Session) -> None:
+    """The Keras and TFLite plugins, on files from Keras 2 and 3, TF.js and the converter. It needs Node.js."""
+    readers = ["plugins/flatnet-keras", "plugins/flatnet-tflite"]
+    install(session, "tensorflow", "tf-keras", *(f"./{plugin}" for plugin in readers))
+    folder = Path(session.create_tmp()).resolve()
+    packages = [f"@tensorflow/tfjs-{part}@4" for part in ("core", "layers", "backend-cpu")]
+    session.run("npm", "install", "--silent", "--no-audit", "--prefix", str(folder), *packages, external=True)
+    session.env["NODE_PATH"] = str(folder / "node_modules")
+    pytest(session, *(str(path) for plugin in readers for path in Path(plugin).glob("tests/*_producers.py")))
+
+
+@nox.session(python=PYTHONS[0])
 def bench(session: nox.Session) -> None:
     """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
-    install(session, TORCH, "jax", "polars", "emlearn", "setuptools", "./plugins/flatnet-jit", "./plugins/flatnet-c")
+    install(session, TORCH, "jax", "polars", "emlearn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:]))
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
     everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"], ["pair_study"]]
     for module, *arguments in [session.posargs] if session.posargs else everything:

@@ -191,6 +191,24 @@ def table():
     print(f"| the same, ten times the rows (peak {peak(command)}) | {spelled(time.perf_counter() - start)} | | | |")
 
 
+def trainers():
+    """The yardstick is what importing NumPy and the reader's library takes, plus `flatnet --help`."""
+    sys.path += [str(FIXTURES.parent / "plugins" / f"flatnet-{name}" / "tests") for name in ("keras", "tflite")]
+    from test_keras import save_archive
+    from test_tflite import chain
+
+    Path("m.tflite").write_bytes(chain())
+    for name, library in ((save_archive(), "h5py"), ("m.tflite", "ai_edge_litert.interpreter")):
+        commands = {
+            "convert": [FLATNET, "convert", name, "out.json"],
+            "import": python(f"import numpy, {library}"),
+            "help": [FLATNET, "--help"],
+        }
+        times = race_processes(commands, 11)
+        yardstick = {f"`import numpy, {library}` plus `--help`": times["import"] + times["help"]}
+        report(f"`flatnet convert`, a small {Path(name).suffix} to JSON", {"": times["convert"], **yardstick})
+
+
 def names():
     bare, random = network(17, 64, 64, 6), np.random.default_rng(0)
     named = bare.with_names([f"feature {number}" for number in range(17)], list("abcdef"))
@@ -210,7 +228,7 @@ def names():
     report("a polars DataFrame of 1,000,000 x 17 by name", race(calls))
 
 
-JOBS = {job.__name__: job for job in (start_up, lists, numpy_backend, table, names, loading, verify, detect)}
+JOBS = {job.__name__: job for job in (start_up, lists, numpy_backend, table, names, trainers, loading, verify, detect)}
 
 if __name__ == "__main__":
     print("| Job | flatnet | Yardstick | Its time | flatnet's time over it |\n|---|--:|---|--:|--:|")

@@ -1,6 +1,6 @@
 """Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
 
-from flatnet.api import detect, load, network_forward, prepare, prepare_population, save, verify
+from flatnet.api import detect, load, network_forward, prepare, prepare_population, read, save, verify
 from flatnet.core import limits
 from flatnet.core.activations import ACTIVATIONS, Activation, spellable
 from flatnet.core.errors import (
@@ -74,6 +74,7 @@ __all__ = [
     "network_forward",
     "prepare",
     "prepare_population",
+    "read",
     "save",
     "spellable",
     "verify",

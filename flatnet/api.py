@@ -25,11 +25,11 @@ from flatnet.detection.sources import vectors_and_clues
 from flatnet.files.access import PathLike, as_path, replacing
 from flatnet.formats.opening import open_model
 from flatnet.formats.options import ModelOptions
-from flatnet.formats.reading import read_network
+from flatnet.formats.reading import read_file
 from flatnet.formats.scaling import Numbers, read_scaling
 from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, float64_network
-from flatnet.plugin.format import Arrays
+from flatnet.plugin.format import Arrays, Reading
 from flatnet.plugin.running import Prepared, PreparedPopulation, choose_backend
 from flatnet.tables.labels import label_cells
 from flatnet.verification.comparison import FixedTolerance
@@ -101,7 +101,12 @@ def load(
         input_names=optional_names(input_names, "input"),
         output_names=optional_names(output_names, "output"),
     )
-    return read_network(path, options)
+    return read_file(path, options).network
+
+
+def read(path: PathLike, *, format: str | None = None, graph_output: str | None = None) -> Reading:
+    """Read a file that describes itself, and return the network with the notes that the commands would print."""
+    return read_file(path, ModelOptions(format=format, graph_output=graph_output))
 
 
 def save(

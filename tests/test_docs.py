@@ -22,7 +22,7 @@ NEEDS = {
     "pytorch.md": ["flatnet_torch"],
     "plugins.md": ["flatnet_example"],
 }
-PLUGINS = ["flatnet_jit", "flatnet_c", "flatnet_torch", "flatnet_example"]
+PLUGINS = ["flatnet_jit", "flatnet_c", "flatnet_torch", "flatnet_example", "flatnet_keras", "flatnet_tflite"]
 
 
 def blocks(page, language):

@@ -3,11 +3,9 @@
 Set FLATNET_FUZZ to a whole number to try that many times as many examples.
 """
 
-import copy
 import csv
 import io
 import json
-import os
 import re
 import tempfile
 from contextlib import suppress
@@ -29,13 +27,13 @@ from flatnet.core.arrays import FLOAT64
 from flatnet.tables.reading import open_table, read_rows
 from flatnet.tables.table import Request
 from tests import test_operations, test_tables, test_text_lists
+from tests.fuzzing import FACTOR, changed_json, damaged
 from tests.helpers import make, with_every_operation, write
 from tests.test_containers import STATED
 from tests.test_described_files import NNET, fann
 from tests.test_named_tensors import state_dict
 from tests.test_tables import binary
 
-FACTOR = int(os.environ.get("FLATNET_FUZZ", "1"))
 NET = make(test_text_lists.SIZES)
 TENSORS = {name: array.copy() for name, array in state_dict(NET, [0, 2]).items()}
 DESCRIBED = {"sizes": NET.sizes, "activations": ["tanh", "identity"], "params": NET.params.round(2).tolist()}
@@ -74,21 +72,6 @@ BATCHES = {
 }
 BATCHES["CSV"] = [contents for form, contents in test_tables.FORMS.items() if not form.startswith(tuple(BATCHES))]
 
-SCRAPS = [*'\n\r\t ,;|"#[]{}():=-+.e0179\0\N{MINUS SIGN}\ufeff\x0c\u2028\N{SUPERSCRIPT TWO}', "", "nan", "null", "true"]
-SCRAPS += ["1e999", "9" * 30, "# ", '""', "[]", "{}", "..."]
-
-
-@st.composite
-def damaged(draw, samples):
-    sample = draw(st.sampled_from(samples))
-    data = bytearray(sample.encode() if isinstance(sample, str) else sample)
-    scraps = st.sampled_from(SCRAPS).map(str.encode) | st.binary(min_size=1, max_size=4)
-    for _ in range(draw(st.integers(1, 4))):
-        start, scrap = draw(st.integers(0, 2**16)) % (len(data) + 1), draw(scraps)
-        length = draw(st.sampled_from([len(scrap)] * 6 + [0, 0, 1, 8, len(data)]))
-        data[start : start + length] = scrap
-    return bytes(data)
-
 
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=30 * FACTOR)
@@ -104,31 +87,11 @@ def test_a_damaged_model_is_read_or_refused_with_a_reason(name, data):
     assert "could not be read as" not in message
 
 
-JSON_VALUES = st.recursive(
-    st.sampled_from([None, True, 0, -1, 1e-5, 1e39, 10**400, "", "dense", "residual", "clip", "relu", "l2_norm"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["kind", "body", "low"]), inner),
-    max_leaves=4,
-)
-
-
-def containers(node):
-    if isinstance(node, list | dict) and node:
-        yield node
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from containers(child)
-
-
 @settings(max_examples=400 * FACTOR)
 @given(st.data())
 def test_valid_json_with_changed_operations_is_refused_or_runs(data):
-    document = json.loads(MODELS["operations.json"][0])
-    for _ in range(data.draw(st.integers(1, 2))):
-        parts = list(containers(document))
-        node = data.draw(st.sampled_from(parts))
-        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        node[key] = data.draw(JSON_VALUES | st.sampled_from(parts[1:] or [0]).map(copy.deepcopy))
-        if data.draw(st.integers(0, 5)) == 0:
-            del node[key]
+    words = ["dense", "residual", "clip", "relu", "l2_norm", "kind", "body", "low"]
+    document = changed_json(data, json.loads(MODELS["operations.json"][0]), words)
     try:
         network = flatnet.load(write("net.json", json.dumps(document)))
     except flatnet.FlatnetError as error:

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, oldest, plugins, torch]
+        session: [lint, tests, oldest, plugins, torch, tensorflow]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -26,9 +26,26 @@ def tidied(links: Sequence[Link], *, fold: bool, is_whole: bool = True) -> list[
     ]
     if not fold:
         return links
+    links = _with_clips_joined(links)
     inner = [place for place, link in enumerate(links) if not (is_whole and isinstance(link, Step))]
     start, stop = (inner[0], inner[-1] + 1) if inner else (0, 0)
     return [*links[:start], *folded(links[start:stop]), *links[stop:]]
+
+
+def _with_clips_joined(links: list[Link]) -> list[Link]:
+    """A clip with a bound for each feature is exported as two: first the lower bounds, then the upper ones."""
+    joined: list[Link] = []
+    for link in links:
+        last = joined[-1] if joined else None
+        if isinstance(last, Clip) and isinstance(link, Clip) and _are_halves(last, link):
+            joined[-1] = Clip(last.low, link.high)
+        else:
+            joined.append(link)
+    return joined
+
+
+def _are_halves(first: Clip, second: Clip) -> bool:
+    return bool((np.isinf(first.high) & np.isinf(second.low) & (first.low <= second.high)).all())
 
 
 def as_operations(links: Sequence[Link], dtype: DType) -> Iterator[Operation]:

@@ -18,9 +18,9 @@ from flatnet.formats.tensors import chain_layers, has_layer_names
 from flatnet.plugin.format import Arrays, Format, Reading
 
 
-def read_network(source: PathLike, options: ModelOptions) -> Network:
+def read_file(source: PathLike, options: ModelOptions) -> Reading:
     with open_model(source, options.format, options.graph_output) as file:
-        return interpret(file, file.read(), options).network
+        return interpret(file, file.read(), options)
 
 
 def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions) -> Reading:

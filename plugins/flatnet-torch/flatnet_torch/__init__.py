@@ -1,8 +1,9 @@
-"""PyTorch for flatnet: the format and the backend ``torch``, `from_module` and `to_module`.
+"""PyTorch for flatnet: the formats of its files, the backend ``torch``, `from_module` and `to_module`.
 
 Importing torch takes seconds, so nothing here does until it is used.
 """
 
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,14 +17,22 @@ from flatnet_torch import names
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["TorchBackend", "TorchFormat", "from_module", "to_module"]
+    from flatnet_torch.reading import Example
+
+__all__ = ["ProgramFormat", "Sb3Format", "TorchBackend", "TorchFormat", "from_module", "to_module"]
 
 
-def from_module(module: "nn.Module") -> flatnet.Network:
-    """Read an `nn.Sequential` of the modules that flatnet has operations for, as it runs in eval mode."""
+def from_module(
+    module: "nn.Module", example: "Example | None" = None, *, graph_output: str | None = None
+) -> flatnet.Network:
+    """Read any module whose forward is an MLP, as it runs in eval mode. The module is left unchanged.
+
+    ``example`` is a batch, or a tuple with one for each argument. It is needed unless forward takes one batch of rows.
+    ``graph_output`` chooses among several results: a dict's key, or ``output_0`` and so on for a tuple.
+    """
     from flatnet_torch import reading
 
-    return reading.from_module(module)
+    return reading.read_module(module, example, graph_output).network
 
 
 def to_module(network: flatnet.Network) -> "nn.Sequential":
@@ -36,15 +45,52 @@ def to_module(network: flatnet.Network) -> "nn.Sequential":
 class TorchFormat(flatnet.Format):
     name = "torch"
     description = "A tensor, a state dict or a checkpoint; never a pickled module"
-    suffixes = (".pt", ".pth", ".ckpt")
+    suffixes = (".pt", ".pth", ".ckpt", ".pt2")
 
     def recognises(self, head: bytes) -> bool:
-        return head.startswith(b"PK\x03\x04") and b"/data.pkl" in head[:400]
+        """PyTorch pads each entry of its archives with a field called FB."""
+        return re.match(rb"PK\x03\x04.{26,400}(/data\.pkl|FB.\0ZZ)", head, re.DOTALL) is not None
 
     def read(self, path: Path, output: str | None = None) -> flatnet.Arrays:
+        from flatnet_torch import archives
+
+        archives.refuse_program(path)
         from flatnet_torch import checkpoints
 
-        return checkpoints.read(path)
+        with path.open("rb") as file:
+            return checkpoints.read(file)
+
+
+class Sb3Format(flatnet.Format):
+    name = "sb3"
+    description = "The deterministic policy in a Stable-Baselines3 .zip"
+
+    def recognises(self, head: bytes) -> bool:
+        """Its first entry has a name of four letters: data."""
+        return re.match(rb"PK\x03\x04.{22}\x04\0..data", head, re.DOTALL) is not None
+
+    def read(self, path: Path, output: str | None = None) -> flatnet.Reading:
+        from flatnet_torch import sb3
+
+        return sb3.read(path)
+
+
+class ProgramFormat(flatnet.Format):
+    """It claims no suffix and no contents, so that a program is loaded only when the user names the format."""
+
+    has_outputs = True
+
+    def __init__(self, name: str, description: str) -> None:
+        self.name, self.description = name, f"{description}; it is run, so only for files that you trust"
+
+    def read(self, path: Path, output: str | None = None) -> flatnet.Reading:
+        from flatnet_torch import archives
+
+        archives.require_program(path, self.name)
+        from flatnet_torch import programs
+
+        read = programs.read_torchscript if self.name == "torchscript" else programs.read_exported
+        return read(path, output)
 
 
 class TorchBackend(flatnet.Backend):
@@ -70,4 +116,5 @@ def flatnet_backends() -> list[flatnet.Backend]:
 
 @flatnet.hookimpl
 def flatnet_formats() -> list[flatnet.Format]:
-    return [TorchFormat()]
+    programs = [ProgramFormat("torchscript", "A TorchScript program"), ProgramFormat("torch-export", "A .pt2 program")]
+    return [TorchFormat(), Sb3Format(), *programs]

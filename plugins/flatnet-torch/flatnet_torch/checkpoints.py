@@ -4,25 +4,25 @@ import pickle
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from typing import IO
 
 import torch
 
 import flatnet
-from flatnet_torch.reading import as_array
+from flatnet_torch.tensors import as_array
 
 _FIRST_SAFE = "2.10"  # Flaws in weights_only were reported up to this release.
 
 
-def read(path: Path) -> flatnet.Arrays:
+def read(file: IO[bytes]) -> flatnet.Arrays:
     if torch.__version__ < _FIRST_SAFE:
         raise flatnet.UnsupportedError(
             f"Reading PyTorch files safely needs torch 2.10 or later, not {torch.__version__}."
         )
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        with warnings.catch_warnings(action="ignore"):
             saved = torch.load(file, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError) as error:
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
         pickled = re.search(r"GLOBAL ([\w.]+)|TorchScript", str(error))
         if not pickled:
             raise flatnet.ModelError("It is not a readable PyTorch file, or is cut short.") from error

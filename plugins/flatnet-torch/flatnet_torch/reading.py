@@ -1,88 +1,152 @@
-"""From `nn.Sequential` to networks."""
+"""Read any module whose forward is an MLP, and check the network against the module itself."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
 import flatnet
-from flatnet_torch.modules import Normalize, Residual, Step, module_class
-from flatnet_torch.names import ACTIVATIONS, SLOPES
+from flatnet_torch.exporting import NamedOutputs, exported, one_line
+from flatnet_torch.tensors import as_array
+from flatnet_torch.watching import refuse_branches_on_values, without_argument_checks
 
-_INERT = (nn.Identity, nn.Dropout, nn.AlphaDropout)
-_LEAST_THRESHOLD = 20  # Softplus's default. From there on, it is within 2.1e-9 of its input.
+Example = torch.Tensor | tuple[torch.Tensor, ...]
+
+_EXAMPLE_ROWS = 7
+_SCALES = (1, 0.1, 10, 1, 0.01, 100, 3, 1000)
+_CLOSE_ENOUGH = 1e-4  # Of the largest output.
 
 
-def from_module(module: nn.Module) -> flatnet.Network:
-    return flatnet.Network.from_operations(_operations(module, "the module"))
+def read_module(module: nn.Module, example: Example | None, graph_output: str | None) -> flatnet.Reading:
+    if not isinstance(module, nn.Module):
+        raise flatnet.UsageError(f"Expected an nn.Module, but got {module!r:.40}.")
+    return read_own_module(_copy_of(module).eval(), example, graph_output)
 
 
-def _operations(module: nn.Module, path: str) -> Iterator[flatnet.Operation]:
-    for name, part in _parts(module, path):
-        if isinstance(part, Step):
-            yield part.kind(*as_array(part.constants))
-        elif isinstance(part, Normalize):
-            yield part.norm
-        elif isinstance(part, Residual):
-            yield flatnet.Residual(
-                _operations(part.body, f"{name}.body"), _operations(part.shortcut, f"{name}.shortcut")
-            )
-        elif type(part) is nn.Linear:
-            yield flatnet.Dense(as_array(part.weight), None if part.bias is None else as_array(part.bias))
-        elif type(part) is nn.PReLU:
-            yield flatnet.PRelu(as_array(part.weight).squeeze())
-        elif type(part) is nn.LayerNorm or type(part) is nn.RMSNorm:
-            yield from _normalization(name, part)
+def read_own_module(module: nn.Module, example: Example | None, graph_output: str | None) -> flatnet.Reading:
+    """The module is in eval mode, and may be changed."""
+    has_float64 = any(each.dtype == torch.float64 for each in module.parameters())
+    dtype = torch.float64 if has_float64 else torch.float32
+    module.to("cpu")
+    if any(each.is_floating_point() and each.element_size() < 4 for each in module.parameters()):
+        module.to(dtype)
+    wrapped = NamedOutputs(module)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), without_argument_checks():
+        inputs = _usual_example(wrapped, dtype) if example is None else _given_example(wrapped, example, dtype)
+        refuse_branches_on_values(wrapped, inputs)
+        outputs = wrapped.named(*inputs)
+        reading = exported(wrapped, inputs, list(outputs), graph_output)
+        if has_float64:
+            operations = _with_exact_settings(reading.network.operations, _settings(module))
+            reading = replace(reading, network=flatnet.Network.from_operations(operations))
+        _check(reading, wrapped, inputs)
+    return flatnet.Reading(reading.network, reading.notes, reading.output if len(outputs) > 1 else None)
+
+
+def _copy_of(module: nn.Module) -> nn.Module:
+    """deepcopy refuses a tensor that was computed from parameters, as weight_norm's weight is."""
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    computed = {id(each): each.detach().clone() for each in attributes if torch.is_tensor(each) and not each.is_leaf}
+    try:
+        return copy.deepcopy(module, computed)
+    except Exception as error:
+        raise flatnet.UnsupportedError(f"The module cannot be copied. {one_line(error)}") from error
+
+
+def _random(shapes: Iterable[Iterable[int]], dtype: torch.dtype, seed: int = 0) -> tuple[torch.Tensor, ...]:
+    generator = torch.Generator().manual_seed(seed)
+    return tuple(torch.randn(tuple(shape), generator=generator, dtype=dtype) for shape in shapes)
+
+
+def _usual_example(module: NamedOutputs, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
+    """Try rows as wide as each matrix takes, since layers may be declared in any order."""
+    tensors = [*module.parameters(), *module.buffers()]
+    failure = "It has no weights."
+    for number, width in enumerate(dict.fromkeys(extent for axis in (1, 0) for extent in _extents(tensors, axis))):
+        inputs = _random([(_EXAMPLE_ROWS, width)], dtype)
+        try:
+            if any(each.shape[:1] == (_EXAMPLE_ROWS,) for each in module(*inputs)):
+                return inputs
+        except flatnet.FlatnetError:
+            raise
+        except Exception as error:
+            failure = failure if number else f"With rows of {width}: {one_line(error)}"
+    raise flatnet.UsageError(
+        f"flatnet cannot tell what input the module takes. {failure}\n"
+        "Give from_module an example: a batch, or a tuple with one for each argument."
+    )
+
+
+def _extents(tensors: list[torch.Tensor], axis: int) -> Iterator[int]:
+    return (each.shape[axis] for each in tensors if each.ndim == 2)
+
+
+def _given_example(module: NamedOutputs, example: Example, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
+    given = example if isinstance(example, tuple) else (example,)
+    if not given or not all(torch.is_tensor(each) and each.is_floating_point() for each in given):
+        raise flatnet.UsageError("The example must be a tensor of floats, or a tuple of them.")
+    inputs = _random([each.shape for each in given], dtype)
+    try:
+        module(*inputs)
+    except flatnet.FlatnetError:
+        raise
+    except Exception as error:
+        raise flatnet.UsageError(f"The module fails on the example. {one_line(error)}") from error
+    return inputs
+
+
+def _settings(module: nn.Module) -> dict[float, float]:
+    """Map each slope and epsilon that the module holds from the float32 that ONNX rounds it to."""
+    held = [getattr(part, name, None) for part in module.modules() for name in ("negative_slope", "alpha", "eps")]
+    held += [getattr(getattr(part, "norm", None), "epsilon", None) for part in module.modules()]
+    return {float(np.float32(value)): float(value) for value in held if isinstance(value, float)}
+
+
+def _with_exact_settings(operations: Iterable[Any], settings: dict[float, float]) -> Iterator[flatnet.Operation]:
+    def exact(value: float) -> float:
+        # One that was written into forward is taken to be the shortest decimal that rounds to it.
+        return settings.get(value, float(str(np.float32(value))) if float(np.float32(value)) == value else value)
+
+    for operation in operations:
+        if isinstance(operation, flatnet.Residual):
+            parts = (_with_exact_settings(part, settings) for part in (operation.body, operation.shortcut))
+            yield flatnet.Residual(*parts)
+        elif isinstance(operation, flatnet.Normalize):
+            yield flatnet.Normalize(operation.kind, exact(operation.epsilon))
+        elif isinstance(operation, flatnet.Activation) and operation.name in ("leaky_relu", "elu"):
+            yield flatnet.Activation(f"{operation.name}:{exact(operation.slope)!r}")
         else:
-            yield _activation(name, part)
+            yield operation
 
 
-def _normalization(name: str, part: nn.LayerNorm | nn.RMSNorm) -> Iterator[flatnet.Operation]:
-    if len(part.normalized_shape) != 1:
-        raise _refusal(name, part, "acts on more than one axis")
-    epsilon = part.eps
-    if epsilon is None:  # RMSNorm then takes the precision of its input, for which its gain stands here.
-        if part.weight is None:
-            raise _refusal(name, part, "has an epsilon that depends on its input. Give it eps")
-        epsilon = torch.finfo(torch.promote_types(part.weight.dtype, torch.float32)).eps
-    yield flatnet.Normalize("layer_norm" if isinstance(part, nn.LayerNorm) else "rms_norm", epsilon)
-    if part.weight is not None:
-        yield flatnet.Scale(as_array(part.weight))
-    if isinstance(part, nn.LayerNorm) and part.bias is not None:
-        yield flatnet.Shift(as_array(part.bias))
+def _check(reading: flatnet.Reading, module: NamedOutputs, example: tuple[torch.Tensor, ...]) -> None:
+    """A trace records one run. Other rows show whether the module always does the same."""
+    network, run = reading.network, flatnet.prepare(reading.network, "numpy")
+    for seed, scale in enumerate(_SCALES, 1):
+        inputs = [scale * each for each in _random([each.shape for each in example], example[0].dtype, seed)]
+        used = [as_array(inputs[int(name.removeprefix("input_"))]) for name in reading.inputs]
+        count = sum(each.size for each in used) // network.sizes[0]
+        rows = np.hstack([each.reshape(count, -1) for each in used])
+        outputs = module.named(*inputs)
+        if reading.output not in outputs:
+            raise flatnet.UsageError(f"The module's outputs are {', '.join(outputs)}. Choose one of those.")
+        if not _agree(network, rows, run(rows), as_array(outputs[reading.output]).reshape(count, -1)):
+            raise flatnet.UnsupportedError(
+                "The module gives other outputs than the network that was traced from it. Does it keep a state, "
+                "draw random numbers, or compute part of its result outside PyTorch?"
+            )
 
 
-def _activation(name: str, part: nn.Module) -> flatnet.Activation:
-    if getattr(part, "dim", None) not in (None, 1, -1):
-        raise _refusal(name, part, "acts across the rows of a batch")
-    if getattr(part, "threshold", _LEAST_THRESHOLD) < _LEAST_THRESHOLD:
-        raise _refusal(name, part, f"has a threshold below {_LEAST_THRESHOLD}")
-    for kind, (class_name, settings) in ACTIVATIONS.items():
-        telling = settings.keys() - {"dim", "threshold"}
-        if type(part) is module_class(class_name) and all(getattr(part, key) == settings[key] for key in telling):
-            return flatnet.Activation(f"{kind}:{float(getattr(part, SLOPES[kind]))!r}" if kind in SLOPES else kind)
-    raise _refusal(name, part, "is not one of flatnet's operations")
-
-
-def _parts(module: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
-    if getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None):
-        raise _refusal(name, module, "has a forward hook, which may change its results")
-    if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
-        for place, child in enumerate(module):  # Unlike named_children, this repeats a module that is used twice.
-            yield from _parts(child, f"{name}[{place}]")
-    elif type(module) not in _INERT and not (
-        type(module) is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1)
-    ):
-        yield name, module
-
-
-def _refusal(name: str, part: object, reason: str) -> flatnet.UnsupportedError:
-    return flatnet.UnsupportedError(f"flatnet cannot read this module: {name} ({type(part).__name__}) {reason}.")
-
-
-def as_array(tensor: torch.Tensor) -> NDArray[Any]:
-    """NumPy has no bfloat16 or float8, but float32 holds them exactly."""
-    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return (tensor.float() if is_narrow else tensor).numpy(force=True)
+def _agree(network: flatnet.Network, rows: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
+    if theirs.dtype.kind != "f":  # A label, for which the network gives the scores.
+        return theirs.shape[1] == 1 and flatnet.verify(network.with_names(None, None), rows, theirs, backends=()).ok
+    if ours.shape != theirs.shape:
+        return False
+    largest = np.abs(theirs).max(initial=0, where=np.isfinite(theirs))
+    is_close = np.allclose(ours, theirs, rtol=0, atol=_CLOSE_ENOUGH * largest, equal_nan=True)
+    return is_close or flatnet.verify(network, rows, theirs, backends=()).verdict != "disagree"

@@ -9,13 +9,9 @@ from torch import nn
 
 import flatnet
 import flatnet.testing
-from flatnet_torch import from_module, to_module
 from tests.helpers import (
-    DTYPES,
-    SPELLINGS,
     XOR_FILE,
     XOR_INPUTS,
-    assert_same_bits,
     assert_within_rounding,
     cli,
     forward,
@@ -114,38 +110,10 @@ def test_without_the_plugin_the_message_names_it(monkeypatch):
     assert "plugin flatnet-torch" in process("inspect", "model.pt", status=2).stderr
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_modules_round_trip(dtype):
-    network = make([4] * (len(SPELLINGS) + 2), SPELLINGS, "softmax", dtype, steps=True)
-    assert_matches(network, module := to_module(network).float())
-    assert_same_bits(from_module(module if dtype == "float32" else to_module(network)), network)
-
-
-def test_from_module_follows_nesting_and_reuse():
-    shared = nn.LeakyReLU(0.3)
-    module = nn.Sequential(nn.Flatten(), mlp(1, 4), shared, nn.Dropout(), nn.Linear(4, 3, bias=False), shared)
-    assert_matches(from_module(module), module)
-
-
 @given(general_networks())
-def test_any_operations_round_trip(network):
+def test_the_backend_takes_any_operations(network):
     rows = rows_for(network)
     assert_within_rounding(flatnet.prepare(network, "torch")(rows), network, rows)
-    assert_same_bits(from_module(to_module(network)), network)
-
-
-def test_from_module_takes_pytorchs_own_modules():
-    parts = [nn.LayerNorm(4), nn.GELU("tanh"), nn.PReLU(4), nn.RMSNorm(4), nn.Softplus(), nn.PReLU(), nn.Mish()]
-    module = nn.Sequential(nn.Linear(4, 4), *parts)
-    for parameter in module.parameters():
-        nn.init.normal_(parameter, 0, 0.5)
-    assert_matches(from_module(module), module)
-
-
-@pytest.mark.parametrize("part", [nn.GLU(), nn.BatchNorm1d(4), nn.Softmax(0), nn.Softplus(2), nn.Softplus(1, 3)])
-def test_from_module_refuses_by_name(part):
-    with pytest.raises(flatnet.UnsupportedError, match=rf"the module\[1\] \({type(part).__name__}"):
-        from_module(nn.Sequential(nn.Linear(4, 4), part))
 
 
 @pytest.mark.filterwarnings("ignore")

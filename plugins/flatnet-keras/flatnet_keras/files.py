@@ -1,0 +1,60 @@
+"""The files that Keras saves: a .keras archive, a whole model in HDF5, or its weights alone."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_keras import hdf5
+from flatnet_keras.bare import bare_weights, legacy_layers
+from flatnet_keras.config import Layer, parse
+from flatnet_keras.models import read_model
+from flatnet_keras.weights import ByName, ByTurn, in_order
+
+_CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
+
+
+def read(path: Path, output: str | None) -> flatnet.Reading | flatnet.Arrays:
+    """Go by the contents, since some files called .keras are HDF5."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if file.read(2) == b"PK":
+            config, weights = _unpacked(path)
+            with hdf5.opened(io.BytesIO(weights), size) as store:
+                return read_model(parse(config), ByTurn(store.tree()), output)
+        with hdf5.opened(file, size) as store:
+            if "model_config" in store.root.attrs:
+                return read_model(parse(store.root.attrs["model_config"]), _LegacyWeights(store), output)
+            if output is not None:
+                raise flatnet.UsageError("It holds weights alone, so --graph-output has nothing to choose.")
+            return bare_weights(store)
+
+
+def _unpacked(path: Path) -> tuple[bytes, bytes]:
+    """flatnet has already held the archive to its limit."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if missing := [name for name in (_CONFIG, _WEIGHTS) if name not in archive.namelist()]:
+                raise flatnet.ModelError(f"It is a zip archive, but not a Keras model: it has no {missing[0]}.")
+            return archive.read(_CONFIG), archive.read(_WEIGHTS)
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError) as error:
+        raise flatnet.ModelError(f"It is a damaged archive, or is cut short ({error!s:.200}).") from None
+
+
+class _LegacyWeights:
+    """In an .h5 file, each of the outermost model's layers has a group, which lists its weights in order."""
+
+    def __init__(self, store: hdf5.Hdf5) -> None:
+        self._layers = legacy_layers(store, store.root["model_weights"])
+        self._nested = {name: ByName(weights) for name, weights in self._layers.items()}
+
+    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+        outermost = layer.path[0].name
+        if len(layer.path) > 1:
+            return self._nested[outermost](layer, roles)
+        return in_order(list(self._layers.get(outermost, {}).values()), layer, roles)

@@ -1,0 +1,246 @@
+"""What each of Keras's layers computes in inference, in ONNX's operators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_keras.config import Layer
+
+Weights: TypeAlias = Callable[[Layer, Sequence[str]], list[NDArray[Any]]]
+"""Return a layer's weights, given Keras's names for them in Keras's order."""
+
+_LEAST_DEVIATION = 1e-7  # keras.backend.epsilon(), below which Normalization does not divide.
+
+# Each of Keras's names, with its operator, further operands and attributes.
+_ACTIVATIONS: dict[str, tuple[str, tuple[float, ...], dict[str, Any]]] = {
+    **{name: (name.capitalize(), (), {}) for name in ("relu", "elu", "selu", "celu", "gelu", "mish", "sigmoid")},
+    **{name: (name.capitalize(), (), {}) for name in ("tanh", "softplus", "softsign", "softmax", "swish", "sin")},
+    "linear": ("Identity", (), {}),
+    "silu": ("Swish", (), {}),
+    "exponential": ("Exp", (), {}),
+    "log_softmax": ("LogSoftmax", (), {}),
+    "leaky_relu": ("LeakyRelu", (), {"alpha": 0.2}),  # The layer's default is 0.3.
+    "relu6": ("Clip", (0.0, 6.0), {}),
+    "hard_tanh": ("Clip", (-1.0, 1.0), {}),
+    "gelu_new": ("Gelu", (), {"approximate": "tanh"}),  # TF.js only.
+}
+# The operators of keras.ops in Keras 3, and of TensorFlow in Keras 2, which `x + y` and the like turn into.
+_ARITHMETIC = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "truedivide": "Div"}
+_ARITHMETIC |= {"truediv": "Div", "negative": "Neg", "exp": "Exp"}
+
+
+class Tensor(NamedTuple):
+    name: str
+    rank: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of a layer."""
+
+    graph: flatnet.GraphBuilder
+    layer: Layer
+    operands: list[Tensor | float]
+    weights: Weights
+
+    @property
+    def input(self) -> Tensor:
+        (only,) = self.operands
+        if not isinstance(only, Tensor):
+            raise self.layer.refusal("is called on a constant")
+        return only
+
+    def take(self, *roles: str) -> list[NDArray[Any]]:
+        with np.errstate(over="ignore"):
+            return [array.astype(self.layer.dtype, copy=False) for array in self.weights(self.layer, roles)]
+
+    def node(self, operator: str, *operands: Any, **attributes: Any) -> Tensor:
+        rank = max(each.rank for each in operands if isinstance(each, Tensor))
+        self.graph.title = self.layer.title
+        names = (each.name if isinstance(each, Tensor) else each for each in operands)
+        return Tensor(self.graph.node(operator, *names, **attributes), rank)
+
+
+def apply_layer(call: Call) -> Tensor:
+    layer = call.layer
+    if layer.kind == "Lambda":
+        raise layer.refusal("holds Python code, which flatnet never runs")
+    if layer.is_keras_own and (layer.kind == "TFOpLambda" or ".ops" in layer.module):
+        return _operator(call)
+    if layer.kind not in _LAYERS or not layer.is_keras_own:
+        raise layer.refusal("is not a layer that flatnet reads")
+    apply, fields = _LAYERS[layer.kind]
+    layer.check_fields(fields.split())
+    _ = layer.dtype  # Which refuses a narrow one.
+    return apply(call)
+
+
+def _operator(call: Call) -> Tensor:
+    layer = call.layer
+    name = str(layer.fields.get("function", layer.kind)).rpartition(".")[2].lower()
+    if name == "gelu" and layer.fields.get("approximate"):
+        return _named_activation(call, call.input, "gelu_new")
+    layer.check_fields(["function"])
+    if name in _ARITHMETIC:
+        return call.node(_ARITHMETIC[name], *call.operands)
+    if name not in _ACTIVATIONS:
+        raise layer.refusal("is not an operation that flatnet reads")
+    return _named_activation(call, call.input, name)
+
+
+def _named_activation(call: Call, x: Tensor, name: str) -> Tensor:
+    if name not in _ACTIVATIONS:
+        raise call.layer.refusal(f"has the activation {name!r:.40}, which flatnet does not have")
+    operator, operands, attributes = _ACTIVATIONS[name]
+    return call.node(operator, x, *operands, **attributes)
+
+
+def _activated(call: Call, x: Tensor) -> Tensor:
+    """The field ``activation`` holds a name, a function, or a whole layer."""
+    given = call.layer.fields.get("activation") or "linear"
+    if not isinstance(given, dict):
+        return _named_activation(call, x, str(given))
+    if given["class_name"] == "function":
+        raise call.layer.refusal(f"has the custom activation {given['config']!r:.40}, whose code is not in the file")
+    if given["class_name"] not in ("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax"):
+        raise call.layer.refusal(f"has a {given['class_name']!s:.40} as its activation. Make that a layer of its own")
+    return apply_layer(replace(call, layer=Layer.of(given, call.layer.path), operands=[x]))
+
+
+def _dense(call: Call) -> Tensor:
+    kernel, *biases = call.take("kernel", "bias") if call.layer.fields.get("use_bias", True) else call.take("kernel")
+    units = call.layer.fields["units"]
+    if kernel.shape[1:] != (units,) or any(each.shape != (units,) for each in biases):
+        raise flatnet.ModelError(f"Its {call.layer.title} has {units!r:.20} units, but weights of another shape.")
+    x = call.node("MatMul", call.input, kernel)
+    return _activated(call, call.node("Add", x, *biases) if biases else x)
+
+
+def _relu(call: Call) -> Tensor:
+    layer = call.layer
+    if layer.number("threshold", 0):
+        raise layer.refusal(f"has threshold={layer.number('threshold', 0):g}, which flatnet does not follow")
+    slope, most = layer.number("negative_slope", 0), layer.number("max_value", np.inf)
+    if most == 6 and not slope:
+        return _named_activation(call, call.input, "relu6")
+    x = call.node("LeakyRelu", call.input, alpha=slope) if slope else call.node("Relu", call.input)
+    return call.node("Min", x, layer.array("max_value")) if most < np.inf else x
+
+
+def _leaky_relu(call: Call) -> Tensor:
+    slope = call.layer.number("negative_slope", call.layer.number("alpha", 0.3))
+    return call.node("LeakyRelu", call.input, alpha=slope)
+
+
+def _softmax(call: Call) -> Tensor:
+    if call.layer.last_axes(call.input.rank) != 1:
+        raise call.layer.refusal("acts on several axes at once")
+    return call.node("Softmax", call.input)
+
+
+def _rescaling(call: Call) -> Tensor:
+    x, offset = call.node("Mul", call.input, call.layer.array("scale")), call.layer.array("offset", 0)
+    return call.node("Add", x, offset) if offset.any() else x
+
+
+@np.errstate(all="ignore")
+def _normalization(call: Call) -> Tensor:
+    layer = call.layer
+    layer.last_axes(call.input.rank)
+    if layer.fields.get("mean") is None:
+        mean, variance, _ = call.take("mean", "variance", "count")
+    else:
+        mean, variance = layer.array("mean"), layer.array("variance")
+    deviation = np.maximum(np.sqrt(variance), _LEAST_DEVIATION)
+    if layer.fields.get("invert"):
+        return call.node("Add", call.node("Mul", call.input, deviation), mean)
+    return call.node("Div", call.node("Sub", call.input, mean), deviation)
+
+
+def _learned(call: Call, *statistics: str) -> dict[str, NDArray[Any]]:
+    """Take a normalisation's gain and offset, if it has them, and then these statistics."""
+    roles = [role for role, field in (("gamma", "scale"), ("beta", "center")) if call.layer.fields.get(field, True)]
+    return dict(zip([*roles, *statistics], call.take(*roles, *statistics), strict=True))
+
+
+@np.errstate(all="ignore")
+def _batch_normalization(call: Call) -> Tensor:
+    call.layer.last_axes(call.input.rank)
+    weights = _learned(call, "moving_mean", "moving_variance")
+    gain = weights.get("gamma", 1) / np.sqrt(weights["moving_variance"] + call.layer.number("epsilon", 1e-3))
+    x = call.node("Mul", call.node("Sub", call.input, weights["moving_mean"]), gain)
+    return call.node("Add", x, weights["beta"]) if "beta" in weights else x
+
+
+def _layer_normalization(call: Call) -> Tensor:
+    weights = _learned(call)
+    return _normalized(call, "LayerNormalization", 1e-3, weights.get("gamma", 1.0), weights.get("beta"))
+
+
+def _normalized(call: Call, operator: str, usual_epsilon: float, *operands: Any) -> Tensor:
+    axes, epsilon = call.layer.last_axes(call.input.rank), call.layer.number("epsilon", usual_epsilon)
+    return call.node(operator, call.input, *operands, axis=-axes, epsilon=epsilon)
+
+
+def _flatten(call: Call) -> Tensor:
+    if call.layer.fields.get("data_format") == "channels_first" and call.input.rank > 2:
+        order = [0, *range(2, call.input.rank), 1]
+        return call.node("Flatten", call.node("Transpose", call.input, perm=order))._replace(rank=2)
+    return call.node("Flatten", call.input)._replace(rank=2)
+
+
+def _reshape(call: Call) -> Tensor:
+    given = call.layer.fields["target_shape"]
+    shape = [0, *(given["config"]["value"] if isinstance(given, dict) else given)]
+    extents = np.array([-1 if extent is None else extent for extent in shape], np.int64)
+    return call.node("Reshape", call.input, extents)._replace(rank=len(shape))
+
+
+def _merged(operator: str, call: Call) -> Tensor:
+    tensors = [each for each in call.operands if isinstance(each, Tensor)]
+    if len(tensors) < len(call.operands) or len({each.rank for each in tensors}) != 1:
+        raise call.layer.refusal("merges constants, or tensors of different ranks")
+    if operator == "Concat":
+        return call.node("Concat", *tensors, axis=int(call.layer.fields.get("axis", -1)))
+    return reduce(partial(call.node, operator), tensors)
+
+
+def _unchanged(call: Call) -> Tensor:
+    return call.input
+
+
+# Each layer's function, and the fields that it follows or that have no effect in inference.
+_LAYERS: dict[str, tuple[Callable[[Call], Tensor], str]] = {
+    "Dense": (_dense, "units activation use_bias"),
+    "Activation": (lambda call: _activated(call, call.input), "activation"),
+    "ReLU": (_relu, "max_value negative_slope threshold"),
+    "LeakyReLU": (_leaky_relu, "negative_slope alpha"),
+    "ELU": (lambda call: call.node("Elu", call.input, alpha=call.layer.number("alpha", 1)), "alpha"),
+    "PReLU": (lambda call: call.node("PRelu", call.input, *call.take("alpha")), "shared_axes"),
+    "Softmax": (_softmax, "axis robust_masking"),
+    "Rescaling": (_rescaling, "scale offset"),
+    "Normalization": (_normalization, "axis mean variance invert"),
+    "BatchNormalization": (
+        _batch_normalization,
+        "axis epsilon center scale momentum synchronized renorm_momentum renorm_clipping",
+    ),
+    "LayerNormalization": (_layer_normalization, "axis epsilon center scale"),
+    "RMSNormalization": (lambda call: _normalized(call, "RMSNormalization", 1e-6, *call.take("scale")), "axis epsilon"),
+    "Add": (partial(_merged, "Add"), ""),
+    "Subtract": (partial(_merged, "Sub"), ""),
+    "Average": (lambda call: call.node("Div", _merged("Add", call), float(len(call.operands))), ""),
+    "Concatenate": (partial(_merged, "Concat"), "axis"),
+    "Flatten": (_flatten, "data_format"),
+    "Reshape": (_reshape, "target_shape"),
+    "Identity": (_unchanged, ""),
+    "ActivityRegularization": (_unchanged, "l1 l2"),
+    "GaussianNoise": (_unchanged, "stddev"),
+    **dict.fromkeys(
+        ("Dropout", "AlphaDropout", "GaussianDropout", "SpatialDropout1D"), (_unchanged, "rate noise_shape")
+    ),
+}

@@ -1,0 +1,163 @@
+"""Follow a Sequential or a functional model, layer by layer. Keras 2, Keras 3 and TF.js share this."""
+
+from collections import Counter
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+import flatnet
+from flatnet_keras.config import MODELS, Layer, Place, as_damage
+from flatnet_keras.layers import Call, Tensor, Weights, apply_layer
+
+_CallId = tuple[str, int]
+"""A layer's name, and which of its calls it is."""
+
+
+class _Source(NamedTuple):
+    """One of the tensors that a call gave."""
+
+    call: _CallId
+    place: int
+
+
+class _Inbound(NamedTuple):
+    operands: list[_Source | float]
+    keywords: dict[str, Any]
+
+
+def read_model(config: Any, weights: Weights, output: str | None) -> flatnet.Reading:
+    graph = flatnet.GraphBuilder()
+    with as_damage("config"):
+        model = Layer.of(config)
+        if model.kind not in MODELS or not model.is_keras_own:
+            raise model.refusal(
+                "is a class of its own, whose code is not in the file. If it is a chain of Dense layers, "
+                'give flatnet what model.save_weights("model.weights.h5") writes'
+            )
+        outputs = _Follower(graph, weights).model(model, None)
+    return graph.read({name: tensor.name for name, tensor in outputs}, output)
+
+
+class _Follower:
+    def __init__(self, graph: flatnet.GraphBuilder, weights: Weights) -> None:
+        self._graph, self._weights, self._calls = graph, weights, 0
+
+    def model(self, model: Layer, inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+        """Return each output under its layer's name. The outermost model has no ``inputs``, and declares its own."""
+        layers = _layers_of(model)
+        if not layers:
+            raise flatnet.ModelError(f"Its {model.title} has no layers.")
+        follow = self._sequential if model.kind == "Sequential" else self._functional
+        return follow(model, layers, inputs)
+
+    def _sequential(self, model: Layer, layers: list[Layer], inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+        tensors = [self._input("input", layers[0], model)] if inputs is None else inputs
+        for layer in layers:
+            if layer.kind != "InputLayer":
+                tensors = self._call(layer, list(tensors), {})
+        (last,) = tensors
+        return [(layers[-1].path[-1].name or "output", last)]
+
+    def _functional(self, model: Layer, layers: list[Layer], inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+        by_name = {layer.path[-1].name: layer for layer in layers}
+        inbound: dict[_CallId, _Inbound] = {}
+        for layer, entry in zip(layers, model.fields["layers"], strict=True):
+            for number, node in enumerate(entry.get("inbound_nodes") or []):
+                inbound[layer.path[-1].name, number] = _inbound(node)
+
+        def settled(source: _Source) -> _Source:
+            """Versions of Keras differ on whether a nested model's first call is 0 or 1."""
+            name, number = source.call
+            if by_name[name].kind in MODELS and (name, 1) in inbound:
+                raise by_name[name].refusal("is called more than once")
+            return source._replace(call=(name, number if (name, 1) in inbound else 0))
+
+        starts, ends = (list(map(settled, _sources(model.fields[key]))) for key in ("input_layers", "output_layers"))
+        if inputs is None:
+            inputs = [self._input(start.call[0], by_name[start.call[0]], model) for start in starts]
+        results = {start.call: [tensor] for start, tensor in zip(starts, inputs, strict=True)}
+        operands = {
+            call: [settled(each) if isinstance(each, _Source) else each for each in node.operands]
+            for call, node in inbound.items()
+        }
+        needs = {call: [each.call for each in given if isinstance(each, _Source)] for call, given in operands.items()}
+        for call in TopologicalSorter(needs).static_order():
+            if call not in results:
+                given = [
+                    results[each.call][each.place] if isinstance(each, _Source) else each for each in operands[call]
+                ]
+                results[call] = self._call(by_name[call[0]], given, inbound[call].keywords)
+        names = _distinct([end.call[0] for end in ends])
+        return [(name, results[end.call][end.place]) for name, end in zip(names, ends, strict=True)]
+
+    def _input(self, name: str, first: Layer, model: Layer) -> Tensor:
+        """Keras casts any numbers to the first layer's dtype, so only float64 is kept apart."""
+        while first.kind in MODELS:
+            first = _layers_of(first)[0]
+        shapes = (first.fields.get("batch_shape"), first.fields.get("batch_input_shape"))
+        shape = next(filter(None, (*shapes, model.fields.get("build_input_shape"))), [None, None])
+        extents = [None, *shape[1:]]
+        if not all(extent is None or (type(extent) is int and extent > 0) for extent in extents):
+            raise flatnet.ModelError(f"Its input has the shape {shape!r:.60}.")
+        dtype = "float64" if first.fields.get("dtype") == "float64" else "float32"
+        return Tensor(self._graph.input(name, extents, dtype), len(extents))
+
+    def _call(self, layer: Layer, operands: list[Tensor | float], keywords: dict[str, Any]) -> list[Tensor]:
+        self._calls += 1
+        flatnet.limits.OPERATIONS.check(self._calls, "The model")
+        for key, value in keywords.items():
+            if value is not None and value is not False:
+                raise layer.refusal(f"is called with {key:.40}={value!r:.40}, which flatnet does not follow")
+        if layer.kind in MODELS and layer.is_keras_own:
+            tensors = [each for each in operands if isinstance(each, Tensor)]
+            return [tensor for _, tensor in self.model(layer, tensors)]
+        return [apply_layer(Call(self._graph, layer, operands, self._weights))]
+
+
+def _layers_of(model: Layer) -> list[Layer]:
+    entries = model.fields["layers"]
+    flatnet.limits.JSON_DEPTH.check(len(model.path), "The model")
+    totals, turns = Counter(entry["class_name"] for entry in entries), Counter[str]()
+    layers = []
+    for entry in entries:
+        kind, fields = entry["class_name"], entry["config"]
+        name = entry.get("name") or (fields.get("name", "") if isinstance(fields, dict) else "")
+        layers.append(Layer.of(entry, (*model.path, Place(str(name), str(kind), turns[kind], totals[kind]))))
+        turns[kind] += 1
+    return layers
+
+
+def _is_source(node: Any) -> bool:
+    return isinstance(node, list) and len(node) >= 3 and isinstance(node[0], str) and type(node[1]) is int
+
+
+def _sources(node: Any) -> list[_Source]:
+    """Find ``[layer, call, tensor]`` in any nesting of lists and dicts. Keras takes a dict in the order of its keys."""
+    if _is_source(node):
+        return [_Source((node[0], node[1]), node[2])]
+    if isinstance(node, dict) and "class_name" in node:
+        return _sources(node["config"]["keras_history" if node["class_name"] == "__keras_tensor__" else "value"])
+    if not isinstance(node, list | dict):
+        raise flatnet.UnsupportedError(f"Its config has {node!r:.40} where a layer's output belongs.")
+    parts = [node[key] for key in sorted(node)] if isinstance(node, dict) else node
+    return [source for part in parts for source in _sources(part)]
+
+
+def _operands(node: Any) -> list[_Source | float]:
+    return [float(node)] if type(node) in (int, float) else list(_sources(node))
+
+
+def _inbound(node: Any) -> _Inbound:
+    if isinstance(node, dict) and "args" in node:  # Keras 3.
+        return _Inbound([each for argument in node["args"] for each in _operands(argument)], dict(node["kwargs"]))
+    # Keras 2 lists the keywords beside each tensor. TensorFlow's operators get their second operand among them.
+    entries = [node] if _is_source(node) else list(node.values() if isinstance(node, dict) else node)
+    keywords = {key: value for entry in entries for given in entry[3:4] for key, value in given.items()}
+    keywords.pop("name", None)
+    operands = _operands(node[2] if entries[0][0] == "_CONSTANT_VALUE" else node)
+    return _Inbound(operands + (_operands(keywords.pop("y")) if "y" in keywords else []), keywords)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A nested model may give several of the outputs."""
+    totals = Counter(names)
+    return [name if totals[name] == 1 else f"{name}_{number}" for number, name in enumerate(names, 1)]

@@ -1,0 +1,72 @@
+"""Find a layer's weights. Each kind of file keeps them in its own way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_keras.config import Layer
+
+Lazy: TypeAlias = Callable[[], NDArray[Any]]
+"""An array that is read only if it is needed. A file may also hold an optimiser's."""
+
+# What the group of a model's layers is called. Keras 2.12 and 2.13 use the second name.
+CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+
+
+def in_order(arrays: Sequence[Lazy], layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+    if len(arrays) != len(roles):
+        raise flatnet.ModelError(
+            f"Its {layer.title} should have {len(roles)} arrays of weights ({', '.join(roles)}), but has {len(arrays)}."
+        )
+    return [read() for read in arrays]
+
+
+class ByName:
+    """Weights with names such as ``model/dense/kernel:0``: those of TF.js, and of a nested model in an .h5 file."""
+
+    def __init__(self, named: Mapping[str, Lazy]) -> None:
+        self._scopes: dict[str, dict[tuple[str, ...], dict[str, Lazy]]] = defaultdict(dict)
+        for name, array in named.items():
+            *scope, role = name.removesuffix(":0").split("/")
+            self._scopes[scope[-1] if scope else ""].setdefault(tuple(scope), {})[role] = array
+
+    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+        scopes, names = self._scopes[layer.path[-1].name], tuple(place.name for place in layer.path)
+        if len(scopes) > 1:  # Layers in different models may have one name.
+            scopes = {scope: arrays for scope, arrays in scopes.items() if scope[-len(names) :] == names}
+        arrays = next(iter(scopes.values())) if len(scopes) == 1 else {}
+        if arrays.keys() != set(roles):
+            raise flatnet.ModelError(
+                f"Its {layer.title} should have the weights {', '.join(roles)}, but has {', '.join(arrays) or 'none'}."
+            )
+        return [arrays[role]() for role in roles]
+
+
+class ByTurn:
+    """The weights of a .keras file. A model's second Dense layer is ``layers/dense_1``, whatever its own name."""
+
+    def __init__(self, tree: dict[str, Any]) -> None:
+        self._tree = tree
+
+    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+        group = self._tree
+        for place in layer.path:
+            siblings: dict[str, Any] = next((group[name] for name in CONTAINERS if name in group), {})
+            alike = sorted((name for name in siblings if split_name(name)[0] == place.kind.lower()), key=split_name)
+            if len(alike) != place.of:
+                raise flatnet.ModelError(
+                    f"Its config has {place.of} of {place.kind:.60} in one model, but its weights have {len(alike)}."
+                )
+            group = siblings[alike[place.turn]]
+        variables = group.get("vars", {})
+        return in_order([variables[number] for number in sorted(variables, key=int)], layer, roles)
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """Turn ``p_re_lu_2`` into its class in lower case and its number."""
+    number = re.search(r"_([0-9]{1,9})$", name)
+    return name[: number.start() if number else None].replace("_", "").lower(), int(number[1]) if number else 0

@@ -1,0 +1,137 @@
+"""Files that Keras 2, Keras 3 and TF.js themselves saved, against their own `predict`."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import keras as keras3
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras as keras2
+
+import flatnet
+from tests.helpers import cli, forward
+from tests.keras_models import MODELS, built, inputs_for, randomised, stack
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+both_versions = pytest.mark.parametrize("keras", [keras2, keras3], ids=["keras2", "keras3"])
+
+
+def assert_matches(network, model, output=None):
+    rows, inputs = inputs_for(model)
+    wanted = model.predict(inputs, verbose=0)
+    wanted = wanted if output is None else wanted[output]
+    np.testing.assert_allclose(forward(network, rows), wanted.reshape(len(rows), -1), rtol=1e-4, atol=2e-5)
+
+
+@both_versions
+@pytest.mark.parametrize("name", MODELS)
+def test_whole_models(name, keras):
+    model = built(name, keras)
+    for file in ("m.keras", "m.h5"):
+        model.save(file)
+        assert_matches(flatnet.load(file), model)
+    assert flatnet.load("m.keras") == flatnet.load("m.h5")
+
+
+@both_versions
+def test_a_chain_with_scaling_and_batch_normalization_stays_plain(keras):
+    built("preprocessing", keras).save("m.keras")
+    network = flatnet.load("m.keras")
+    assert (network.is_plain, network.sizes, network.dtype) == (True, (4, 6, 5, 3), "float32")
+
+
+def test_rms_normalization_which_only_keras_3_has():
+    model = randomised(stack(keras3, keras3.layers.RMSNormalization(epsilon=0.1)))
+    model.save("m.keras")
+    assert_matches(flatnet.load("m.keras"), model)
+
+
+@both_versions
+def test_float64(keras):
+    layers = [keras.layers.Dense(5, "elu", dtype="float64"), keras.layers.LeakyReLU(0.1, dtype="float64")]
+    model = randomised(keras.Sequential([keras.Input((4,), dtype="float64"), *layers]))
+    model.save("m.keras")
+    rows = inputs_for(model)[0].astype("float64")
+    np.testing.assert_allclose(forward(flatnet.load("m.keras"), rows), model.predict(rows, verbose=0), rtol=1e-7)
+
+
+@both_versions
+def test_operators_between_layers(keras):
+    given = keras.Input((4,))
+    hidden = keras.layers.Dense(4)(given)
+    sine = keras.ops.sin(hidden * 3) if keras is keras3 else tf.sin(hidden * 3)
+    model = randomised(keras.Model(given, keras.layers.Dense(2)(given + sine - 1)))
+    model.save("m.keras")
+    assert_matches(flatnet.load("m.keras"), model)
+
+
+@both_versions
+def test_several_outputs_and_named_columns(keras):
+    inputs = [keras.Input((1,), name=name) for name in ("dose", "age")]
+    trunk = keras.layers.Dense(5, "tanh")(keras.layers.Concatenate()(inputs[::-1]))
+    heads = [keras.layers.Dense(width, name=name)(trunk) for name, width in (("action", 2), ("value", 1))]
+    model = randomised(keras.Model(inputs, heads))
+    model.save("m.keras")
+    assert "action, value. Choose one with --graph-output" in cli("inspect", "m.keras", status=2).stderr
+    network = flatnet.load("m.keras", graph_output="value")
+    assert_matches(network, model, 1)
+    assert network.input_names == ("dose", "age")
+
+
+@both_versions
+@pytest.mark.parametrize("file", ["m.weights.h5", "m.h5"])
+def test_weights_alone(file, keras):
+    if (file, keras) == ("m.h5", keras3):
+        pytest.skip("Keras 3 insists on the suffix")
+    layers = [keras.layers.Dense(4, "tanh", name=f"z{20 - number}") for number in range(12)]
+    model = randomised(keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dropout(0.5), keras.layers.Dense(2)]))
+    model.compile("adam", "mse")
+    model.fit(np.ones((2, 4)), np.ones((2, 2)), verbose=0)
+    model.save_weights(file)
+    assert "does not guess" in cli("inspect", file, status=2).stderr
+    assert_matches(flatnet.load(file, activation="tanh", output_activation="identity"), model)
+    for other in ("residual", "preprocessing"):
+        built(other, keras).save_weights(file)
+        assert "Save the whole model" in cli("inspect", file, status=2).stderr
+
+
+def doubled(x):
+    return x * 2
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lambda layers: layers.Lambda(lambda x: x * 2), "Lambda layer .* never runs"),
+        (lambda layers: layers.Activation("hard_sigmoid"), "hard_sigmoid"),
+        (lambda layers: layers.ReLU(threshold=0.5), "threshold=0.5"),
+        (lambda layers: layers.Dense(6, dtype="mixed_float16"), "mixed_float16"),
+        (lambda layers: layers.Softmax(axis=0), "axis=0"),
+        (lambda layers: layers.RepeatVector(2), "RepeatVector layer"),
+        (lambda layers: layers.Dense(6, doubled), "activation 'doubled'"),
+        (lambda layers: type("Dense", (layers.Dense,), {"__module__": "mine"})(6), "not a layer that flatnet reads"),
+    ],
+)
+def test_refusals_by_name(layer, message, keras):
+    stack(keras, layer(keras.layers)).save("m.keras")
+    with pytest.raises(flatnet.UnsupportedError, match=message):
+        flatnet.load("m.keras")
+
+
+@both_versions
+def test_dropout_that_stays_on_is_refused(keras):
+    given = keras.Input((4,))
+    keras.Model(given, keras.layers.Dropout(0.5)(keras.layers.Dense(3)(given), training=True)).save("m.h5")
+    with pytest.raises(flatnet.UnsupportedError, match="training=True"):
+        flatnet.load("m.h5")
+
+
+@pytest.mark.parametrize("name", ["sequential", "functional"])
+def test_tfjs(name):
+    subprocess.run(["node", Path(__file__).with_name("save_tfjs.js"), name], check=True, capture_output=True)
+    rows, wanted = json.loads(Path("results.json").read_text())
+    np.testing.assert_allclose(forward(flatnet.load("model.json"), rows), wanted, rtol=1e-4, atol=2e-5)

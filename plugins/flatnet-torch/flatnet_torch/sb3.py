@@ -1,0 +1,195 @@
+"""The deterministic policy in a Stable-Baselines3 archive. Only the plain fields of its JSON are used."""
+
+import base64
+import io
+import json
+import pickletools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import flatnet
+from flatnet_torch import checkpoints
+
+# PyTorch's modules, as they are when made with no arguments.
+_ACTIVATIONS = {
+    **{name: name.lower() for name in ("ReLU", "ReLU6", "Tanh", "Sigmoid", "ELU", "SELU", "SiLU", "GELU", "Mish")},
+    **{name: name.lower() for name in ("Softplus", "Softsign", "Identity")},
+    "LeakyReLU": "leaky_relu",
+    "CELU": "elu",
+}
+# The policy's settings that are followed below, or that have no effect on a deterministic action.
+_SETTINGS = {"net_arch", "activation_fn", "squash_output", "use_sde", "clip_mean", "features_extractor_class"}
+_SETTINGS |= {"ortho_init", "log_std_init", "full_std", "use_expln", "optimizer_class", "optimizer_kwargs", "n_critics"}
+_SETTINGS |= {"share_features_extractor", "normalize_images", ":type:", ":serialized:"}
+# The tensors of critics, of target networks and of exploration.
+_UNUSED = re.compile(r"(mlp_extractor\.)?value_net\.|vf_features|critic|\w+_target\.|(actor\.)?log_std")
+_VEC_NORMALIZE = (
+    "VecNormalize's statistics are not in this file. {} give its obs_rms.mean as --input-mean, "
+    "and sqrt(obs_rms.var + epsilon) as --input-std."
+)
+
+
+def read(path: Path) -> flatnet.Reading:
+    text, weights = _unpacked(path)
+    try:
+        policy = _Policy(json.loads(text), weights)
+        operations = policy.operations()
+    except flatnet.FlatnetError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise flatnet.ModelError(f"Its data is damaged ({type(error).__name__}: {error!s:.200}).") from error
+    return flatnet.Reading(flatnet.Network.from_operations(operations), tuple(policy.notes()))
+
+
+def _unpacked(path: Path) -> tuple[bytes, bytes]:
+    """flatnet has already held the archive to its limit."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if missing := [name for name in ("data", "policy.pth") if name not in archive.namelist()]:
+                raise flatnet.ModelError(f"It is not a Stable-Baselines3 model: it has no {missing[0]}.")
+            text, weights = archive.read("data"), archive.read("policy.pth")
+        if weights.startswith(b"PK"):
+            with zipfile.ZipFile(io.BytesIO(weights)) as inner:
+                unpacked = sum(entry.file_size for entry in inner.infolist())
+            flatnet.limits.unpacked_bytes(path.stat().st_size).check(unpacked, "The file")
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError) as error:
+        raise flatnet.ModelError(f"It is a damaged archive, or is cut short ({error!s:.200}).") from None
+    return text, weights
+
+
+def _class_name(text: str) -> str:
+    """Turn ``<class 'a.b.C'>`` into ``a.b.C``."""
+    return text.removeprefix("<class '").removesuffix("'>")
+
+
+class _Policy:
+    def __init__(self, data: dict[str, Any], weights: bytes) -> None:
+        self._data, self._settings = data, data.get("policy_kwargs") or {}
+        self._family = str(data["policy_class"].get("__module__"))
+        self._space = data["action_space"]
+        self._space_kind = _class_name(self._space[":type:"]).rpartition(".")[2]
+        self._check_settings()
+        self._tensors = dict(checkpoints.read(io.BytesIO(weights)).named)
+
+    def _check_settings(self) -> None:
+        observations = self._data["observation_space"]
+        kind = _class_name(observations[":type:"]).rpartition(".")[2]
+        shape = re.findall(r"\d+", str(observations.get("_shape", observations.get("shape"))))
+        if kind not in ("Box", "MultiBinary") or (len(shape) == 3 and observations.get("dtype") == "uint8"):
+            what = "images" if kind == "Box" else f"a {kind:.40} space"
+            raise flatnet.UnsupportedError(f"Its observations are {what}, which the policy encodes before its layers.")
+        extractor = _class_name(str(self._settings.get("features_extractor_class", "")))
+        if extractor not in ("", "stable_baselines3.common.torch_layers.FlattenExtractor"):
+            raise flatnet.UnsupportedError(f"Its features extractor is {extractor:.80}, whose code is not in the file.")
+        for key, value in self._settings.items():
+            if key not in _SETTINGS and str(value) not in ("None", "{}"):
+                raise flatnet.UnsupportedError(
+                    f"Its policy has {key:.40}={value!r:.40}, which flatnet does not follow."
+                )
+
+    def operations(self) -> list[flatnet.Operation | str]:
+        families = {"common": self._actor_critic, "sac": self._sac, "td3": self._td3, "dqn": self._dqn}
+        found = re.fullmatch(r"stable_baselines3\.(\w+)\.policies", self._family)
+        if not found or found[1] not in families:
+            raise flatnet.UnsupportedError(
+                f"Its policy is from {self._family:.80}, but flatnet reads those of PPO, A2C, SAC, TD3, DDPG and DQN."
+            )
+        operations = families[found[1]]()
+        if left := [name for name in self._tensors if not _UNUSED.match(name)]:
+            raise flatnet.UnsupportedError(f"Its policy has the tensor {left[0]!r:.80}, which an MlpPolicy does not.")
+        return operations
+
+    def _actor_critic(self) -> list[flatnet.Operation | str]:
+        hidden = [*self._stack("mlp_extractor.shared_net"), *self._stack("mlp_extractor.policy_net")]
+        layers = self._activated([*hidden, self._layer("action_net")], "tanh")
+        if self._space_kind != "Box":
+            return layers
+        if self._is_set("squash_output"):
+            # Only gSDE's distribution has the tanh. Early releases allowed the setting without it.
+            return [*layers, *(["tanh"] if self._data.get("use_sde") else []), *self._rescaling()]
+        return [*layers, flatnet.Clip(self._bound("low"), self._bound("high"))]
+
+    def _sac(self) -> list[flatnet.Operation | str]:
+        is_clipped = "actor.mu.0.weight" in self._tensors  # As with gSDE.
+        last = self._layer("actor.mu.0" if is_clipped else "actor.mu")
+        layers = self._activated([*self._stack("actor.latent_pi"), last], "relu")
+        if not is_clipped:
+            return [*layers, "tanh", *self._rescaling()]
+        most = np.tanh(float(self._settings.get("clip_mean", 2)))  # A clip before the tanh is the same as this after.
+        return [*layers, "tanh", flatnet.Clip(-most, most), *self._rescaling()]
+
+    def _td3(self) -> list[flatnet.Operation | str]:
+        return [*self._activated(self._stack("actor.mu"), "relu"), "tanh", *self._rescaling()]
+
+    def _dqn(self) -> list[flatnet.Operation | str]:
+        return self._activated(self._stack("q_net.q_net"), "relu")
+
+    def _is_set(self, setting: str) -> bool:
+        """Where any setting is a class, all of them are saved as text."""
+        return str(self._settings.get(setting)) == "True"
+
+    def _layer(self, name: str) -> flatnet.Dense:
+        return flatnet.Dense(self._tensors.pop(f"{name}.weight"), self._tensors.pop(f"{name}.bias"))
+
+    def _stack(self, name: str) -> list[flatnet.Dense]:
+        """Every second module of these is an activation."""
+        layers: list[flatnet.Dense] = []
+        while f"{name}.{2 * len(layers)}.weight" in self._tensors:
+            layers.append(self._layer(f"{name}.{2 * len(layers)}"))
+        return layers
+
+    def _activated(self, layers: list[flatnet.Dense], usual: str) -> list[flatnet.Operation | str]:
+        """The file names an activation only if it is not the algorithm's usual one."""
+        activation = usual
+        if "activation_fn" in self._settings:
+            module, _, name = _class_name(self._settings["activation_fn"]).rpartition(".")
+            if not module.startswith("torch.nn.modules.") or name not in _ACTIVATIONS:
+                given = self._settings["activation_fn"]
+                raise flatnet.UnsupportedError(f"Its activation is {given!s:.80}, which flatnet does not have.")
+            activation = _ACTIVATIONS[name]
+        operations: list[flatnet.Operation | str] = [part for layer in layers for part in (layer, activation)]
+        return operations[:-1]
+
+    def _rescaling(self) -> list[flatnet.Operation]:
+        """From -1 to 1 onto the action's bounds."""
+        low, high = self._bound("low"), self._bound("high")
+        if (low == -1).all() and (high == 1).all():
+            return []
+        return [flatnet.Scale((high - low) / 2), flatnet.Shift((high + low) / 2)]
+
+    def _bound(self, name: str) -> NDArray[Any]:
+        """NumPy printed it, to as many digits as the trainer's settings asked. Its exact bytes lie in the pickle."""
+        if "..." in self._space[name]:
+            raise flatnet.UnsupportedError("It has over 1,000 actions, and so does not list their bounds.")
+        printed = np.array(re.sub(r"[\[\]]", " ", self._space[name]).split(), np.float64)
+        dtype = np.dtype("<f8" if self._space.get("dtype") == "float64" else "<f4")
+        # This lists the pickle's instructions, and runs none of them.
+        arguments = (each for _, each, _ in pickletools.genops(base64.b64decode(self._space[":serialized:"])))
+        arrays = [
+            np.frombuffer(each, dtype).astype(np.float64)
+            for each in arguments
+            if isinstance(each, bytes | bytearray) and len(each) == printed.size * dtype.itemsize
+        ]
+        near = [each for each in arrays if np.allclose(each, printed, rtol=0.01, atol=0.051)]
+        return min(
+            near, key=lambda each: np.abs(each.clip(-1e30, 1e30) - printed.clip(-1e30, 1e30)).max(), default=printed
+        )
+
+    def notes(self) -> Iterator[str]:
+        if self._space_kind != "Box":
+            scores = "Q-values" if ".dqn." in self._family else "logits"
+            rule = {
+                "MultiDiscrete": "each part of the action is the largest of its own group",
+                "MultiBinary": "each part of the action is 1 where its logit is above 0",
+            }.get(self._space_kind, "the action is the largest, as --predict gives it")
+            yield f"The outputs are {scores}: {rule}."
+        # PPO and A2C keep the observation from before normalising only if there was a VecNormalize.
+        was_used = ".common." in self._family and self._data.get("_last_original_obs") is not None
+        yield _VEC_NORMALIZE.format("The policy was trained with one, so" if was_used else "If you trained with one,")
