@@ -103,7 +103,7 @@ def test_plots_of_other_shapes(sizes):
         (["convert", XOR_FILE, "out.nnet"], "does not write nnet"),
         (["convert", XOR_FILE, "out.onnx", "--to-layout", "keras"], "bare vector"),
         (["convert", XOR_FILE, "no/such/folder.onnx"], "Cannot write"),
-        (["convert", XOR_FILE, "out.json", "--graph-output", "y"], "applies to ONNX"),
+        (["convert", XOR_FILE, "out.json", "--graph-output", "y"], "applies to graphs"),
         (["plot", *IRIS, "-o", "out.png"], "one or two inputs"),
         (["detect", IRIS[0]], "--inputs and --expected"),
         (["check-backend", "nope"], "Unknown backend"),

@@ -35,7 +35,7 @@ def as_damage() -> Iterator[None]:
     except flatnet.FlatnetError:
         raise
     except (struct.error, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise flatnet.ModelError(f"It is damaged or cut short ({type(error).__name__}: {error!s:.200}).") from error
+        raise flatnet.ModelError(f"It is a damaged TFLite model, or is cut short ({error!s:.200}).") from error
 
 
 @dataclass(frozen=True)
