@@ -45,6 +45,10 @@ def image(keras, layers):
     return keras.Sequential([keras.Input((2, 3, 1)), layers.Rescaling(1 / 255), *reshaping, layers.Dense(2, "sigmoid")])
 
 
+def one_step_sequence(keras, layers):
+    return keras.Sequential([keras.Input((1, 4)), layers.Dense(5, "relu"), layers.Dense(2)])
+
+
 def residual(keras, layers):
     given, late, shared = keras.Input((4,)), layers.Dense(5), layers.Dense(5, "gelu")
     hidden = layers.Dense(5, "relu")(given)
@@ -67,7 +71,17 @@ def two_inputs(keras, layers):
     return keras.Model([state, action], layers.Dense(1)(joined))
 
 
-_BUILDERS = (activations, activation_layers, preprocessing, layer_norms, image, residual, nested, two_inputs)
+_BUILDERS = (
+    activations,
+    activation_layers,
+    preprocessing,
+    layer_norms,
+    image,
+    one_step_sequence,
+    residual,
+    nested,
+    two_inputs,
+)
 MODELS = {build.__name__: build for build in _BUILDERS}
 
 

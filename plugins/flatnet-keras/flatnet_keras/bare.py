@@ -1,6 +1,7 @@
 """A file of weights alone. It does not record the activations, so flatnet asks the user for them."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import flatnet
@@ -10,7 +11,7 @@ from flatnet_keras.weights import CONTAINERS, Lazy, split_name
 # Layers with no weights that the user's activations can stand for, or that do nothing in inference.
 _HARMLESS = {"activation", "relu", "leakyrelu", "elu", "softmax", "inputlayer", "flatten", "identity"}
 _HARMLESS |= {"dropout", "alphadropout", "gaussiandropout", "gaussiannoise", "activityregularization"}
-# Keras 2 records only a layer's name. Unless the user chose one, these show a layer that changes the numbers.
+# Often a file records only a layer's name. Unless the user chose one, these show a layer that changes the numbers.
 _TELLING = {"add", "subtract", "multiply", "average", "maximum", "minimum", "dot", "concatenate", "lambda"}
 _TELLING |= {"rescaling", "normalization", "layernormalization", "unitnormalization", "permute"}
 _TRAINING = ("optimizer", "metrics")
@@ -26,30 +27,46 @@ def legacy_layers(store: Hdf5, group: Any) -> dict[str, dict[str, Lazy]]:
 
 
 def bare_weights(store: Hdf5) -> flatnet.Arrays:
+    tree = {name: part for name, part in store.tree().items() if name not in _TRAINING}
+    if tree.get("vars") or tree.get("top_level_model_weights"):
+        raise _refusal("a weight of the model's own, outside any layer")
     if "layer_names" in store.root.attrs:
         layers = dict(_named_layers(legacy_layers(store, store.root)))
     else:
-        tree = store.tree()
-        layers = dict(_numbered_layers({name: part for name, part in tree.items() if name not in _TRAINING}, ""))
+        _refuse_telling(store.recorded_names())
+        layers = dict(_numbered_layers(tree, ""))
     if not layers:
         raise flatnet.ModelError("It is an HDF5 file, but holds neither a Keras model nor a model's weights.")
     named: dict[str, Any] = {}
     for name, weights in layers.items():
         arrays = [read() for read in weights]
         if [array.ndim for array in arrays] not in ([2], [2, 1]):
-            raise _refusal(name)
+            raise _not_dense(name)
         named |= {f"{name}/{role}": array for role, array in zip(("kernel", "bias"), arrays, strict=False)}
     return flatnet.Arrays(named, ordered=True)
 
 
 def _named_layers(layers: dict[str, dict[str, Lazy]]) -> Iterator[tuple[str, list[Lazy]]]:
     """The file lists the layers in the order they run. Numbers say so to flatnet, where their names might not."""
+    _refuse_telling(name for name, weights in layers.items() if not weights)
+    scopes: dict[tuple[str, str], list[Lazy]] = {}  # A nested model lists the weights of all its layers.
     for name, weights in layers.items():
-        is_dense = all(each.removesuffix(":0").endswith(("kernel", "bias")) for each in weights) and len(weights) < 3
-        if not is_dense or (not weights and (split_name(name)[0] in _TELLING or name.startswith("tf."))):
-            raise _refusal(name)
-    for number, weights in enumerate(filter(None, layers.values()), 1):
-        yield f"layer_{number}", list(weights.values())
+        for path, array in weights.items():
+            scope, _, role = path.removesuffix(":0").rpartition("/")
+            if role not in ("kernel", "bias"):
+                raise _not_dense(name)
+            scopes.setdefault((name, scope), []).append(array)
+    for name, count in Counter(name for name, _ in scopes).items():
+        if count > 1:
+            raise _refusal(f"the nested model {name!r:.80}, whose layers are not recorded")
+    for number, arrays in enumerate(scopes.values(), 1):
+        yield f"layer_{number}", arrays
+
+
+def _refuse_telling(names: Iterable[str]) -> None:
+    for name in names:
+        if split_name(name)[0] in _TELLING or name.startswith("tf."):
+            raise _not_dense(name)
 
 
 def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, list[Lazy]]]:
@@ -59,14 +76,20 @@ def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, li
             continue
         kind, is_named_for_class = split_name(name)[0], path.rstrip("/").rpartition("/")[2] in CONTAINERS
         if is_named_for_class and kind not in {*_HARMLESS, "dense", "sequential", "functional"}:
-            raise _refusal(path + name)
+            raise _not_dense(path + name)
         if variables := part.get("vars"):
-            yield path + name, [variables[number] for number in sorted(variables, key=int)]
+            # Only among Keras's own names does one with no number come first.
+            label = name if is_named_for_class or name[-1:].isdigit() else f"{name}_attribute"
+            yield path + label, [variables[number] for number in sorted(variables, key=int)]
         yield from _numbered_layers(part, f"{path}{name}/")
 
 
-def _refusal(name: str) -> flatnet.UnsupportedError:
+def _not_dense(name: str) -> flatnet.UnsupportedError:
+    return _refusal(f"the layer {name!r:.80}, which is not a Dense layer")
+
+
+def _refusal(obstacle: str) -> flatnet.UnsupportedError:
     return flatnet.UnsupportedError(
-        f"It holds weights alone, and its layer {name!r:.80} is not a Dense layer, so they do not say what the model "
-        'computes. Save the whole model, with model.save("model.keras").'
+        f"It holds weights alone, which do not say what the model computes, since it has {obstacle}. "
+        'Save the whole model, with model.save("model.keras").'
     )

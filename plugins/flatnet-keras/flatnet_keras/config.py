@@ -73,6 +73,11 @@ class Layer:
         return self.module.partition(".")[0] in _OWN_MODULES
 
     @property
+    def is_operator(self) -> bool:
+        """Whether it is a function that was applied between layers, such as ``x + y``."""
+        return self.is_keras_own and (self.kind == "TFOpLambda" or ".ops" in self.module)
+
+    @property
     def dtype(self) -> str:
         """The type that it computes in."""
         policy = self.fields.get("dtype") or "float32"

@@ -36,6 +36,11 @@ class Hdf5:
             group.setdefault(last, self.lazy(entry) if isinstance(entry, h5py.Dataset) else {})
         return top
 
+    def recorded_names(self) -> list[str]:
+        """Return the layers' own names, which Keras 3 records beside their weights."""
+        groups = [self.root[name] for name in self._names if name.endswith("/vars")]
+        return texts(group.attrs["name"] for group in groups if "name" in group.attrs)
+
     def lazy(self, dataset: h5py.Dataset) -> Lazy:
         return partial(self._read, dataset)
 

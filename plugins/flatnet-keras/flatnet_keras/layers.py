@@ -13,6 +13,7 @@ from flatnet_keras.config import Layer
 
 Weights: TypeAlias = Callable[[Layer, Sequence[str]], list[NDArray[Any]]]
 """Return a layer's weights, given Keras's names for them in Keras's order."""
+Constant: TypeAlias = NDArray[Any]
 
 _LEAST_DEVIATION = 1e-7  # keras.backend.epsilon(), below which Normalization does not divide.
 
@@ -21,6 +22,8 @@ _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...], dict[str, Any]]] = {
     **{name: (name.capitalize(), (), {}) for name in ("relu", "elu", "selu", "celu", "gelu", "mish", "sigmoid")},
     **{name: (name.capitalize(), (), {}) for name in ("tanh", "softplus", "softsign", "softmax", "swish", "sin")},
     "linear": ("Identity", (), {}),
+    "log_softmax_v2": ("LogSoftmax", (), {}),  # TensorFlow's own functions.
+    "softmax_v2": ("Softmax", (), {}),
     "silu": ("Swish", (), {}),
     "exponential": ("Exp", (), {}),
     "log_softmax": ("LogSoftmax", (), {}),
@@ -45,7 +48,7 @@ class Call:
 
     graph: flatnet.GraphBuilder
     layer: Layer
-    operands: list[Tensor | float]
+    operands: list[Tensor | Constant]
     weights: Weights
 
     @property
@@ -70,7 +73,7 @@ def apply_layer(call: Call) -> Tensor:
     layer = call.layer
     if layer.kind == "Lambda":
         raise layer.refusal("holds Python code, which flatnet never runs")
-    if layer.is_keras_own and (layer.kind == "TFOpLambda" or ".ops" in layer.module):
+    if layer.is_operator:
         return _operator(call)
     if layer.kind not in _LAYERS or not layer.is_keras_own:
         raise layer.refusal("is not a layer that flatnet reads")
@@ -82,15 +85,24 @@ def apply_layer(call: Call) -> Tensor:
 
 def _operator(call: Call) -> Tensor:
     layer = call.layer
-    name = str(layer.fields.get("function", layer.kind)).rpartition(".")[2].lower()
-    if name == "gelu" and layer.fields.get("approximate"):
-        return _named_activation(call, call.input, "gelu_new")
-    layer.check_fields(["function"])
+    name = str(layer.fields.get("function", layer.kind)).rpartition(".")[2].lower().replace("_", "")
     if name in _ARITHMETIC:
-        return call.node(_ARITHMETIC[name], *call.operands)
-    if name not in _ACTIVATIONS:
+        layer.check_fields(["function"])
+        operands = (each if isinstance(each, Tensor) else np.asarray(each, layer.dtype) for each in call.operands)
+        return call.node(_ARITHMETIC[name], *operands)
+    layer.check_fields(["function", "approximate", "alpha", "negative_slope", "axis"])
+    if name in ("softmax", "logsoftmax") and layer.fields.get("axis") is not None:
+        layer.last_axes(call.input.rank)
+    if name == "leakyrelu":
+        return call.node("LeakyRelu", call.input, alpha=layer.number("negative_slope", layer.number("alpha", 0.2)))
+    if name in ("elu", "celu"):
+        return call.node(name.capitalize(), call.input, alpha=layer.number("alpha", 1))
+    if layer.number("alpha", 0) or layer.number("negative_slope", 0):
+        raise layer.refusal("has a slope, which flatnet does not follow there")
+    known = {each.replace("_", ""): each for each in _ACTIVATIONS}
+    if name not in known:
         raise layer.refusal("is not an operation that flatnet reads")
-    return _named_activation(call, call.input, name)
+    return _named_activation(call, call.input, "gelu_new" if layer.fields.get("approximate") else known[name])
 
 
 def _named_activation(call: Call, x: Tensor, name: str) -> Tensor:
@@ -106,6 +118,8 @@ def _activated(call: Call, x: Tensor) -> Tensor:
     if not isinstance(given, dict):
         return _named_activation(call, x, str(given))
     if given["class_name"] == "function":
+        if str(given.get("module")).startswith("tensorflow."):  # Such as tf.nn.relu.
+            return _named_activation(call, x, str(given["config"]))
         raise call.layer.refusal(f"has the custom activation {given['config']!r:.40}, whose code is not in the file")
     if given["class_name"] not in ("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax"):
         raise call.layer.refusal(f"has a {given['class_name']!s:.40} as its activation. Make that a layer of its own")

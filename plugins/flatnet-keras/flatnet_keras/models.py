@@ -1,12 +1,15 @@
 """Follow a Sequential or a functional model, layer by layer. Keras 2, Keras 3 and TF.js share this."""
 
 from collections import Counter
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import flatnet
 from flatnet_keras.config import MODELS, Layer, Place, as_damage
-from flatnet_keras.layers import Call, Tensor, Weights, apply_layer
+from flatnet_keras.layers import Call, Constant, Tensor, Weights, apply_layer
 
 _CallId = tuple[str, int]
 """A layer's name, and which of its calls it is."""
@@ -20,7 +23,7 @@ class _Source(NamedTuple):
 
 
 class _Inbound(NamedTuple):
-    operands: list[_Source | float]
+    operands: list[_Source | Constant]
     keywords: dict[str, Any]
 
 
@@ -101,9 +104,11 @@ class _Follower:
         dtype = "float64" if first.fields.get("dtype") == "float64" else "float32"
         return Tensor(self._graph.input(name, extents, dtype), len(extents))
 
-    def _call(self, layer: Layer, operands: list[Tensor | float], keywords: dict[str, Any]) -> list[Tensor]:
+    def _call(self, layer: Layer, operands: list[Tensor | Constant], keywords: dict[str, Any]) -> list[Tensor]:
         self._calls += 1
         flatnet.limits.OPERATIONS.check(self._calls, "The model")
+        if layer.is_operator:  # Keras 2 passes its settings in the call.
+            layer, keywords = replace(layer, fields=layer.fields | keywords), {}
         for key, value in keywords.items():
             if value is not None and value is not False:
                 raise layer.refusal(f"is called with {key:.40}={value!r:.40}, which flatnet does not follow")
@@ -142,13 +147,20 @@ def _sources(node: Any) -> list[_Source]:
     return [source for part in parts for source in _sources(part)]
 
 
-def _operands(node: Any) -> list[_Source | float]:
-    return [float(node)] if type(node) in (int, float) else list(_sources(node))
+def _operands(node: Any) -> list[_Source | Constant]:
+    if isinstance(node, dict) and node.get("class_name") in ("__numpy__", "__tensor__"):
+        node = node["config"]["value"]
+    first = node
+    while isinstance(first, list) and first:
+        first = first[0]
+    return [np.array(node, np.float64)] if type(first) in (int, float) else list(_sources(node))
 
 
 def _inbound(node: Any) -> _Inbound:
     if isinstance(node, dict) and "args" in node:  # Keras 3.
-        return _Inbound([each for argument in node["args"] for each in _operands(argument)], dict(node["kwargs"]))
+        keywords = dict(node["kwargs"])
+        arguments = [*node["args"], *([keywords.pop("inputs")] if "inputs" in keywords else [])]
+        return _Inbound([each for argument in arguments for each in _operands(argument)], keywords)
     # Keras 2 lists the keywords beside each tensor. TensorFlow's operators get their second operand among them.
     entries = [node] if _is_source(node) else list(node.values() if isinstance(node, dict) else node)
     keywords = {key: value for entry in entries for given in entry[3:4] for key, value in given.items()}

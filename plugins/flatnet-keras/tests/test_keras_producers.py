@@ -63,7 +63,10 @@ def test_operators_between_layers(keras):
     given = keras.Input((4,))
     hidden = keras.layers.Dense(4)(given)
     sine = keras.ops.sin(hidden * 3) if keras is keras3 else tf.sin(hidden * 3)
-    model = randomised(keras.Model(given, keras.layers.Dense(2)(given + sine - 1)))
+    functions = keras.ops if keras is keras3 else tf.nn
+    hidden = functions.elu(functions.leaky_relu(given + sine - 1, 0.05))
+    hidden = keras.layers.Dense(2, tf.nn.relu)(inputs=hidden) * np.float32([2, 3])
+    model = randomised(keras.Model(given, functions.log_softmax(functions.softmax(hidden))))
     model.save("m.keras")
     assert_matches(flatnet.load("m.keras"), model)
 
@@ -96,6 +99,28 @@ def test_weights_alone(file, keras):
     for other in ("residual", "preprocessing"):
         built(other, keras).save_weights(file)
         assert "Save the whole model" in cli("inspect", file, status=2).stderr
+
+
+@both_versions
+@pytest.mark.parametrize(("extra", "message"), [("gain", "model's own"), ("fc", "order"), ("scaling", "rescaling")])
+def test_a_subclassed_models_weights_that_do_not_say_enough(extra, message, keras):
+    class Own(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.fc1, self.fc2 = keras.layers.Dense(4), keras.layers.Dense(4)
+            self.gain = self.add_weight(shape=(4,), name="gain") if extra == "gain" else 1
+            self.fc = {"fc": keras.layers.Dense(4), "scaling": keras.layers.Rescaling(2)}.get(extra, lambda x: x)
+
+        def call(self, x):
+            return self.fc(self.fc2(self.fc1(x))) * self.gain
+
+    if (keras, extra) == (keras2, "fc"):
+        pytest.skip("Keras 2 does not record the attributes' names")
+    file = "m.h5" if (keras, extra) == (keras2, "scaling") else "m.weights.h5"
+    (model := Own())(np.ones((1, 4)))
+    model.save_weights(file)
+    with pytest.raises(flatnet.FlatnetError, match=message):
+        flatnet.load(file, activation="relu", output_activation="identity")
 
 
 def doubled(x):

@@ -61,6 +61,11 @@ class Model:
         self.inputs, self.outputs = self._numbers(graph.InputsAsNumpy()), self._numbers(graph.OutputsAsNumpy())
         self.operators = [self._operator(graph.Operators(number)) for number in range(graph.OperatorsLength())]
         self.producers = {tensor: operator for operator in self.operators for tensor in operator.outputs}
+        self._layers = {each.inputs[0]: each for each in self.operators if each.kind == "FULLY_CONNECTED"}
+
+    def width_taken(self, tensor: int) -> int | None:
+        """Return how many inputs the dense layer that reads a tensor has, if one does."""
+        return self.shape(self._layers[tensor].inputs[1])[-1] if tensor in self._layers else None
 
     def _numbers(self, vector: NDArray[Any] | int) -> list[int]:
         """The schema gives 0 for a vector that is left out."""

@@ -139,6 +139,8 @@ def _reshape(step: Step) -> Any:
     x, inputs = step.operand(0), step.operator.inputs
     is_given = step.operator.kind == "RESHAPE" and len(inputs) > 1 and step.model.is_constant(inputs[1])
     shape = step.integers(1) if is_given else step.shape
+    if not is_given and (width := step.model.width_taken(step.operator.outputs[0])):
+        shape = np.array([*shape[:-2], -1, width])  # The converter declares any extent that it does not know as 1.
     return x.reshape(shape) if isinstance(x, np.ndarray) else step.graph.node("Reshape", x, shape)
 
 

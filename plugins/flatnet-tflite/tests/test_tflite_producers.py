@@ -35,7 +35,8 @@ def test_float32(name, keras):
     if len(reading.inputs) > 1:  # The converter may put the inputs in another order.
         by_name = {port.name: each for port, each in zip(model.inputs, inputs, strict=True)}
         rows = np.hstack([by_name[name] for name in reading.inputs])
-    np.testing.assert_allclose(forward(reading.network, rows), model.predict(inputs, verbose=0), rtol=1e-4, atol=2e-5)
+    wanted = model.predict(inputs, verbose=0).reshape(len(rows), -1)
+    np.testing.assert_allclose(forward(reading.network, rows), wanted, rtol=1e-4, atol=2e-5)
     assert_checked()
 
 

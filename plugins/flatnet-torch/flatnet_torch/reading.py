@@ -66,6 +66,10 @@ def _random(shapes: Iterable[Iterable[int]], dtype: torch.dtype, seed: int = 0) 
 def _usual_example(module: NamedOutputs, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
     """Try rows as wide as each matrix takes, since layers may be declared in any order."""
     tensors = [*module.parameters(), *module.buffers()]
+    if isinstance(module.module, torch.jit.ScriptModule):  # A frozen one holds its weights as constants.
+        graph: Any = module.module.graph
+        constants = (node.output().toIValue() for node in graph.findAllNodes("prim::Constant"))
+        tensors += [each for each in constants if torch.is_tensor(each)]
     failure = "It has no weights."
     for number, width in enumerate(dict.fromkeys(extent for axis in (1, 0) for extent in _extents(tensors, axis))):
         inputs = _random([(_EXAMPLE_ROWS, width)], dtype)

@@ -167,6 +167,7 @@ def test_what_is_no_mlp_is_refused(function, message):
 
 SAVERS = {
     "scripted": ("torchscript", lambda module, name: torch.jit.script(module).save(name)),
+    "frozen": ("torchscript", lambda module, name: torch.jit.freeze(torch.jit.script(module.eval())).save(name)),
     "traced": ("torchscript", lambda module, name: torch.jit.trace(module.eval(), ROWS).save(name)),
     "exported": (
         "torch-export",
