@@ -73,7 +73,7 @@ def oldest(session: nox.Session) -> None:
 def plugins(session: nox.Session) -> None:
     """Each plugin but torch, and the pages of the docs that use them."""
     install(session, *(f"./{plugin}" + "[test]" * plugin.endswith("jit") for plugin in PLUGINS))
-    pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py")
+    pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py", "--ignore-glob=*_devices.py")
 
 
 @nox.session(python=PYTHONS[0])
@@ -97,10 +97,19 @@ def tensorflow(session: nox.Session) -> None:
 
 
 @nox.session(python=PYTHONS[0])
+def devices(session: nox.Session) -> None:
+    """C headers on an emulated Cortex-M4 and AVR. .ci/run lists the Debian packages that this needs."""
+    install(session, "unicorn", "./plugins/flatnet-c")
+    pytest(session, "plugins/flatnet-c/tests/test_devices.py")
+
+
+@nox.session(python=PYTHONS[0])
 def bench(session: nox.Session) -> None:
     """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
-    install(session, TORCH, "jax", "polars", "emlearn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:]))
+    install(
+        session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
+    )
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
-    everything = [["inference"], ["jobs"], ["firmware"], ["verification_study"], ["pair_study"]]
+    everything = [["inference"], ["jobs"], ["firmware"], ["microcontrollers"], ["verification_study"], ["pair_study"]]
     for module, *arguments in [session.posargs] if session.posargs else everything:
         session.run("python", "-m", f"benchmarks.{module}", *arguments)

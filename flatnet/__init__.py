@@ -27,6 +27,7 @@ from flatnet.plugin.format import Arrays, Executable, Format, Reading
 from flatnet.plugin.hooks import hookimpl
 from flatnet.plugin.running import Prepared, PreparedPopulation, get_backend
 from flatnet.verification.report import Report
+from flatnet.verification.samples import Sample, sample
 
 __version__ = "0.2.0"
 
@@ -59,6 +60,7 @@ __all__ = [
     "Reading",
     "Report",
     "Residual",
+    "Sample",
     "Scale",
     "Shift",
     "Stage",
@@ -75,6 +77,7 @@ __all__ = [
     "prepare",
     "prepare_population",
     "read",
+    "sample",
     "save",
     "spellable",
     "verify",

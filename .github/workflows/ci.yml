@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, oldest, plugins, torch, tensorflow]
+        session: [lint, tests, oldest, plugins, torch, tensorflow, devices]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -23,5 +23,7 @@ jobs:
             3.13
             3.12
             3.11
+      - if: matrix.session == 'devices'
+        run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
       - run: pip install nox
       - run: nox -s ${{ matrix.session }}

@@ -21,7 +21,8 @@ from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import interpret
 from flatnet.formats.writing import Target, choose_target
 from flatnet.tables.reading import read_rows
-from flatnet.verification.files import caveat, check_conversion, original_parties, remarks
+from flatnet.verification.conversion import check_conversion
+from flatnet.verification.files import caveat, original_parties, remarks
 from flatnet.verification.narrowing import narrowing_fault
 from flatnet.verification.report import Report
 
@@ -66,10 +67,12 @@ def convert(
         with replacing(output) as draft:
             target.write(network, draft)
             originals = original_parties(source, network, options.scaling)
-            report = check_conversion(network, target, draft, str(output), originals, rows)
-            if report is not None and any(result.is_against for result in report.results):
-                _give_up(report, output)
-    lines = [f"Wrote {output}: {network}.", *remarks(reading), *_runs(report), caveat(contents, reading)]
+            check = check_conversion(network, target, draft, str(output), originals, rows)
+            for report in check.reports:
+                if any(result.is_against for result in report.results):
+                    _give_up(report, output)
+    runs = [line for report in check.reports for line in _runs(report)]
+    lines = [f"Wrote {output}: {network}.", *remarks(reading), *runs, *check.notes, caveat(contents, reading)]
     for line in filter(None, [*lines, target.lost_names(network), _advice(network, target, output)]):
         say(line)
 
@@ -79,9 +82,7 @@ def _give_up(reason: object, output: Path) -> NoReturn:
     raise Exit(DISAGREE)
 
 
-def _runs(report: Report | None) -> Iterator[str]:
-    if report is None:
-        return
+def _runs(report: Report) -> Iterator[str]:
     for result in report.results[1:]:
         if result.worst:
             rows = counted(result.rows, "probe" if report.probed else "row")
@@ -92,11 +93,8 @@ def _runs(report: Report | None) -> Iterator[str]:
 
 
 def _advice(network: Network, target: Target, output: Path) -> str:
-    if target.format.name == "onnx":
-        narrower = " --dtype float32 narrows it." if network.dtype == "float64" else ""
-        return f"It takes {network.dtype} input of shape [batch, {network.sizes[0]}].{narrower}"
     if target.layout is None:
-        return ""
+        return target.format.advice(network)
     needed = target.options_to_read(network)
     flags = {
         "--sizes": spell(network.sizes),

@@ -6,7 +6,8 @@ A target gives a table of *primitives*: functions that take and return its own k
 
 where ``min`` and ``max`` keep a NaN in their first operand. It may have ``fma``, ``exp``, ``expm1``, ``log1p``,
 ``tanh``, ``erf`` and ``sin``. Any of these that it lacks is computed here. For ``exp`` and ``expm1``, that needs
-``power_of_two(x)``, which shifts the bits of x left by the width of the mantissa.
+``power_of_two(x)``, which shifts the bits of x left by the width of the mantissa. A target whose compiler may
+reorder arithmetic also gives ``rounded(x)``, which is x, but hidden from that compiler.
 """
 
 import math
@@ -139,7 +140,7 @@ def sin(x: Expression) -> Expression:
     pi = float(x.dtype.type(math.pi))
     rest_of_pi = math.pi - pi + _PI_BEYOND_FLOAT64
     rounder = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
-    turns = fma(x, 0.5 / math.pi, rounder) - rounder
+    turns = _rounded(_rounded(fma(x, 0.5 / math.pi, rounder)) - rounder)
     angle = fma(turns, -2 * rest_of_pi, fma(turns, -2 * pi, x))
     angle = minimum(angle, pi - angle)  # Fold the half turns onto the quarter turns around zero.
     angle = minimum(maximum(maximum(angle, -pi - angle), -pi / 2), pi / 2)  # The ends matter only for enormous x.
@@ -152,10 +153,14 @@ def _reduced(x: Expression, factor: float) -> tuple[Expression, Expression]:
     info, scale = np.finfo(x.dtype), factor / math.log(2)
     # Adding this rounds to a whole number, and leaves the exponent's bit pattern in the last places.
     rounder = 1.5 * 2.0**info.nmant + info.maxexp - 1
-    rounded = fma(x, scale, rounder)
-    r = fma(x, scale, rounder - rounded)
+    rounded = _rounded(fma(x, scale, rounder))
+    r = fma(x, scale, _rounded(rounder - rounded))
     series = [math.log(2) ** term / math.factorial(term) for term in range(1, _by_dtype(x, 7, 13))]
     return x.apply("power_of_two", rounded), _polynomial(r, series) * r
+
+
+def _rounded(x: Expression) -> Expression:
+    return x.apply("rounded", x) if "rounded" in x.primitives else x
 
 
 def _polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:

@@ -1,6 +1,6 @@
 """The base class of every model file format, and what reading one yields."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -63,6 +63,10 @@ class Executable:
     """For each layer, the size of any constants that the runtime adds one by one, but reading folded together."""
     may_overflow: bool = False
     """Whether it overflows on rows where the network does not. It then gives NaN, and such rows are not compared."""
+    approximation: Callable[[Network], Network] | None = None
+    """For a lossy format: from the network that was written to the one that the file should compute."""
+    input_levels: int | None = None
+    """If each layer rounds its inputs to whole numbers, the least that the largest of them becomes."""
 
 
 class Format:
@@ -110,6 +114,14 @@ class Format:
     def execute(self, path: Path, output: str | None = None) -> Executable | None:
         """Load a file in a runtime of its own, if the format has one, as a check on flatnet's reading of it."""
         return None
+
+    def unavailable(self) -> str | None:
+        """Say why `execute` cannot work on this machine, if it cannot. `convert` then writes the file unchecked."""
+        return None
+
+    def advice(self, network: Network) -> str:
+        """Say what the user should know about the file that `write` makes of this network."""
+        return ""
 
 
 def implements(format: Format, method: Literal["read", "write", "write_flat", "execute"]) -> bool:

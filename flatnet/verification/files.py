@@ -1,26 +1,20 @@
-"""Verification of files: one against the backends, one against another, and a conversion against its source."""
+"""Verification of files: one against the backends, or one against another."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from flatnet.core.arrays import Array
-from flatnet.core.errors import FlatnetError, UnsupportedError, UsageError
+from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.sizes import Sizes
 from flatnet.formats.opening import ModelFile, open_model
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import interpret
 from flatnet.formats.scaling import Scaling
-from flatnet.formats.writing import Target
 from flatnet.plugin.format import Arrays, Reading, implements
 from flatnet.verification.pairs import Other
 from flatnet.verification.parties import Party, file_party
-from flatnet.verification.report import Report
-from flatnet.verification.verify import Trial, judge
 
 
 @dataclass(frozen=True)
@@ -82,8 +76,11 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> M
     network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
     originals = original_parties(first, network, our_options.scaling)
     if theirs is None:
-        other = Other(second.name, None, file_party(second.name, "other", second, network, their_options.scaling))
-        return Models(network, originals, other, notes, "")
+        party = file_party(second.name, "other", second, network, their_options.scaling)
+        if party.approximation:
+            note = f"{second.name} is lossy, so it was compared with {first.name} as that format rounds it."
+            network, originals, notes = party.approximation(network), [], [*notes, note]
+        return Models(network, originals, Other(second.name, None, party), notes, "")
     reading = interpret(second, theirs, _with_sizes(their_options, theirs, ours))
     notes += [f"{second.name}: {note}" for note in reading.notes]
     runtime = None
@@ -121,22 +118,3 @@ def _with_sizes(options: ModelOptions, contents: Reading | Arrays, companion: Re
         return options
     sizes: Sizes | None = companion.network.sizes if isinstance(companion, Reading) else companion.sizes
     return replace(options, sizes=sizes)
-
-
-def check_conversion(
-    network: Network, target: Target, draft: Path, name: str, originals: list[Party], inputs: Array | None
-) -> Report | None:
-    """Read back what was written and, where the source or the target has a runtime, run it against the reference."""
-    parties = list(originals)
-    with open_model(draft, target.format.name) as opened:
-        file = replace(opened, name=name)
-        if implements(target.format, "execute"):
-            parties.append(file_party(name, "other", file, network, Scaling()))
-        elif implements(target.format, "read"):
-            again = interpret(file, file.read(), target.options_to_read(network)).network
-            if target.layout and np.array_equal(again.params, network.params):
-                again = again.astype(network.dtype)  # A suffix such as .f32 chose the dtype, and nothing was rounded.
-            is_renamed = (again.input_names, again.output_names) != (network.input_names, network.output_names)
-            if again != network or (target.keeps_names and is_renamed):
-                raise FlatnetError(f"{name} would not read back as the same network, so it was not written.")
-    return judge(network, Trial(inputs, backends=(), files=parties)) if parties else None

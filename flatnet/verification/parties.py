@@ -32,6 +32,8 @@ class Party:
     narrowed: bool = False
     folded: tuple[float, ...] = ()
     may_overflow: bool = False
+    approximation: Callable[[Network], Network] | None = None
+    input_levels: int | None = None
     slack: float = 0.0
     is_slow: bool = False
     prepare: Callable[[Network], Forward | None] | None = None
@@ -94,6 +96,7 @@ def file_party(name: str, kind: Kind, file: ModelFile, network: Network, scaling
             party.dtype = min(network.dtype, executable.dtype)
             party.forward = lambda batch: apply(executable.forward(apply(batch, before)), after)
             party.may_overflow = executable.may_overflow
+            party.approximation, party.input_levels = executable.approximation, executable.input_levels
             party.folded = executable.folded if len(executable.folded) == network.stages[-1].layer else ()
     except UnsupportedError as error:
         party.withdraw("skipped", str(error).removeprefix(f"{file.name}: "))

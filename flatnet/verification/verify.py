@@ -142,10 +142,10 @@ class _Evidence:
         batch = self.rows[numbers]
 
         @cache
-        def derived(dtype: DType, narrowed: bool, folded: tuple[float, ...]) -> Estimate:
-            return estimate(self.network, batch, dtype, narrowed=narrowed, folded=folded)
+        def derived(dtype: DType, narrowed: bool, folded: tuple[float, ...], levels: int | None) -> Estimate:
+            return estimate(self.network, batch, dtype, narrowed=narrowed, folded=folded, input_levels=levels)
 
-        in_float64 = derived(FLOAT64, False, ())
+        in_float64 = derived(FLOAT64, False, (), None)
         reference = in_float64.outputs.copy()
         self.seen_on |= in_float64.seen_on
         self.seen_off |= in_float64.seen_off
@@ -153,7 +153,7 @@ class _Evidence:
             mine = self.in_share[numbers] if party.is_slow else np.ones(len(numbers), bool)
             if party.out or not mine.any() or (got := self._outputs(party, numbers[mine], reference)) is None:
                 continue
-            tolerance = derived(party.dtype, party.narrowed, party.folded).tolerance[mine]
+            tolerance = derived(party.dtype, party.narrowed, party.folded, party.input_levels).tolerance[mine]
             if party.kind == "expected" and self.printed is not None:
                 tolerance = within_one_percent(tolerance, got) + self.printed[numbers]
             allowed = party.allowed(reference[mine], tolerance)

@@ -37,6 +37,10 @@ class OnnxFormat(Format):
 
         path.write_bytes(export(network))
 
+    def advice(self, network: Network) -> str:
+        narrower = " --dtype float32 narrows it." if network.dtype == "float64" else ""
+        return f"It takes {network.dtype} input of shape [batch, {network.sizes[0]}].{narrower}"
+
     def execute(self, path: Path, output: str | None = None) -> Executable:
         from flatnet.formats.onnx.original import execute
 

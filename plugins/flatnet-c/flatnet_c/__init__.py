@@ -1,24 +1,51 @@
-"""The format ``c``, one self-contained C99 header, and the backend ``c``, which compiles and runs that header."""
+"""The formats ``c`` and ``c-int8``, each one self-contained C99 header, and the backend ``c``, which runs the first."""
 
 from pathlib import Path
 
 import flatnet
 from flatnet_c.backend import CBackend
-from flatnet_c.header import ACTIVATIONS, OPERATIONS, header
+from flatnet_c.compiling import NO_COMPILER, compiler
+from flatnet_c.header import ACTIVATIONS, OPERATIONS, header, int8_header
 
-__all__ = ["CBackend", "CFormat", "header"]
+__all__ = ["CBackend", "CFormat", "Int8Format", "header", "int8_header"]
 
 
 class CFormat(flatnet.Format):
     name = "c"
     description = "A C99 header with no dependencies"
-    suffixes = (".h",)
+    suffixes: tuple[str, ...] = (".h",)
     activations = ACTIVATIONS
     operations = OPERATIONS
     keeps_names = True
+    has_outputs = False
 
     def write(self, network: flatnet.Network, path: Path) -> None:
         path.write_bytes(header(network, path.stem).encode("ascii"))
+
+    def execute(self, path: Path, output: str | None = None) -> flatnet.Executable:
+        from flatnet_c import running
+
+        return running.execute(path)
+
+    def unavailable(self) -> str | None:
+        return None if compiler() else NO_COMPILER
+
+    def advice(self, network: flatnet.Network) -> str:
+        if network.dtype == "float32":
+            return ""
+        return "It computes in double. Most microcontrollers want --dtype float32, and an AVR needs it."
+
+
+class Int8Format(CFormat):
+    name = "c-int8"
+    description = "The same with 8-bit weights, in about a quarter of the flash; lossy"
+    suffixes = ()
+
+    def write(self, network: flatnet.Network, path: Path) -> None:
+        path.write_bytes(int8_header(network, path.stem).encode("ascii"))
+
+    def advice(self, network: flatnet.Network) -> str:
+        return ""
 
 
 @flatnet.hookimpl
@@ -28,4 +55,4 @@ def flatnet_backends() -> list[flatnet.Backend]:
 
 @flatnet.hookimpl
 def flatnet_formats() -> list[flatnet.Format]:
-    return [CFormat()]
+    return [CFormat(), Int8Format()]

@@ -2,10 +2,6 @@
 
 import _ctypes
 import ctypes
-import os
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 import weakref
@@ -17,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_c.compiling import NO_COMPILER, build, compiler
 from flatnet_c.header import ACTIVATIONS, OPERATIONS, buffer_widths, header
 
 _MOST_STACK = 2**18  # Threads can have as little as twice this.
@@ -40,7 +37,7 @@ class CBackend(flatnet.Backend):
     def unavailable(self) -> str | None:
         if sys.platform == "win32":
             return "does not run on Windows"
-        return None if _compiler() else "no C compiler was found; install one, or name it in CC"
+        return None if compiler() else NO_COMPILER
 
     def prepare(self, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]]:
         if (stack := sum(buffer_widths(network).values()) * network.dtype.itemsize) > _MOST_STACK:
@@ -59,20 +56,8 @@ class CBackend(flatnet.Backend):
         return forward
 
 
-def _compiler() -> list[str]:
-    named = shlex.split(os.environ.get("CC", ""))
-    return next(
-        (command for command in ([named] if named else [["cc"], ["gcc"], ["clang"]]) if shutil.which(command[0])), []
-    )
-
-
 def _build(network: flatnet.Network) -> ctypes.CDLL:
+    real = "float" if network.dtype == np.float32 else "double"
     with tempfile.TemporaryDirectory(prefix="flatnet-c-") as folder:
-        Path(folder, "net.h").write_text(header(network, "net"))
-        Path(folder, "run.c").write_text(_ROWS)
-        real = "float" if network.dtype == np.float32 else "double"
-        flags = ["-std=c99", "-O2", "-pipe", "-shared", "-fPIC", f"-DREAL={real}", "run.c", "-o", "run.so", "-lm"]
-        done = subprocess.run([*_compiler(), *flags], cwd=folder, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise flatnet.PluginError(f"The C compiler failed: {done.stderr.strip()[:1000]}")
-        return ctypes.CDLL(str(Path(folder, "run.so")))
+        text = header(network, "net").encode()
+        return ctypes.CDLL(str(build(Path(folder), text, _ROWS, "run.so", "-shared", "-fPIC", f"-DREAL={real}")))

@@ -34,7 +34,19 @@ def test_conforms():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        ["cc", "-std=c99"],
+        ["c++", "-x", "c++"],
+        ["cc", "-march=native"],
+        ["cc", "-ffast-math"],
+        ["cc", "-ffast-math", "-DFIRST_PORTABLE", "-DTHIRD_PORTABLE"],
+        pytest.param(
+            ["clang", "-ffast-math"], marks=pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+        ),
+    ],
+)
 def test_several_headers_in_one_strict_program(dtype, compiler):
     networks = {
         "first": make([3, *[19] * (len(SPELLINGS) - 1), 32, 2], SPELLINGS, "softmax", dtype, steps=True),
@@ -43,8 +55,9 @@ def test_several_headers_in_one_strict_program(dtype, compiler):
             [*with_every_operation(3).operations, *make([3, 2]).operations]
         ).astype(dtype),
     }
-    for name, network in {**networks, "unused": networks["first"]}.items():
+    for name, network in networks.items():
         flatnet.save(network, f"{name}.h")
+    flatnet.save(networks["third"], "unused.h", format="c-int8")
     row, kind = rows_for(networks["first"], 1), "float" if dtype == "float32" else "double"
     literals = ", ".join(f"({kind}){value!r}" for value in row[0].tolist())
     calls = "".join(f'{name}_forward(x, y); printf("%.17g,%.17g\\n", (double)y[0], (double)y[1]);' for name in networks)
@@ -72,12 +85,20 @@ def test_weights_keep_every_bit(dtype):
     assert np.array_equal(flatnet.prepare(network, "c")([[1]])[0], weights)
 
 
+@pytest.mark.parametrize("flags", ["", "-march=native", "-DNET_PORTABLE", "-fsanitize=address,undefined"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_wide_and_odd_layers_read_only_their_own_memory(dtype, flags, monkeypatch):
+    monkeypatch.setenv("CC", f"cc -fno-sanitize-recover {flags}")
+    flatnet.save(make([9, 33, 131, 97, 17, 5, 1, 35], dtype=dtype), "m.json")
+    assert "Ran net.h" in cli("convert", "m.json", "net.h").stderr
+
+
 def test_the_header_states_its_needs_and_has_no_others():
     cli("convert", XOR_FILE, "xor.h", "--dtype", "float32")
     text = Path("xor.h").read_text()
     assert "Flash: 36 bytes" in text
     assert "Stack: 8 bytes" in text
-    assert re.findall("#include.*", text) == ["#include <math.h>"]
+    assert re.findall("#include <(.*)>", text) == ["float.h", "math.h", "stdint.h", "avr/pgmspace.h"]
     assert re.findall(r"static (?!const|inline)", text) == []
 
 

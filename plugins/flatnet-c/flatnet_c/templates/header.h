@@ -1,0 +1,30 @@
+/* A multilayer perceptron, written by flatnet: $description.
+ *$lossy
+ * Flash: $flash bytes of constants, plus the code.
+ * Stack: $stack bytes of buffers, plus up to $frames for calls on a microcontroller. No heap, and no mutable globals.
+ *
+ * ${p}_forward(input, output) reads ${P}_INPUTS values and writes ${P}_OUTPUTS.
+ * The two arrays must not overlap. NaN in gives NaN out, unless compiled with -ffast-math.
+ *
+ * Define ${P}_SELF_TEST to get ${p}_self_test(), which returns 0 if this device gives the right outputs.
+ * Define ${P}_PORTABLE to use no vector or DSP instructions.
+ */
+#ifndef FLATNET_${p}_H
+#define FLATNET_${p}_H
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+$double_check
+#define ${P}_INPUTS $inputs
+#define ${P}_OUTPUTS $outputs
+$names
+$definitions
+
+static inline void ${p}_forward(const $T *input, $T *output)
+{
+$body
+}
+
+$self_test
+#endif
