@@ -71,12 +71,13 @@ def _loss(source: Network, lossy: Party, inputs: Array | None) -> str:
         return "No row gives finite outputs, so the loss was not measured."
     wanted, got = wanted[is_finite], got[is_finite]
     error, deviation = np.sqrt(np.mean(np.square(got - wanted))), np.sqrt(wanted.var(axis=0).mean())
-    share = f", or {error / deviation:.1%} of the outputs' standard deviation" if deviation else ""
+    is_constant = deviation <= 1e-9 * np.abs(wanted).max()
+    share = "" if is_constant else f", or {error / deviation:.1%} of the outputs' standard deviation"
     text = (
         f"That reference has the same rounded weights. Against the source, on "
         f"{counted(len(wanted), 'ordinary probe' if inputs is None else 'row')}: "
         f"the root-mean-square error is {error:.2g}{share}, and the largest is {np.abs(got - wanted).max():.2g}."
     )
     if has_classes(source):
-        text += f" The top class is the same in {(top_classes(got) == top_classes(wanted)).sum()} of {len(wanted)}."
+        text += f"\nThe top class is the same in {(top_classes(got) == top_classes(wanted)).sum()} of {len(wanted)}."
     return text

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import flatnet
 from flatnet_c.backend import CBackend
-from flatnet_c.compiling import NO_COMPILER, compiler
+from flatnet_c.compiling import cannot_run_programs
 from flatnet_c.header import ACTIVATIONS, OPERATIONS, header, int8_header
 
 __all__ = ["CBackend", "CFormat", "Int8Format", "header", "int8_header"]
@@ -28,7 +28,7 @@ class CFormat(flatnet.Format):
         return running.execute(path)
 
     def unavailable(self) -> str | None:
-        return None if compiler() else NO_COMPILER
+        return cannot_run_programs()
 
     def advice(self, network: flatnet.Network) -> str:
         if network.dtype == "float32":

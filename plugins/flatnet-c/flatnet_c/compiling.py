@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import flatnet
@@ -27,3 +28,16 @@ def build(folder: Path, header: bytes, driver: str, output: str, *flags: str) ->
     if done.returncode:
         raise flatnet.PluginError(f"The C compiler failed: {done.stderr.strip()[:1000]}")
     return folder / output
+
+
+def cannot_run_programs() -> str | None:
+    """Say why no program can be built and run here, if none can. In a firmware build, CC is often a cross-compiler."""
+    if not compiler():
+        return NO_COMPILER
+    with tempfile.TemporaryDirectory(prefix="flatnet-c-") as folder:
+        try:
+            program = build(Path(folder), b"", "int main(void) { return 0; }\n", "run.exe")
+            subprocess.run([program], capture_output=True, check=True)
+        except (flatnet.PluginError, OSError, subprocess.CalledProcessError):
+            return f"{compiler()[0]} does not build programs that run here; name this machine's compiler in CC"
+    return None

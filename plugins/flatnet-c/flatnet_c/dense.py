@@ -17,23 +17,29 @@ _LISTED_INPUTS, _LISTED_OUTPUTS = range(32, 4097), 96
 
 
 def write_dense(source: Source, stage: flatnet.Stage, layer: flatnet.Dense, y: str, x: str) -> Iterator[str]:
-    inputs, outputs, lanes = layer.inputs, layer.outputs, f"{source.prefix.upper()}_LANES"
-    source.include("dense")
+    is_after_relu = source.writers[x] in ("relu", "relu6")
+    skips_zeros = is_after_relu and layer.inputs in _LISTED_INPUTS and layer.outputs >= _LISTED_OUTPUTS
+    function = _of_shape(source, layer.inputs, layer.outputs, skips_zeros=skips_zeros, is_padded=y != "output")
     rows = np.vstack([layer.biases, layer.weights.T])
-    table = source.table(f"{source.prefix}_layer{stage.layer}", rows, spare=f" + {lanes} - 1")
-    yield f"#if {lanes} > 1"
-    room = outputs if y == "output" else f"{source.prefix.upper()}_WHOLE({outputs})"
-    is_listed = source.writers[x] in ("relu", "relu6") and inputs in _LISTED_INPUTS and outputs >= _LISTED_OUTPUTS
-    call = f"{source.prefix}_dense({table}, {x}, {'places' if is_listed else 0}, {inputs}, {y}, {outputs}, {room});"
-    yield f"{{ int places[{inputs}]; {call} }}" if is_listed else call
-    yield "#else"
+    table = source.table(f"{source.prefix}_layer{stage.layer}", rows, spare=source.fill(" + ${P}_LANES - 1"))
+    yield f"{function}({table}, {x}, {y});"
+
+
+def _of_shape(source: Source, inputs: int, outputs: int, *, skips_zeros: bool, is_padded: bool) -> str:
+    """Define a function for all layers of this shape, and return its name."""
+    source.include("dense")
+    room = f"${{P}}_WHOLE({outputs})" if is_padded else outputs
+    lines = ["#if ${P}_LANES > 1"]
+    if skips_zeros:
+        lines.append(f"    int places[{inputs}];")
+    lines += [f"    ${{p}}_dense(w, x, {'places' if skips_zeros else 0}, {inputs}, y, {outputs}, {room});", "#else"]
     rest = outputs % _BLOCK
     if whole := outputs - rest:
-        call = f"{_block(source, _BLOCK)}({table} + i, {outputs}, {x}, {inputs}, {y} + i);"
-        yield f"for (i = 0; i < {whole}; i += {_BLOCK}) {call}"
+        call = f"{_block(source, _BLOCK)}(w + i, {outputs}, x, {inputs}, y + i);"
+        lines += ["    long i;", f"    for (i = 0; i < {whole}; i += {_BLOCK}) {call}"]
     if rest:
-        yield f"{_block(source, rest)}({table} + {whole}, {outputs}, {x}, {inputs}, {y} + {whole});"
-    yield "#endif"
+        lines.append(f"    {_block(source, rest)}(w + {whole}, {outputs}, x, {inputs}, y + {whole});")
+    return source.function(f"dense_{inputs}_to_{outputs}", "const $T *w, const $T *x, $T *y", [*lines, "#endif"])
 
 
 def _block(source: Source, width: int) -> str:

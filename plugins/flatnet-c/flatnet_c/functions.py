@@ -111,7 +111,8 @@ def _activation(source: Source, stage: flatnet.Stage, activation: flatnet.Activa
         # A dense layer fills its buffer up to a whole number of vectors, which are quicker than a part of one.
         is_padded = x == y != "output" and source.writers[x] == "dense"
         count = f"{source.prefix.upper()}_WHOLE({stage.inputs})" if is_padded else stage.inputs
-        yield f"{_elementwise(source, activation)}({x}, {count}, {y});"
+        call = f"    {_elementwise(source, activation)}(x, {count}, y);"
+        yield f"{source.function(f'{activation.name}_of_{stage.inputs}', 'const $T *x, $T *y', [call])}({x}, {y});"
     else:
         exp = _elementwise(source, flatnet.Activation("exp"))
         yield f"/* {activation} */"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import flatnet
 from flatnet_c import int8
-from flatnet_c.compiling import NO_COMPILER, build, compiler
+from flatnet_c.compiling import build, cannot_run_programs
 
 _DRIVER = """\
 #include <stdio.h>
@@ -40,8 +40,8 @@ def execute(path: Path) -> flatnet.Executable:
     widths = [re.search(rf"^#define \w+_{side} (\d+)", text, re.MULTILINE) for side in ("INPUTS", "OUTPUTS")]
     if "written by flatnet" not in text[:200] or not function or not widths[0] or not widths[1]:
         raise flatnet.ModelError("It is not a header that flatnet wrote, so flatnet will not compile it.")
-    if not compiler():
-        raise flatnet.UnsupportedError(NO_COMPILER)
+    if reason := cannot_run_programs():
+        raise flatnet.UnsupportedError(reason)
     program = _Program(data, function[1], function[2], int(widths[0][1]), int(widths[1][1]))
     if levels := re.search(r"each layer's inputs to ([1-9]\d*) levels", text):
         return flatnet.Executable(

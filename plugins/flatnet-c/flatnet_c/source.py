@@ -15,7 +15,7 @@ class Source:
         self.type, self.suffix = ("float", "f") if dtype == np.float32 else ("double", "")
         self.definitions: dict[str, str] = {}
         self.functions: dict[str, str] = {}
-        """The name of the function for each activation so far."""
+        """The name of each function so far, by its activation or its body."""
         self.writers = {"input": ""}
         """For each array, the activation or the kind of operation that wrote it last."""
         self.flash = 0
@@ -35,6 +35,17 @@ class Source:
         """Define what a template does, once."""
         if name not in self.definitions:
             self.definitions[name] = self.template(name, **values)
+
+    def function(self, kind: str, parameters: str, lines: list[str]) -> str:
+        """Define a function, unless one with these very lines is defined already, and return its name.
+
+        Layers of one shape then share their code, and a deep network takes no longer to compile than its shapes do.
+        """
+        body = self.fill("\n".join(lines))
+        if body not in self.functions:
+            name = self.functions[body] = self.new_name(kind)
+            self.definitions[name] = f"static inline void {name}({self.fill(parameters)})\n{{\n{body}\n}}"
+        return self.functions[body]
 
     def new_name(self, kind: str) -> str:
         self._uses[kind] += 1

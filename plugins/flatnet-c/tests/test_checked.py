@@ -41,7 +41,7 @@ def test_convert_runs_the_header_and_verify_checks_it_later(format):
     cli("verify", "net.h", "m.json")
     flatnet.save(make([5, 24, 24, 3], "tanh", "softmax", "float32", steps=True, seed=9), "other.json")
     cli("verify", "other.json", "net.h", status=1)
-    edit("net_tanh_1(buffer1,", "(void)(buffer1,")
+    edit("net_tanh_of_24_1(buffer1,", "(void)(buffer1,")
     cli("verify", "m.json", "net.h", status=1)
 
 
@@ -71,6 +71,11 @@ def test_without_a_compiler_the_header_is_unchecked(format, monkeypatch):
     assert "no C compiler" in cli("verify", "m.json", "net.h", status=2).stdout
 
 
+def test_a_cross_compiler_in_cc_leaves_it_unchecked_too(monkeypatch):
+    monkeypatch.setenv("CC", "cc -c")  # What it writes cannot be run either.
+    assert "net.h is unchecked: cc does not build programs that run here" in convert(NET, "c")
+
+
 def test_headers_that_cannot_be_run():
     convert(NET, "c")
     flatnet.save(make([4, 3]), "narrow.json")
@@ -97,7 +102,7 @@ def test_the_self_test_can_fail(format):
 
     convert(NET, format)
     assert status() == 0
-    edit("net_tanh_1(buffer1,", "if (0) net_tanh_1(buffer1,")
+    edit("net_tanh_of_24_1(buffer1,", "if (0) net_tanh_of_24_1(buffer1,")
     assert status() == 1
 
 
