@@ -153,3 +153,11 @@ def test_labels_in_python():
     assert flatnet.verify(NAMED, ROWS, pd.DataFrame({"a": ROWS[:, 0], "prediction": TEXT})).ok
     assert flatnet.verify(BINARY, ROWS[:2], np.array([False, True])).ok
     assert not flatnet.verify(BINARY, ROWS[:2], [0.0, 1.0]).ok  # These are probabilities.
+
+
+@pytest.mark.parametrize("delimiter", [" ", "  ", "|", ";", "\t"])
+@pytest.mark.parametrize("header", ["", "a b c"])
+def test_scores_are_not_taken_for_labels(delimiter, header):
+    rows = ROWS[[0, 1, 3]]
+    np.savetxt("y.txt", flatnet.prepare(NAMED)(rows), delimiter=delimiter, header=header)
+    assert "same top class in 3 of 3" in verified(NAMED, "y.txt", 0, rows)

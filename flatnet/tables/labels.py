@@ -131,7 +131,7 @@ def _delimiter(text: str, name: str, network: Network) -> str:
         known = classes_of(cells, labels_of(network))
         return sum(cell in known for cell in cells), len(cells)
 
-    return max(",;\t", key=merit)
+    return max(",;\t| ", key=merit)
 
 
 def _first_row(found: list[Record], known: dict[str, int], rows: int) -> int:
