@@ -13,11 +13,17 @@ from flatnet_c.source import Source
 ACTIVATIONS = functions.ACTIVATIONS
 OPERATIONS = ("dense", *functions.WRITERS)
 
-_FRAMES = 256  # Bytes of stack for registers and calls. The tests hold a Cortex-M4 and an AVR to it.
+_FRAMES = 384  # Bytes of stack for registers and calls. The tests hold a Cortex-M4 and an AVR to it.
 _TEST_ROWS = 4
 _DOUBLE_CHECK = """
 #if DBL_MANT_DIG < 53
 #error "This network is float64, but double has only 32 bits here. Convert it again with --dtype float32."
+#endif
+"""
+_AVR_REACH = 60_000  # Bytes. Its usual reads of flash reach 64 KB, which the program's other tables share.
+_AVR_CHECK = """
+#ifdef __AVR__
+#error "An AVR reads tables only in its first 64 KB of flash. Use --to c-int8, or a smaller network."
 #endif
 """
 _LOSSY = """
@@ -60,7 +66,7 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, leve
             flash=source.flash,
             stack=stack,
             frames=_FRAMES,
-            double_check=_DOUBLE_CHECK if source.type == "double" else "",
+            checks=_checks(source),
             inputs=network.sizes[0],
             outputs=network.sizes[-1],
             names=name_lists(network, source.prefix.upper()),
@@ -70,6 +76,13 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, leve
         )
         + "\n"
     )
+
+
+def _checks(source: Source) -> str:
+    """Stop the compiler wherever the header would give wrong results."""
+    if source.type == "double":
+        return _DOUBLE_CHECK
+    return _AVR_CHECK if source.flash > _AVR_REACH else ""
 
 
 def _statements(network: flatnet.Network, source: Source, *, is_int8: bool) -> Iterator[str]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def execute(path: Path) -> flatnet.Executable:
     text = data.decode(errors="replace")
     function = re.search(r"^static inline void (\w+)_forward\(const (float|double) \*input", text, re.MULTILINE)
     widths = [re.search(rf"^#define \w+_{side} (\d+)", text, re.MULTILINE) for side in ("INPUTS", "OUTPUTS")]
-    if "written by flatnet" not in text[:200] or not function or not widths[0] or not widths[1]:
+    if "written by flatnet" not in text or not function or not widths[0] or not widths[1]:
         raise flatnet.ModelError("It is not a header that flatnet wrote, so flatnet will not compile it.")
     if reason := cannot_run_programs():
         raise flatnet.UnsupportedError(reason)
@@ -51,21 +52,36 @@ def execute(path: Path) -> flatnet.Executable:
 
 
 class _Program:
+    """The header, built twice: as the plain C that a microcontroller runs, and with this machine's vectors."""
+
     def __init__(self, header: bytes, prefix: str, real: str, inputs: int, outputs: int) -> None:
         self.dtype = np.dtype(np.float32 if real == "float" else np.float64)
         self._inputs, self._outputs = inputs, outputs
-        self._folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         driver = _DRIVER.format(prefix=prefix, real=real, inputs=inputs, outputs=outputs)
-        self._command = [str(build(self._folder, header, driver, "run.exe"))]
-        if sys.platform != "win32":  # A very wide layer's buffers pass the usual limit on the stack.
-            self._command = ["sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"', *self._command]
+
+        def built(flags: list[str]) -> Path:
+            return build(Path(tempfile.mkdtemp(dir=folder)), header, driver, "run.exe", *flags)
+
+        with ThreadPoolExecutor() as pool:
+            self._builds = list(pool.map(built, [[f"-D{prefix.upper()}_PORTABLE"], []]))
 
     @np.errstate(all="ignore")
     def forward(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """The two builds take the rows in turns, so that both are checked."""
         if batch.shape[1] != self._inputs:
             raise flatnet.ModelError(f"The header takes {self._inputs} inputs, but the network takes {batch.shape[1]}.")
-        batch.astype(self.dtype).tofile(self._folder / "rows")
-        if status := subprocess.run(self._command, cwd=self._folder, capture_output=True).returncode:
+        outputs = np.empty((len(batch), self._outputs), self.dtype)
+        for turn, program in enumerate(self._builds):
+            outputs[turn::2] = self._run(program, batch[turn::2])
+        return outputs
+
+    def _run(self, program: Path, rows: NDArray[Any]) -> NDArray[Any]:
+        command = [str(program)]
+        if sys.platform != "win32":  # A very wide layer's buffers pass the usual limit on the stack.
+            command = ["sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"', *command]
+        rows.astype(self.dtype).tofile(program.parent / "rows")
+        if status := subprocess.run(command, cwd=program.parent, capture_output=True).returncode:
             raise flatnet.PluginError(f"The compiled header ended with the status {status}.")
-        return np.fromfile(self._folder / "results", self.dtype).reshape(-1, self._outputs)
+        return np.fromfile(program.parent / "results", self.dtype).reshape(-1, self._outputs)

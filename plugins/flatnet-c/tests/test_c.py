@@ -104,11 +104,20 @@ def test_the_header_states_its_needs_and_has_no_others():
 
 @pytest.mark.parametrize(
     ("name", "prefix"),
-    [("my net-v2", "my_net_v2"), ("2x", "net_2x"), ('*$a"\n#x', "a_x"), ("é", "u00e9"), ("__", "net")],
+    [
+        ("my net-v2", "my_net_v2"),
+        ("2x", "net_2x"),
+        ('*$a"\n#x', "a_x"),
+        ("é", "u00e9"),
+        ("__", "net"),
+        ("int8", "int8"),
+        ("flt", "flt"),
+    ],
 )
 def test_file_names_become_safe_prefixes(name, prefix):
     flatnet.save(flatnet.Network(*XOR), f"{name}.h")
     text = Path(f"{name}.h").read_text() + f"void use(double *x) {{ {prefix}_forward(x, x + 2); }}\n"
+    text += "const float limits[] = {INT8_MAX, FLT_MIN};\n"
     subprocess.run(["cc", "-std=c99", *STRICT, "-fsyntax-only", "-x", "c", "-"], input=text, text=True, check=True)
 
 

@@ -76,6 +76,15 @@ def test_a_cross_compiler_in_cc_leaves_it_unchecked_too(monkeypatch):
     assert "net.h is unchecked: cc does not build programs that run here" in convert(NET, "c")
 
 
+@pytest.mark.parametrize(("old", "new"), [("sum0 += ", "sum0 -= "), ("sums[k] += net_load", "sums[k] -= net_load")])
+def test_both_the_plain_and_the_vector_code_are_checked(old, new):
+    convert(NET, "c")
+    edit("/* A multilayer", "/* A licence. */\n" * 30 + "/* A multilayer")
+    cli("verify", "m.json", "net.h")
+    edit(old, new)
+    cli("verify", "m.json", "net.h", status=1)
+
+
 def test_headers_that_cannot_be_run():
     convert(NET, "c")
     flatnet.save(make([4, 3]), "narrow.json")

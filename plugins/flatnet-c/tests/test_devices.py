@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import flatnet
-from benchmarks.devices import AVR, on_avr, on_cortex_m4
+from benchmarks.devices import on_avr, on_cortex_m4
 from tests.helpers import SPELLINGS, assert_within_rounding, forward, make, rows_for, with_every_operation
 
 DEVICES = pytest.mark.parametrize("device", [on_cortex_m4, on_avr])
@@ -73,7 +73,19 @@ def test_dsp_instructions_give_the_portable_results(sizes):
     assert fast.instructions < portable.instructions or sizes == (1, 1)
 
 
-def test_float64_does_not_compile_where_double_is_narrow():
-    flatnet.save(make(SMALL), "net.h")
-    done = subprocess.run([*AVR, "-fsyntax-only", "-x", "c", "net.h"], capture_output=True, text=True)
-    assert (done.returncode, "--dtype float32" in done.stderr) == (1, True)
+@pytest.mark.parametrize("format", ["c", "c-int8"])
+@pytest.mark.parametrize("level", ["-Og", "-O2", "-O3"])
+def test_the_stack_on_an_avr_at_other_levels(level, format):
+    network = make([8, 15, 15, 15, 2], "gelu", dtype="float32")
+    flatnet.save(network, "net.h", format=format)
+    assert_figures_are_true(on_avr(rows_for(network, 1), level))
+
+
+@pytest.mark.parametrize(
+    ("network", "advice"), [(make(SMALL), "--dtype float32"), (make([80] * 4, dtype="float32"), "first 64 KB")]
+)
+def test_what_an_avr_would_get_wrong_does_not_compile(network, advice):
+    flatnet.save(network, "net.h")
+    command = ["avr-gcc", "-mmcu=atmega2560", "-fsyntax-only", "-x", "c", "net.h"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, advice in done.stderr) == (1, True)

@@ -1,7 +1,8 @@
 /* A multilayer perceptron, written by flatnet: $description.
  *$lossy
  * Flash: $flash bytes of constants, plus the code.
- * Stack: $stack bytes of buffers, plus up to $frames for calls on a microcontroller. No heap, and no mutable globals.
+ * Stack: $stack bytes of buffers, plus up to $frames for calls, optimised for a microcontroller.
+ * No heap, and no mutable globals.
  *
  * ${p}_forward(input, output) reads ${P}_INPUTS values and writes ${P}_OUTPUTS.
  * The two arrays must not overlap. NaN in gives NaN out, unless compiled with -ffast-math.
@@ -15,7 +16,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
-$double_check
+$checks
 #define ${P}_INPUTS $inputs
 #define ${P}_OUTPUTS $outputs
 $names

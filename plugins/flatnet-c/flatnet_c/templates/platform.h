@@ -75,9 +75,9 @@ typedef $U ${p}_bits;
 
 /* Both let a NaN in z through. */
 #if ${P}_LANES * $size == 16 && defined(__SSE2__)
-#define ${P}_MIN(z, bound) __builtin_ia32_minp$letter(bound, z)
-#define ${P}_MAX(z, bound) __builtin_ia32_maxp$letter(bound, z)
+#define ${P}_AT_MOST(z, bound) __builtin_ia32_minp$letter(bound, z)
+#define ${P}_AT_LEAST(z, bound) __builtin_ia32_maxp$letter(bound, z)
 #else
-#define ${P}_MIN(z, bound) ${P}_CHOOSE((z) > (bound), bound, z)
-#define ${P}_MAX(z, bound) ${P}_CHOOSE((z) < (bound), bound, z)
+#define ${P}_AT_MOST(z, bound) ${P}_CHOOSE((z) > (bound), bound, z)
+#define ${P}_AT_LEAST(z, bound) ${P}_CHOOSE((z) < (bound), bound, z)
 #endif
