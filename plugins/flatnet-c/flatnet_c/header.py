@@ -71,7 +71,10 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, leve
             outputs=network.sizes[-1],
             names=name_lists(network, source.prefix.upper()),
             definitions="\n\n".join(source.definitions.values()),
-            body=textwrap.indent(body, "    ", lambda line: bool(line.strip()) and not line.startswith("#")),
+            body=textwrap.indent(
+                body,
+                "    ",
+            ),
             self_test=_self_test(source, sample),
         )
         + "\n"

@@ -15,7 +15,7 @@ from flatnet_c.source import Source
 
 _MOST_WEIGHT = 127
 _MOST_LEVELS = 2**15 - 1
-_PAIRS_IN_A_SUM = 128  # Pairs of inputs. Even with every weight at its largest, that leaves 257 levels.
+_PAIRS_IN_A_SUM = 128  # Pairs of inputs. Even with every weight at its largest, that leaves 256 levels.
 _LEAST_LARGEST = 1e-30  # A row of smaller inputs is rounded as if it reached this, or its scale would overflow.
 _UNEVEN = 4  # Inputs are scaled first if the weights of one are this many times those of another.
 
