@@ -13,11 +13,11 @@ from flatnet.core.classes import Labelled, has_classes, labelled
 from flatnet.core.errors import DataError, UsageError
 from flatnet.core.frames import by_name, headings_of
 from flatnet.core.layouts import Layout, as_layout
-from flatnet.core.names import NamesLike, optional_names, places_of
+from flatnet.core.names import NamesLike, places_of
 from flatnet.core.network import Network, flat_activations
 from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS
-from flatnet.core.sizes import SizesLike, as_sizes, check_bias, optional_sizes
+from flatnet.core.sizes import SizesLike, as_sizes, check_bias
 from flatnet.core.wording import excerpt
 from flatnet.detection.result import Detection
 from flatnet.detection.search import search
@@ -26,7 +26,7 @@ from flatnet.files.access import PathLike, as_path, replacing
 from flatnet.formats.opening import open_model
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import read_file
-from flatnet.formats.scaling import Numbers, read_scaling
+from flatnet.formats.scaling import Numbers
 from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, float64_network
 from flatnet.plugin.format import Arrays, Reading
@@ -87,8 +87,10 @@ def load(
     output_names: NamesLike | None = None,
 ) -> Network:
     """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
-    options = ModelOptions(
-        sizes=optional_sizes(sizes),
+    options = ModelOptions.of(
+        sizes,
+        (input_mean, input_std, output_std, output_mean),
+        (input_names, output_names),
         layout=layout,
         bias=check_bias(bias),
         activation=activation,
@@ -97,9 +99,6 @@ def load(
         format=format,
         key=key,
         graph_output=graph_output,
-        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
-        input_names=optional_names(input_names, "input"),
-        output_names=optional_names(output_names, "output"),
     )
     return read_file(path, options).network
 
@@ -202,14 +201,13 @@ def detect(
             contents = file.read()
     else:
         contents = Arrays({"": as_floats(params, "The parameter list")})
-    options = ModelOptions(
-        sizes=optional_sizes(sizes),
+    options = ModelOptions.of(
+        sizes,
+        (input_mean, input_std, output_std, output_mean),
+        (input_names, output_names),
         layout=layout,
         activation=activation,
         output_activation=output_activation,
-        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
-        input_names=optional_names(input_names, "input"),
-        output_names=optional_names(output_names, "output"),
     )
     vectors, clues = vectors_and_clues(contents, options)
     rows, outputs = _inputs(inputs, None, options.input_names), _outputs(expected, options.output_names)

@@ -10,12 +10,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from flatnet.core.arrays import FLOAT64, DType
-from flatnet.core.names import optional_names
 from flatnet.core.network import Network
-from flatnet.core.sizes import optional_sizes
 from flatnet.core.wording import items
 from flatnet.formats.options import ModelOptions
-from flatnet.formats.scaling import read_scaling
 from flatnet.tables.table import Request
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a flat list with --sizes.", readable=False)]
@@ -55,8 +52,10 @@ def _model_options(
     ] = None,
     output_names: Annotated[str | None, _text("--output-names", "NAMES", "Name the outputs, or classes.")] = None,
 ) -> ModelOptions:
-    return ModelOptions(
-        sizes=optional_sizes(sizes),
+    return ModelOptions.of(
+        sizes,
+        (input_mean, input_std, output_std, output_mean),
+        (input_names, output_names),
         layout=layout,
         bias=not no_bias,
         activation=activation,
@@ -65,9 +64,6 @@ def _model_options(
         format=format,
         key=key,
         graph_output=graph_output,
-        scaling=read_scaling(input_mean, input_std, output_std, output_mean),
-        input_names=optional_names(input_names, "input"),
-        output_names=optional_names(output_names, "output"),
     )
 
 

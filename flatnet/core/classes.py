@@ -88,7 +88,7 @@ def labelled(
 def classes_of(texts: Sequence[str], labels: Sequence[Label]) -> dict[str, int]:
     """Find the class that each distinct text stands for. Texts that stand for none are left out."""
     names, distinct = list(map(str, labels)), list(dict.fromkeys(texts))
-    found = {text: NO_CLASS for text in distinct if text.strip().casefold() in ("", "nan")}
+    found = {text: NO_CLASS for text in distinct if _folded(text) in ("", "nan")}
     by_value = {value: number for number, name in enumerate(names) if (value := _value(name)) is not None}
     exact, folded = ({spell(name): number for number, name in enumerate(names)} for spell in (str, _folded))
     for text in distinct:

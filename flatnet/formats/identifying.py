@@ -29,8 +29,12 @@ class _Stranger(NamedTuple):
         return UnsupportedError(f"{label(path)} seems to be {self.what}. {self.advice}")
 
 
-def needs_plugin(plugin: str) -> str:
-    return f"That needs the plugin {plugin}. In flatnet's repository: pip install . ./plugins/{plugin}"
+def how_to_install(plugin: str) -> str:
+    return f"In flatnet's repository: pip install . ./plugins/{plugin}"
+
+
+def _needs_plugin(plugin: str) -> str:
+    return f"That needs the plugin {plugin}. {how_to_install(plugin)}"
 
 
 _PLUGIN_FORMATS = {
@@ -40,14 +44,14 @@ _PLUGIN_FORMATS = {
 }
 # The built-in JSON format would take this file for loose lists of numbers.
 _TFJS = _Stranger(
-    "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), needs_plugin("flatnet-keras")
+    "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), _needs_plugin("flatnet-keras")
 )
 _STRANGERS = (
     _Stranger(
         "a PyTorch file",
         rb"PK\x03\x04.{26,400}(/data\.pkl|FB.\0ZZ)|\x80\x02\x8a\nl\xfc",
         (".pt", ".pth", ".ckpt", ".pt2"),
-        needs_plugin("flatnet-torch"),
+        _needs_plugin("flatnet-torch"),
     ),
     _Stranger(
         "a pickle or a joblib file",
@@ -61,10 +65,10 @@ _STRANGERS = (
         "a Keras or HDF5 file",
         rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json",
         (".h5", ".hdf5", ".keras"),
-        needs_plugin("flatnet-keras"),
+        _needs_plugin("flatnet-keras"),
     ),
-    _Stranger("a TFLite model", rb".{4}TFL3", (".tflite",), needs_plugin("flatnet-tflite")),
-    _Stranger("a Stable-Baselines3 model", rb"PK\x03\x04.{22}\x04\0..data", (), needs_plugin("flatnet-torch")),
+    _Stranger("a TFLite model", rb".{4}TFL3", (".tflite",), _needs_plugin("flatnet-tflite")),
+    _Stranger("a Stable-Baselines3 model", rb"PK\x03\x04.{22}\x04\0..data", (), _needs_plugin("flatnet-torch")),
     _Stranger("a zip archive", rb"PK\x03\x04", (".zip",), "Unpack it, and give the model file that it holds."),
     _Stranger(
         "compressed or an archive",
@@ -83,7 +87,7 @@ def named_format(name: str) -> Format:
     except UsageError as error:
         if plugin:
             error.args = (
-                "\n".join([f"The format {name} is not installed. {needs_plugin(plugin)}", *registry().problems]),
+                "\n".join([f"The format {name} is not installed. {_needs_plugin(plugin)}", *registry().problems]),
             )
         raise
 

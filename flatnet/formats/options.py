@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
 from flatnet.core.activations import Names
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import Layout
-from flatnet.core.names import places_of, quoted
+from flatnet.core.names import NamesLike, optional_names, places_of, quoted
 from flatnet.core.network import Network
-from flatnet.core.sizes import Sizes
-from flatnet.formats.scaling import Scaling
+from flatnet.core.sizes import Sizes, SizesLike, optional_sizes
+from flatnet.formats.scaling import Numbers, Scaling, read_scaling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,23 @@ class ModelOptions:
     scaling: Scaling = field(default_factory=Scaling)
     input_names: tuple[str, ...] | None = None
     output_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        sizes: SizesLike | None,
+        scaling: tuple[Numbers | None, Numbers | None, Numbers | None, Numbers | None],
+        names: tuple[NamesLike | None, NamesLike | None],
+        **others: Any,
+    ) -> Self:
+        """Read the options that users give in several forms. ``scaling`` is in the order of `read_scaling`."""
+        return cls(
+            sizes=optional_sizes(sizes),
+            scaling=read_scaling(*scaling),
+            input_names=optional_names(names[0], "input"),
+            output_names=optional_names(names[1], "output"),
+            **others,
+        )
 
     def named(self, network: Network) -> Network:
         """Give a network the names in these options, in place of any that it has."""

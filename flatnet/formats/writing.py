@@ -8,6 +8,7 @@ from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, Usa
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
 from flatnet.core.wording import listing
+from flatnet.formats.identifying import how_to_install
 from flatnet.formats.options import ModelOptions
 from flatnet.plugin.declarations import first_undeclared
 from flatnet.plugin.format import Format, implements
@@ -85,9 +86,7 @@ def choose_target(path: Path, format: str | None, layout: str | Layout | None, b
     if not choices:
         plugin = _PLUGIN_SUFFIXES.get(suffix)
         if plugin and not named:
-            raise UsageError(
-                f"Writing {path} needs a plugin. In flatnet's repository: pip install . ./plugins/{plugin}"
-            )
+            raise UsageError(f"Writing {path} needs a plugin. {how_to_install(plugin)}")
         fault = (
             f"flatnet does not write {named[0].name} files" if named else f"The name {path} does not say which format"
         )

@@ -115,9 +115,11 @@ def _parquet_block(table: Any, first_row: int, name: str, selection: Selection, 
         if column.null_count:
             row = first_row + column.to_pylist().index(None) + 1
             raise DataError(f"{name}, row {row}, {selection.title(number)} is empty.")
-        if pa.types.is_boolean(column.type) or pa.types.is_decimal(column.type):
+        if pa.types.is_decimal(column.type):
             column = column.cast(pa.float64())
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        if not (
+            pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+        ):
             raise DataError(f"{name}, {selection.title(number)} holds {column.type}, but numbers were expected.")
         features.append(column)
     return Block(

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import flatnet
@@ -32,12 +33,17 @@ def build(folder: Path, header: bytes, driver: str, output: str, *flags: str) ->
 
 def cannot_run_programs() -> str | None:
     """Say why no program can be built and run here, if none can. In a firmware build, CC is often a cross-compiler."""
-    if not compiler():
-        return NO_COMPILER
+    command = compiler()
+    return _trial_failure(tuple(command)) if command else NO_COMPILER
+
+
+@cache
+def _trial_failure(command: tuple[str, ...]) -> str | None:
+    """Try a compiler once, though `convert` asks both before it runs a header and as it does."""
     with tempfile.TemporaryDirectory(prefix="flatnet-c-") as folder:
         try:
             program = build(Path(folder), b"", "int main(void) { return 0; }\n", "run.exe")
             subprocess.run([program], capture_output=True, check=True)
         except (flatnet.PluginError, OSError, subprocess.CalledProcessError):
-            return f"{compiler()[0]} does not build programs that run here; name this machine's compiler in CC"
+            return f"{command[0]} does not build programs that run here; name this machine's compiler in CC"
     return None

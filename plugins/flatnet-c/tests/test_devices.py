@@ -29,10 +29,11 @@ def assert_figures_are_true(run):
 
 @DEVICES
 @pytest.mark.parametrize("activation", [*SPELLINGS, "softmax", "log_softmax"])
-def test_float_with_any_activation(device, activation):
-    network = make([8, 32, 10, 5], activation, "identity", "float32", steps=True)
-    assert network.param_count == 673
-    rows = np.r_[rows_for(network, 3), [[np.nan] * 8]].astype("float32")
+@pytest.mark.parametrize(("sizes", "count"), [([8, 32, 10, 5], 673), ([17, 32, 3], 675)])
+def test_float_with_any_activation(device, activation, sizes, count):
+    network = make(sizes, activation, "identity", "float32", steps=True)
+    assert network.param_count == count
+    rows = np.r_[rows_for(network, 3), [[np.nan] * sizes[0]]].astype("float32")
     flatnet.save(network, "net.h")
     run = device(rows)
     assert_within_rounding(run.outputs, network, rows)
