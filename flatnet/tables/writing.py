@@ -146,7 +146,11 @@ class JsonLinesWriter(Writer):
         else:
             return _spelled(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
         rows = zip(*self._kept_cells(block), *outputs, strict=True)
-        return [json.dumps(dict(zip(_distinct(self.names), row, strict=True))).encode() for row in rows]
+        return [json.dumps(dict(zip(self._keys, row, strict=True))).encode() for row in rows]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return _distinct(self.names)
 
 
 class JsonWriter(JsonLinesWriter):

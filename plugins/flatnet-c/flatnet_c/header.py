@@ -47,15 +47,14 @@ def int8_header(network: flatnet.Network, name: str) -> str:
 def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, levels: int | None) -> str:
     """``levels`` is None unless the weights are to have 8 bits."""
     source.include("platform", letter="s" if source.type == "float" else "d")
-    declarations = [
-        f"{source.type} {name}[{source.prefix.upper()}_WHOLE({width})];"
-        for name, width in buffer_widths(network).items()
-    ]
-    stack = sum(buffer_widths(network).values()) * network.dtype.itemsize
+    buffers = buffer_widths(network)
+    declarations = [f"{source.type} {name}[{source.prefix.upper()}_WHOLE({width})];" for name, width in buffers.items()]
+    stack = sum(buffers.values()) * network.dtype.itemsize
     if levels:
         int8.define_kernels(source, network)
-        declarations += [f"uint32_t pairs[{int8.most_pairs(network)}];", "float step;"]
-        stack += 4 * int8.most_pairs(network)
+        pairs = int8.most_pairs(network)
+        declarations += [f"uint32_t pairs[{pairs}];", "float step;"]
+        stack += 4 * pairs
     statements = list(_statements(network, source, is_int8=bool(levels)))
     body = "\n".join([*declarations, "long i = 0;", "(void)i;", *statements])
     return (
@@ -71,10 +70,7 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, leve
             outputs=network.sizes[-1],
             names=name_lists(network, source.prefix.upper()),
             definitions="\n\n".join(source.definitions.values()),
-            body=textwrap.indent(
-                body,
-                "    ",
-            ),
+            body=textwrap.indent(body, "    "),
             self_test=_self_test(source, sample),
         )
         + "\n"

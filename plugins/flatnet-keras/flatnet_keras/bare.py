@@ -6,7 +6,7 @@ from typing import Any
 
 import flatnet
 from flatnet_keras.hdf5 import Hdf5, texts
-from flatnet_keras.weights import CONTAINERS, Lazy, split_name
+from flatnet_keras.weights import CONTAINERS, Lazy, by_number, split_name
 
 # Layers with no weights that the user's activations can stand for, or that do nothing in inference.
 _HARMLESS = {"activation", "relu", "leakyrelu", "elu", "softmax", "inputlayer", "flatten", "identity"}
@@ -80,7 +80,7 @@ def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, li
         if variables := part.get("vars"):
             # Only among Keras's own names does one with no number come first.
             label = name if is_named_for_class or name[-1:].isdigit() else f"{name}_attribute"
-            yield path + label, [variables[number] for number in sorted(variables, key=int)]
+            yield path + label, by_number(variables)
         yield from _numbered_layers(part, f"{path}{name}/")
 
 

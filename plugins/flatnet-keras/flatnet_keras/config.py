@@ -36,6 +36,11 @@ def parse(text: str | bytes) -> Any:
         return json.loads(text)
 
 
+def unwrapped(field: Any) -> Any:
+    """Take off the wrapper that Keras puts around an array, a tensor or a tuple."""
+    return field["config"]["value"] if isinstance(field, dict) else field
+
+
 class Place(NamedTuple):
     """Where a layer stands in its model. Files find its weights by name, or else by its class and its turn."""
 
@@ -101,9 +106,7 @@ class Layer:
         return float(self.array(key, default).item())
 
     def array(self, key: str, default: float | None = None) -> NDArray[Any]:
-        value = self.fields.get(key)
-        if isinstance(value, dict):  # An array or a tensor, as Keras serialises one.
-            value = value["config"]["value"]
+        value = unwrapped(self.fields.get(key))
         array = np.array(default if value is None else value)
         if array.dtype.kind not in "iuf":
             raise flatnet.ModelError(f"Its {self.title} has {key}={value!r:.40}, where numbers were expected.")
@@ -113,7 +116,7 @@ class Layer:
     def last_axes(self, rank: int, default: int = -1) -> int:
         """Return how many axes the field ``axis`` names. They must be the last ones, and not the batch's."""
         given = self.fields.get("axis", default)
-        listed = given["config"]["value"] if isinstance(given, dict) else [] if given is None else given
+        listed = [] if given is None else unwrapped(given)
         axes = sorted(range(rank)[axis] for axis in (listed if isinstance(listed, list) else [listed]))
         if axes != list(range(rank - len(axes), rank)) or 0 in axes:
             raise self.refusal(f"has axis={given!r:.40}, but flatnet follows only the last axes")

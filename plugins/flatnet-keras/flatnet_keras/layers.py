@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras.config import Layer
+from flatnet_keras.config import Layer, unwrapped
 
 Weights: TypeAlias = Callable[[Layer, Sequence[str]], list[NDArray[Any]]]
 """Return a layer's weights, given Keras's names for them in Keras's order."""
@@ -209,8 +209,7 @@ def _flatten(call: Call) -> Tensor:
 
 
 def _reshape(call: Call) -> Tensor:
-    given = call.layer.fields["target_shape"]
-    shape = [0, *(given["config"]["value"] if isinstance(given, dict) else given)]
+    shape = [0, *unwrapped(call.layer.fields["target_shape"])]
     extents = np.array([-1 if extent is None else extent for extent in shape], np.int64)
     return call.node("Reshape", call.input, extents)._replace(rank=len(shape))
 

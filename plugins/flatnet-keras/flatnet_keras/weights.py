@@ -62,8 +62,12 @@ class ByTurn:
                     f"Its config has {place.of} of {place.kind:.60} in one model, but its weights have {len(alike)}."
                 )
             group = siblings[alike[place.turn]]
-        variables = group.get("vars", {})
-        return in_order([variables[number] for number in sorted(variables, key=int)], layer, roles)
+        return in_order(by_number(group.get("vars", {})), layer, roles)
+
+
+def by_number(variables: Mapping[str, Lazy]) -> list[Lazy]:
+    """List a group ``vars``, whose arrays are called 0, 1 and so on."""
+    return [variables[number] for number in sorted(variables, key=int)]
 
 
 def split_name(name: str) -> tuple[str, int]:

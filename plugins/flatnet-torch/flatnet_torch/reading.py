@@ -12,7 +12,7 @@ from torch import nn
 
 import flatnet
 from flatnet_torch.exporting import NamedOutputs, exported, one_line
-from flatnet_torch.tensors import as_array
+from flatnet_torch.tensors import as_array, is_narrow
 from flatnet_torch.watching import refuse_branches_on_values, without_argument_checks
 
 Example = torch.Tensor | tuple[torch.Tensor, ...]
@@ -33,7 +33,7 @@ def read_own_module(module: nn.Module, example: Example | None, graph_output: st
     has_float64 = any(each.dtype == torch.float64 for each in module.parameters())
     dtype = torch.float64 if has_float64 else torch.float32
     module.to("cpu")
-    if any(each.is_floating_point() and each.element_size() < 4 for each in module.parameters()):
+    if any(map(is_narrow, module.parameters())):
         module.to(dtype)
     wrapped = NamedOutputs(module)
     with torch.no_grad(), torch.random.fork_rng(devices=[]), without_argument_checks():
