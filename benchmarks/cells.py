@@ -10,6 +10,7 @@ import flatnet
 NARROW = [(2, 2, 1), (4, 16, 16, 3), (11, 37, 23, 2), (17, 64, 64, 6), (5, *[50] * 6, 5)]
 WIDE = [(784, 128, 64, 10), (45, 256, 128, 128, 12), (131, 517, 333, 7), (512, 1024, 1024, 10)]
 SPARSE = [(64, 128, 128, 128, 10), (48, 512, 256, 128, 24), (131, 517, 333, 7), (512, 1024, 1024, 10)]
+THIN = [(250, 1), (20, 1), (1000, 2), (100, 8, 1), (60, 32, 1)]
 EVOLVED = [(4, 16, 2), (8, 32, 32, 4), (17, 64, 64, 6)]
 MODERN = [(7, 16, 16, 3), (12, 40, 40, 40, 4), (20, 96, 96, 5), (33, 256, 256, 8)]
 STYLES = ("layer_norm gelu", "residual layer_norm mish", "residual rms_norm gelu_tanh", "prelu softplus", "sin")
@@ -82,7 +83,11 @@ def cells():
         yield Cell("wide", sizes, "tanh", dtype, rows)
     for sizes, active, dtype, rows in product(SPARSE, (0.3, 0.1), DTYPES, (256, 4096)):
         yield Cell("sparse", sizes, "relu", dtype, rows, active)
+    for sizes, dtype, rows in product(THIN, DTYPES, (1, 200, 5000)):
+        yield Cell("thin", sizes, "relu", dtype, rows)
     for sizes, style, dtype, rows in product(MODERN, STYLES, DTYPES, (1, 256, 16384)):
         yield Cell("modern", sizes, style, dtype, rows)
-    for sizes, (members, rows), dtype in product(EVOLVED, ((1024, 1), (512, 16), (256, 256)), DTYPES):
+    for sizes, members, dtype in product(EVOLVED, (64, 1024, 8192), DTYPES):
+        yield Cell("one row each", sizes, "tanh", dtype, 1, members=members)
+    for sizes, (members, rows), dtype in product(EVOLVED, ((512, 16), (256, 256)), DTYPES):
         yield Cell("population", sizes, "tanh", dtype, rows, members=members)

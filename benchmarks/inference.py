@@ -22,8 +22,10 @@ GROUPS = {
     "narrow": "256 to 65,536 rows, up to 64 wide",
     "wide": "128 to 1024 wide, dense activations",
     "sparse": "the same, ReLU 10% or 30% non-zero",
+    "thin": "one or two outputs",
     "modern": "normalised, residual or newer activations",
-    "population": "populations of 256 to 1,024",
+    "one row each": "populations of 64 to 8,192, on one row",
+    "population": "populations of 256 or 512, on 16 or 256 rows",
 }
 
 

@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from itertools import pairwise
 from pathlib import Path
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "FLATNET_DISABLE_PLUGINS": "flatnet-c,flatnet-torch,flatnet-example"}
@@ -56,40 +55,6 @@ def report(job, times):
 
 def peak(command):
     return f"{int(subprocess.check_output([*python(PEAK_SCRIPT), *command])) / 1e6:.0f} MB"
-
-
-def plain_python(batch, sizes, params):
-    outputs = []
-    for row in batch:
-        start = 0
-        for layer, (inputs, width) in enumerate(pairwise(sizes), 2):
-            sums = []
-            for neuron in range(width):
-                total = params[start + inputs * width + neuron]
-                for place in range(inputs):
-                    total += params[start + neuron * inputs + place] * row[place]
-                sums.append(max(total, 0.0) if layer < len(sizes) else round(total, 4))
-            row, start = sums, start + (inputs + 1) * width
-        outputs.append(row)
-    return outputs
-
-
-def lists():
-    large = network(17, 64, 64, 6)
-    for job, given in {
-        "XOR": ([[0, 0], [0, 1], [1, 0], [1, 1]], [2, 2, 1], [1, 1, 1, 1, 0, -1, 1, -2, 0]),
-        "10,000 rows of 17,64,64,6": (
-            np.random.default_rng(0).normal(size=(10_000, 17)).tolist(),
-            large.sizes,
-            large.params.tolist(),
-        ),
-    }.items():
-        assert flatnet.network_forward(*given) == plain_python(*given)
-        calls = {
-            "": lambda given=given: flatnet.network_forward(*given),
-            "plain Python loop": lambda given=given: plain_python(*given),
-        }
-        report(f"`network_forward`, {job}", race(calls, 3))
 
 
 def numpy_backend():
@@ -228,7 +193,7 @@ def names():
     report("a polars DataFrame of 1,000,000 x 17 by name", race(calls))
 
 
-JOBS = {job.__name__: job for job in (start_up, lists, numpy_backend, table, names, trainers, loading, verify, detect)}
+JOBS = {job.__name__: job for job in (start_up, numpy_backend, table, names, trainers, loading, verify, detect)}
 
 if __name__ == "__main__":
     print("| Job | flatnet | Yardstick | Its time | flatnet's time over it |\n|---|--:|---|--:|--:|")

@@ -11,12 +11,13 @@ from flatnet.core.activations import Names, per_layer
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_dtype, as_floats
 from flatnet.core.classes import Labelled, has_classes, labelled
 from flatnet.core.errors import DataError, UsageError
+from flatnet.core.flat import chain_of
 from flatnet.core.frames import by_name, headings_of
 from flatnet.core.layouts import Layout, as_layout
 from flatnet.core.names import NamesLike, places_of
-from flatnet.core.network import Network, flat_activations
+from flatnet.core.network import Network, as_vector, flat_activations
 from flatnet.core.population import Population
-from flatnet.core.rounding import DECIMALS
+from flatnet.core.rounding import DECIMALS, check_decimals
 from flatnet.core.sizes import SizesLike, as_sizes, check_bias
 from flatnet.core.wording import excerpt
 from flatnet.detection.result import Detection
@@ -28,15 +29,16 @@ from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import read_file
 from flatnet.formats.scaling import Numbers
 from flatnet.formats.writing import choose_target
-from flatnet.plugin.backend import Backend, float64_network
+from flatnet.plugin.backend import Backend, as_float64, rounding
 from flatnet.plugin.format import Arrays, Reading
-from flatnet.plugin.running import Prepared, PreparedPopulation, choose_backend
+from flatnet.plugin.running import AUTO, Prepared, PreparedPopulation, choose_backend
 from flatnet.tables.labels import label_cells
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.pairs import Other
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Trial, judge
 
+_LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
 _EXPECTED = "The batch of expected outputs"
 
 
@@ -54,17 +56,19 @@ def network_forward(
 
     The work is done in float64, and rounded once at the end. ``decimals=None`` leaves it unrounded.
     """
-    if (activation, output_activation) == ("relu", "identity"):
-        network = float64_network(sizes, params)
-    else:
-        widths = as_sizes(sizes)
-        network = float64_network(widths, params, per_layer(len(widths) - 1, activation, output_activation))
-    rows = as_batch(batch, network.sizes[0], FLOAT64)
-    chosen = choose_backend(backend, network, len(rows))
-    if decimals is None:
-        unrounded: list[list[float]] = Prepared(network, chosen, None)(rows).tolist()
-        return unrounded
-    return chosen._rounded_rows(network, rows, decimals)
+    sizes = as_sizes(sizes)
+    activations = per_layer(len(sizes) - 1, activation, output_activation)
+    vector, rows = as_vector(as_float64(params), sizes), as_batch(batch, sizes[0], FLOAT64)
+    outputs = None
+    if backend == AUTO and decimals is not None and 0 < len(rows) * len(vector) <= _LIGHT_WORK:
+        outputs = chain_of(sizes, activations).rounded_outputs(vector, rows, check_decimals(decimals))
+    if outputs is None:
+        network = Network(sizes, vector, activations)
+        chosen = choose_backend(backend, network, len(rows))
+        run = Prepared(network, chosen, None) if decimals is None else rounding(chosen, network, decimals)
+        outputs = run(rows)
+    lists: list[list[float]] = outputs.tolist()
+    return lists
 
 
 def load(

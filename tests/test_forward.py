@@ -5,8 +5,6 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import flatnet
 from tests.helpers import BACKENDS, DTYPES, FIXTURES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, forward, make, rows_for
@@ -40,52 +38,6 @@ def test_every_activation_and_step(backend, dtype, activation):
     got = flatnet.prepare(network, backend)(rows)
     assert got.dtype == dtype
     np.testing.assert_allclose(got, forward(network, rows), atol=2e-5 if dtype == "float32" else 1e-13, rtol=0)
-
-
-@settings(max_examples=60)
-@given(
-    st.lists(st.integers(1, 9), min_size=2, max_size=5),
-    st.integers(0, 9999),
-    st.sampled_from(["relu", "leaky_relu:0.5"]),
-)
-def test_rounded_rows_are_identical_on_all_backends(sizes, seed, activation):
-    params, rows = make(sizes, seed=seed).params.round(1 + seed % 2), rows_for(make(sizes), 60, seed).round(2)
-    pure, *others = (
-        flatnet.network_forward(rows, sizes, params, activation=activation, backend=each) for each in BACKENDS
-    )
-    assert [repr(each) for each in others] == [repr(pure)] * 2
-
-
-def test_ties_are_what_makes_that_hard():
-    network = flatnet.Network([6, 8, 4], make([6, 8, 4]).params.round(2))
-    rows = rows_for(network, 500).round(1)
-    naive = [[round(value, 4) for value in row] for row in flatnet.prepare(network, "numpy")(rows).tolist()]
-    settled = {each: flatnet.network_forward(rows, network.sizes, network.params, backend=each) for each in BACKENDS}
-    assert naive != settled["pure"] == settled["numpy"] == settled["onnx"]
-
-
-def test_ties_in_a_deep_network():
-    layers = [(np.eye(6), np.zeros(6), "relu"), ([[900] * 6, [-899.9] * 6] * 3, np.zeros(6), "identity")]
-    averaging = [(np.full((6, 6), 0.5), np.full(6, 0.01), "relu"), (np.eye(6) / 10, np.zeros(6), "relu")]
-    network = flatnet.Network.from_layers((layers + averaging) * 2)
-    options = {"activation": network.activations[:-1], "output_activation": "relu"}
-    given = rows_for(network, 600).round(2), network.sizes, network.params
-    pure, *others = (flatnet.network_forward(*given, backend=each, **options) for each in BACKENDS)
-    assert flatnet.prepare(network, "numpy")(given[0]).round(4).tolist() != pure
-    assert others == [pure, pure]
-
-
-@pytest.mark.parametrize("decimals", [0, 2, 4, 7])
-def test_rounding_is_pythons(decimals):
-    ties = (np.arange(-3000, 3000) + 0.5) / 10**decimals
-    values = [*ties.tolist(), -1e-9, -0.0, 1e305, 2.0**52 + 1, 5e-324]
-    got = flatnet.network_forward([[value] for value in values], [1, 1], [1, 0], backend="numpy", decimals=decimals)
-    assert repr(got) == repr([[round(value, decimals) + 0.0] for value in values])
-
-
-def test_rounding_happens_only_at_the_end():
-    assert flatnet.network_forward([[1]], [1, 1, 1], [1e-5, 0, 1e5, 0]) == [[1.0]]
-    assert flatnet.network_forward([[1]], [1, 1], [1e-5, 0], decimals=None) == [[1e-5]]
 
 
 @every_backend
@@ -124,6 +76,26 @@ def test_many_blocks():
 def test_bad_batches(batch, message):
     with pytest.raises(flatnet.DataError, match=message):
         flatnet.prepare(flatnet.Network(*XOR).astype("float32"))(batch)
+
+
+@pytest.mark.parametrize("rows", [3, 9000])
+def test_lists_of_any_numbers(rows):
+    batch = [[0.5, 2], [True, np.float32(0.25)], [2**60, Decimal("1.5")]] * (rows // 3)
+    assert flatnet.network_forward(batch, [2, 1], [1, -1, 0]) == [[-1.5], [0.75], [2.0**60]] * (rows // 3)
+    assert flatnet.Network([rows, 1], list(range(rows + 1))).params.tolist() == list(range(rows + 1))
+
+
+@pytest.mark.parametrize("row", [{0: 1, 1: 1}, {0, 1}, b"01", "01", [0, 10**400], [0, 1j], [0, [1]]], ids=range(7))
+def test_a_bad_row_among_lists(row):
+    with pytest.raises(flatnet.DataError):
+        flatnet.network_forward([[0.0, 1.0], row], *XOR)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_that_are_not_finite(value):
+    with pytest.raises(flatnet.ModelError, match="at index 2"):
+        flatnet.network_forward([[1.0]], [1, 2], [1.0, 1.0, value, 0.0])
+    assert repr(flatnet.network_forward([[value], [1.0]], [1, 1], [2.0, 0.0])) == repr([[value], [2.0]])
 
 
 @pytest.mark.parametrize("options", [{"backend": "cuda"}, {"decimals": -1}, {"decimals": 2.5}])

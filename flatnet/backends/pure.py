@@ -1,13 +1,10 @@
 """The reference arithmetic as a backend."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from flatnet.core.arrays import Array
 from flatnet.core.network import Network
 from flatnet.core.reference import Reference
-from flatnet.core.rounding import check_decimals, round_rows
 from flatnet.plugin.backend import Backend, Forward
 
 
@@ -26,10 +23,3 @@ class PureBackend(Backend):
             return np.array(reference.forward(batch.tolist()), network.dtype)
 
         return forward
-
-    def estimate_seconds(self, sizes: Sequence[int], work: int) -> float:
-        return work * 1.5e-7
-
-    def _rounded_rows(self, network: Network, rows: Array, decimals: int) -> list[list[float]]:
-        # The reference has no ties to hand over to anyone, and works on lists already.
-        return round_rows(Reference(network).forward(rows.tolist()), check_decimals(decimals))

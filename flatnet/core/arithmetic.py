@@ -11,11 +11,23 @@ from flatnet.core.normal import normal_cdf
 from flatnet.core.operations import Operation
 from flatnet.core.steps import Scale, Shift
 
+_FEW_BYTES = 2**12
+_ZEROS = bytes(2**21)  # Never written, so it takes next to no memory.
+
+
+def _relu(z: Array, _: float = 0.0) -> Array:
+    """NumPy compares with an array of zeros four times as fast as with one zero."""
+    if _FEW_BYTES < z.nbytes <= len(_ZEROS) and z.flags.forc:
+        np.maximum(z, np.ndarray(z.shape, z.dtype, _ZEROS, 0, z.strides), out=z)
+    else:
+        np.maximum(z, 0, out=z)
+    return z
+
 
 def _leaky_relu(z: Array, slope: Array | float) -> Array:
     negative = np.minimum(z, 0)
     negative *= slope
-    np.maximum(z, 0, out=z)
+    _relu(z)
     z += negative
     return z
 
@@ -25,7 +37,7 @@ def _elu(z: Array, slope: float) -> Array:
     np.exp(negative, out=negative)
     negative -= 1
     negative *= slope
-    np.maximum(z, 0, out=z)
+    _relu(z)
     z += negative
     return z
 
@@ -64,7 +76,7 @@ def _gelu_tanh(z: Array, _: float) -> Array:
 
 IN_PLACE: dict[str, Callable[[Array, float], Array]] = {
     "identity": lambda z, _: z,
-    "relu": lambda z, _: np.maximum(z, 0, out=z),
+    "relu": _relu,
     "leaky_relu": _leaky_relu,
     "elu": _elu,
     "silu": lambda z, _: np.divide(z, _one_plus_decay(z, None), out=z),

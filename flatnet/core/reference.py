@@ -6,7 +6,6 @@ Each sum is exactly rounded, so results depend neither on the order of the terms
 import math
 import sys
 from collections.abc import Callable, Iterable
-from itertools import pairwise
 from operator import add, mul
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Operation, Residual
 
 Row: TypeAlias = list[float]
-_RowFunction: TypeAlias = Callable[[Row], Row]
+RowFunction: TypeAlias = Callable[[Row], Row]
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -72,7 +71,7 @@ _ACTIVATIONS: dict[str, Callable[[Row, float], Row]] = {
 }
 
 
-def _sum(terms: Row) -> float:
+def exact_sum(terms: Row) -> float:
     try:
         return math.fsum(terms)
     except (OverflowError, ValueError):  # fsum raises where IEEE arithmetic gives infinity or NaN.
@@ -84,51 +83,46 @@ def _divided(row: Row, divisor: float) -> Row:
 
 
 def _rms_norm(row: Row, epsilon: float) -> Row:
-    return _divided(row, math.sqrt(_sum([x * x for x in row]) / len(row) + epsilon))
+    return _divided(row, math.sqrt(exact_sum([x * x for x in row]) / len(row) + epsilon))
 
 
 def _layer_norm(row: Row, epsilon: float) -> Row:
-    mean = _sum(row) / len(row)
+    mean = exact_sum(row) / len(row)
     return _rms_norm([x - mean for x in row], epsilon)
 
 
 def _l2_norm(row: Row, epsilon: float) -> Row:
-    length = math.sqrt(_sum([x * x for x in row]))
+    length = math.sqrt(exact_sum([x * x for x in row]))
     return _divided(row, epsilon if length < epsilon else length)
 
 
-def _dense(layer: Dense) -> _RowFunction:
+def _dense(layer: Dense) -> RowFunction:
     neurons = layer.weights.tolist()
     for weights, bias in zip(neurons, layer.biases.tolist(), strict=True):
         weights.append(bias)
-    return _sums(neurons)
-
-
-def _sums(neurons: list[Row]) -> _RowFunction:
-    """Each neuron is its weights, then its bias."""
 
     def sums(row: Row) -> Row:
         terms = [*row, 1.0]
         try:
             return [math.fsum(map(mul, weights, terms)) for weights in neurons]
         except (OverflowError, ValueError):
-            return [_sum(list(map(mul, weights, terms))) for weights in neurons]
+            return [exact_sum(list(map(mul, weights, terms))) for weights in neurons]
 
     return sums
 
 
-def _per_feature(function: Callable[..., float], step: Any) -> _RowFunction:
+def _per_feature(function: Callable[..., float], step: Any) -> RowFunction:
     constants = [values.tolist() for values in step.operands]
     return lambda row: list(map(function, row, *constants))
 
 
-def _residual(block: Residual) -> _RowFunction:
+def _residual(block: Residual) -> RowFunction:
     shortcut, body = _functions(block.shortcut), _functions(block.body)
     return lambda row: list(map(add, _run(shortcut, row), _run(body, row)))
 
 
 # From each kind of operation to a function of one row.
-_OPERATIONS: dict[str, Callable[[Any], _RowFunction]] = {
+_OPERATIONS: dict[str, Callable[[Any], RowFunction]] = {
     "dense": _dense,
     "activation": lambda activation: lambda row: _ACTIVATIONS[activation.name](row, activation.slope),
     "shift": lambda step: _per_feature(add, step),
@@ -142,27 +136,15 @@ _OPERATIONS: dict[str, Callable[[Any], _RowFunction]] = {
 }
 
 
-def _functions(operations: Iterable[Operation]) -> list[_RowFunction]:
-    return [_OPERATIONS[operation.kind](operation) for operation in operations]
+def row_function(operation: Operation) -> RowFunction:
+    return _OPERATIONS[operation.kind](operation)
 
 
-def _from_flat(network: Network) -> list[_RowFunction]:
-    """Read a plain network's list directly. Building its operations would double the time of a small one-off call."""
-    params, start = network.params.tolist(), 0
-    functions = _functions(network.input_steps) if network.input_steps else []
-    for (inputs, outputs), activation in zip(pairwise(network.sizes), network.activations, strict=True):
-        neurons, biases = [], start + inputs * outputs
-        for bias in params[biases : biases + outputs]:
-            neurons.append([*params[start : start + inputs], bias])
-            start += inputs
-        start += outputs
-        functions.append(_sums(neurons))
-        if activation != "identity":
-            functions.append(_OPERATIONS["activation"](activation))
-    return functions + _functions(network.output_steps) if network.output_steps else functions
+def _functions(operations: Iterable[Operation]) -> list[RowFunction]:
+    return list(map(row_function, operations))
 
 
-def _run(functions: list[_RowFunction], row: Row) -> Row:
+def _run(functions: list[RowFunction], row: Row) -> Row:
     for function in functions:
         row = function(row)
     return row
@@ -174,7 +156,7 @@ class Reference:
     activations, kinds = tuple(_ACTIVATIONS), tuple(_OPERATIONS)
 
     def __init__(self, network: Network) -> None:
-        self._functions = _from_flat(network) if network.is_plain else _functions(network.operations)
+        self._functions = _functions(network.operations)
 
     def forward(self, rows: list[Row]) -> list[Row]:
         return [_run(self._functions, row) for row in rows]

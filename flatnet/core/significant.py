@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.emulation import reference_outputs
 from flatnet.core.network import Network
-from flatnet.core.reference import Reference
 from flatnet.core.rounding import DECIMALS, round_array
 from flatnet.core.steps import Shift
 from flatnet.core.tolerance import estimate
@@ -25,7 +25,6 @@ class SignificantRounder:
         # A probability is never zero, so a tiny one is no noise, although ONNX Runtime gets it wrong.
         is_shifted = any(isinstance(step, Shift) for step in network.output_steps)
         self._are_probabilities = network.output_activation.name in ("sigmoid", "softmax") and not is_shifted
-        self._reference = cache(lambda: Reference(network))
 
     @np.errstate(all="ignore")
     def refine(self, batch: Array, outputs: Array, rounded: Array) -> Array:
@@ -68,7 +67,7 @@ class SignificantRounder:
             finer = _round_significant(values)
             ties = ((_margins(values, finer) < errors) & ~is_noise).any(axis=1)
             if ties.any():
-                exact = np.array(self._reference().forward(batch[ties].tolist()))
+                exact = reference_outputs(self._network, batch[ties])
                 finer[ties] = _round_significant(exact[:, self._columns])
         return np.where(is_noise, coarse, finer)
 

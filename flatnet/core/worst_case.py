@@ -4,8 +4,9 @@ Two numbers go through the network: the largest size that any value can have, an
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from flatnet.core.activations import Activation
 from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Operation, Residual
+from flatnet.core.sizes import Sizes
 from flatnet.core.steps import Clip
 
 _Rule: TypeAlias = Callable[[float, float], tuple[float, float]]
@@ -28,6 +30,29 @@ def worst_error(network: Network) -> Callable[[float], float]:
     def bound(largest: float) -> float:
         error = rule(float(largest), 0.0)[1]
         return math.inf if math.isnan(error) else error
+
+    return bound
+
+
+def flat_worst_error(sizes: Sizes, activations: Sequence[Activation]) -> Callable[[float, float], float]:
+    """Return a looser bound, which needs only the sums of squares of a flat list and of a batch.
+
+    Let a row, with a 1 for the bias, have some length. A layer whose parameters' squares add up to s multiplies that
+    length, and the length of any error, by at most ``sqrt(1 + s)``. The product is greatest where all layers are equal.
+    """
+    layers, gain, roundings = len(activations), 1.0, 4.0
+    for (inputs, outputs), activation in zip(pairwise(sizes), activations, strict=True):
+        roundings += 2 * (inputs + 2)
+        if DEFINITIONS[activation.name].error is not None:
+            gain *= max(2.0, _steepest(activation)) * (1 + math.sqrt(outputs) * (1 + math.log(outputs)))
+            roundings += 32 + outputs
+    factor = gain * roundings * _UNIT
+
+    def bound(params: float, batch: float) -> float:
+        try:
+            return factor * math.pow(1 + params / layers, layers / 2) * math.sqrt(1 + batch)
+        except OverflowError:
+            return math.inf
 
     return bound
 

@@ -41,8 +41,10 @@ class Backend:
 
     def network_forward(self, batch: Any, sizes: Any, params: Any) -> list[list[float]]:
         """Run rows through a native flat list with ReLU on its hidden layers, and round to 4 decimals."""
-        network = float64_network(sizes, params)
-        return self._rounded_rows(network, as_batch(batch, network.sizes[0], FLOAT64), DECIMALS)
+        network = Network(sizes, as_float64(params))
+        rows = as_batch(batch, network.sizes[0], FLOAT64)
+        rounded: list[list[float]] = rounding(self, network, DECIMALS)(rows).tolist()
+        return rounded
 
     def prepare(self, network: Network) -> Forward:
         """Return a function from a batch to a new array of unrounded outputs.
@@ -76,13 +78,9 @@ class Backend:
         """Estimate the time to prepare and do ``work`` multiplications. ``auto`` takes the least, and skips None."""
         return None
 
-    def _rounded_rows(self, network: Network, rows: Array, decimals: int) -> list[list[float]]:
-        rounded: list[list[float]] = rounding(self, network, decimals)(rows).tolist()
-        return rounded
 
-
-def float64_network(sizes: Any, params: ArrayLike, activations: Sequence[str] | None = None) -> Network:
-    return Network(sizes, cast(as_floats(params, "The parameter list"), FLOAT64, "The parameter list"), activations)
+def as_float64(params: ArrayLike) -> Array:
+    return cast(as_floats(params, "The parameter list"), FLOAT64, "The parameter list")
 
 
 def may_round(backend: Backend) -> bool:

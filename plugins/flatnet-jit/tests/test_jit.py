@@ -177,8 +177,9 @@ def test_activations_whose_error_grows_with_their_input(dtype, activation, cpu):
 
 def test_rounded_rows_equal_the_references():
     params, rows = make([6, 9, 4]).params.round(2), np.random.default_rng(0).normal(size=(2000, 6)).round(1)
-    pure, jit = (flatnet.network_forward(rows, [6, 9, 4], params, backend=name) for name in ("pure", "jit"))
-    assert jit == pure
+    reference = flatnet.prepare(flatnet.Network([6, 9, 4], params), "pure")(rows).tolist()
+    jit = flatnet.network_forward(rows, [6, 9, 4], params, backend="jit")
+    assert jit == [[round(value, 4) for value in row] for row in reference]
 
 
 def test_a_very_wide_layer_on_a_small_stack():
