@@ -14,6 +14,16 @@ PLUGINS = [
     "plugins/flatnet-keras",
     "plugins/flatnet-tflite",
 ]
+BENCHMARKS = [
+    "inference",
+    "lists",
+    "defaults",
+    "jobs",
+    "firmware",
+    "microcontrollers",
+    "verification_study",
+    "pair_study",
+]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
@@ -23,12 +33,15 @@ nox.options.default_venv_backend = "venv"
 _dist = tempfile.TemporaryDirectory()
 
 
-def install(session: nox.Session, *requirements: str, extras: str = "test") -> None:
-    """Install the built wheel, so that the tests see what users get."""
+def wheel(session: nox.Session) -> Path:
     if not list(Path(_dist.name).glob("*.whl")):
         session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", _dist.name, ".")
-    (wheel,) = Path(_dist.name).glob("*.whl")
-    session.install(f"{wheel}[{extras}]", *requirements)
+    return next(Path(_dist.name).glob("*.whl"))
+
+
+def install(session: nox.Session, *requirements: str, extras: str = "test") -> None:
+    """Install the built wheel, so that the tests see what users get."""
+    session.install(f"{wheel(session)}[{extras}]", *requirements)
     session.env["ORT_DISABLE_TELEMETRY"] = "1"
 
 
@@ -104,12 +117,31 @@ def devices(session: nox.Session) -> None:
 
 
 @nox.session(python=PYTHONS[0])
+def aarch64(session: nox.Session) -> None:
+    """jit's AArch64 code, run by Debian's arm64 Python in an emulator. It needs mmdebstrap and qemu-user."""
+    folder = Path(session.create_tmp()).resolve()
+    root, site, python = folder / "root", folder / "site", folder / "python"
+    contents = ["--variant=extract", "--architectures=arm64", "--include=python3.11,libstdc++6"]
+    session.run("mmdebstrap", "--quiet", *contents, "bookworm", str(root), external=True)
+    for_arm = ["--only-binary=:all:", *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28))]
+    libraries = ["hypothesis", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
+    session.install("--target", str(site), *for_arm, *libraries)
+    session.install("--target", str(site), "--no-deps", str(wheel(session)), "./plugins/flatnet-jit")
+    # With this script as its sys.executable, the emulated Python can start others.
+    python.write_text(f'#!/bin/sh\nexec qemu-aarch64 -L "{root}" -0 "$0" "{root}/usr/bin/python3.11" "$@"\n')
+    python.chmod(0o755)
+    environment = {"PYTHONHOME": str(root / "usr"), "PYTHONPATH": str(site), "JIT_EXAMPLES": "20"}
+    tests = ["plugins/flatnet-jit/tests/test_jit.py", "-k", "conforms or random or large_population"]
+    session.run(str(python), "-P", "-m", "pytest", "-q", "-n", "auto", *tests, env=environment, external=True)
+
+
+@nox.session(python=PYTHONS[0])
 def bench(session: nox.Session) -> None:
     """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
     install(
         session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
     )
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
-    everything = [["inference"], ["jobs"], ["firmware"], ["microcontrollers"], ["verification_study"], ["pair_study"]]
+    everything = [[name] for name in BENCHMARKS]
     for module, *arguments in [session.posargs] if session.posargs else everything:
         session.run("python", "-m", f"benchmarks.{module}", *arguments)

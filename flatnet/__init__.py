@@ -3,6 +3,7 @@
 from flatnet.api import detect, load, network_forward, prepare, prepare_population, read, save, verify
 from flatnet.core import limits
 from flatnet.core.activations import ACTIVATIONS, Activation, spellable
+from flatnet.core.cores import default_threads
 from flatnet.core.errors import (
     DataError,
     FileError,
@@ -67,6 +68,7 @@ __all__ = [
     "Step",
     "UnsupportedError",
     "UsageError",
+    "default_threads",
     "detect",
     "from_sklearn",
     "get_backend",

@@ -13,8 +13,9 @@ from tests.helpers import ROOT
 
 NAMES = """ACTIVATIONS Activation Arrays Backend Clip DataError Dense Detection Executable FileError FlatnetError
 Format GraphBuilder Layer Layout LimitError ModelError Network Normalize Operation PRelu PluginError Population Prepared
-PreparedPopulation Reading Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError detect from_sklearn
-get_backend hookimpl limits load network_forward prepare prepare_population read sample save spellable verify"""
+PreparedPopulation Reading Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError default_threads
+detect from_sklearn get_backend hookimpl limits load network_forward prepare prepare_population read sample save
+spellable verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (

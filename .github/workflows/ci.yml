@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, oldest, plugins, torch, tensorflow, devices]
+        session: [lint, tests, oldest, plugins, torch, tensorflow, devices, aarch64]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -25,5 +25,9 @@ jobs:
             3.11
       - if: matrix.session == 'devices'
         run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
+      - if: matrix.session == 'aarch64'
+        run: |
+          sudo apt-get update && sudo apt-get install -y mmdebstrap qemu-user debian-archive-keyring
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: pip install nox
       - run: nox -s ${{ matrix.session }}

@@ -1,6 +1,5 @@
 """Run a table through a function in constant memory, parsing and formatting on every core."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flatnet.core.arrays import Array
+from flatnet.core.cores import default_threads
 from flatnet.plugin.backend import Forward
 from flatnet.tables.table import Block, Table
 from flatnet.tables.writing import Writer
@@ -34,8 +34,7 @@ class Job(NamedTuple):
 def workers_for(table: Table, threads: int | None) -> int:
     if table.rows is not None and table.rows < 20_000:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(threads or cores, _MOST_WORKERS)
+    return min(threads or default_threads(), _MOST_WORKERS)
 
 
 def stream(table: Table, job: Job, writer: Writer, workers: int, done: Callable[[int], None]) -> None:

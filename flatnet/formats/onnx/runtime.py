@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from flatnet.core.arrays import Array
+from flatnet.core.cores import default_threads
 
 # ONNX Runtime sends telemetry unless this is set before it loads; its own switch comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -23,7 +24,7 @@ class Session:
     def _start(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL
-        options.intra_op_num_threads = self._threads or 0
+        options.intra_op_num_threads = self._threads or default_threads()
         if not self._optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, count
 
-from flatnet_jit import dense, functions, threads
+from flatnet_jit import dense, dots, functions, threads
 from flatnet_jit.code import Code, Operand, Value
 from flatnet_jit.dense import GROUP, WORD, Product
 from flatnet_jit.machine import Machine
-from flatnet_jit.packing import packed_size, vectors_for
+from flatnet_jit.packing import Place, Source, is_thin, packed_size, vectors_for
 from flatnet_jit.passes import BATCH, Pass, Rows, period_for
 
 _SHARED_BYTES = 2**17  # A layer smaller than this is done before a second thread could help with it.
@@ -21,6 +21,10 @@ class Architecture:
 
     machine: Machine
     passes: tuple[Pass, ...]
+    places: tuple[Place, ...] = ()
+    """If each row is a member of a population, with a flat list of its own: where each layer lies in that list."""
+    spacing: int = 0
+    """The length of such a list."""
 
     @cached_property
     def layers(self) -> list[tuple[int, int]]:
@@ -66,14 +70,18 @@ def forward(
     helpers: Value,
     *,
     shape: Architecture,
-) -> None:
-    """``operands`` holds the constants of all the passes. With ``helpers``, threads divide each wide layer."""
+) -> Value:
+    """``operands`` holds the constants of all the passes. With ``helpers``, threads divide each wide layer.
+
+    The result is not zero if members brought parameters of their own that may not be finite.
+    """
     buffers = {number: scratch + buffer_bytes * number for number in range(shape.buffers + 1)}
     block = _Block(code, shape, rows, {BATCH: batch, **buffers}, weights, operands, helpers)
     for each in shape.passes:
         _KERNELS[each.kernel](block, each)
     result = shape.passes[-1].target
     block.copy_rows(buffers[result.buffer], outputs, result, padding=False)
+    return block.suspect
 
 
 class _Block:
@@ -91,18 +99,45 @@ class _Block:
     ) -> None:
         self.code, self.shape, self.machine, self.rows, self.buffers = code, shape, shape.machine, rows, buffers
         self.operands, self.helpers, self.masks = operands, helpers, buffers[shape.buffers]
-        self.weights = (weights + offset * self.machine.dtype.itemsize for offset in shape.layer_offsets)
+        self.weights, self.layer_numbers = weights, count()
         self.product = Product.on_stack(code, rows=rows)
+        self.suspect = code.integer(0)
 
     def dense(self, layer: Pass) -> None:
-        code, m, (source,), target = self.code, self.machine, layer.sources, layer.target
+        (source,), target, number = layer.sources, layer.target, next(self.layer_numbers)
+        self.product.set(source=self.buffers[source.buffer], source_stride=source.stride, inputs=source.width)
+        self.product.set(
+            target=self.buffers[target.buffer], target_stride=target.stride, relu=int(layer.name == "relu")
+        )
+        if self.shape.places:
+            self._dense_for_members(source.width, target.width, self.shape.places[number])
+            return
+        self.product.set(weights=self.weights + self.shape.layer_offsets[number] * self.machine.dtype.itemsize)
+        if is_thin(self.machine, source.width, target.width):
+            self._thin_dense(target.width)
+        else:
+            self._tiled_dense(source, target)
+
+    def _dense_for_members(self, inputs: int, outputs: int, place: Place) -> None:
+        by_input = place.neuron_stride == 1 and outputs > 1
+        width = dots.member_width(self.machine, outputs, by_input)
+        routine = self.machine.routine(dots.members, width=width, by_input=by_input, apart=place.bias_stride != 1)
+        self.product.set(weights=self.weights)
+        layer = Source.on_stack(self.code, inputs=inputs, outputs=outputs, **place._asdict())
+        self.suspect |= self.code.call(routine, self.product, layer, self.shape.spacing)
+
+    def _thin_dense(self, outputs: int) -> None:
+        height = dots.thin_height(self.machine, outputs)
+        tall, lone = (self.machine.routine(dots.thin, height=each, outputs=outputs) for each in (height, 1))
+        self.code.call((self.rows < height).choose(lone, tall), self.product)
+
+    def _tiled_dense(self, source: Rows, target: Rows) -> None:
+        code, m = self.code, self.machine
         vectors, is_shared = vectors_for(m, target.width), self.shape.is_worth_sharing(source.width, target.width)
         share: Operand = vectors
         if is_shared:
             share = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
-        self.product.set(source=self.buffers[source.buffer], source_stride=source.stride, inputs=source.width)
-        self.product.set(target=self.buffers[target.buffer], target_stride=target.stride, vectors=vectors)
-        self.product.set(weights=next(self.weights), relu=int(layer.name == "relu"), masks=0, next=0, share=share)
+        self.product.set(vectors=vectors, masks=0, next=0, share=share)
         if source.may_be_zero and (group := dense.skipping_width(source.width, vectors)):
             self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)

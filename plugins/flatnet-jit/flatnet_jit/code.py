@@ -24,6 +24,14 @@ class _Splat(ir.Constant):  # type: ignore[misc]
         return f"splat ({self.constant})"
 
 
+class _Callee(ir.FormattedConstant):  # type: ignore[misc]
+    """An address to call. llvmlite would look for the signature in the pointer's type, which an opaque one lacks."""
+
+    def __init__(self, pointer: Any, signature: Any) -> None:
+        super().__init__(POINTER, pointer.get_reference())
+        self.function_type = signature
+
+
 def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[["Value", Operand], "Value"]:
     def method(self: "Value", other: Operand) -> "Value":
         emit = getattr(self.code.builder, on_floats if self.is_float else on_integers)
@@ -103,16 +111,19 @@ class Value:
         order = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
         return Value(self.code, self.code.builder.shuffle_vector(self.ir, other.ir, order))
 
+    def pick(self, lanes: Sequence[int]) -> "Value":
+        """A vector of these lanes of this one."""
+        return self.shuffle(self, lanes)
+
     def spread(self, lanes: int) -> "Value":
         """A vector with this scalar in every lane."""
-        first = self.code.vector([self], lanes)
-        return first.shuffle(first, [0] * lanes)
+        return self.code.vector([self], lanes).pick([0] * lanes)
 
     def fold(self, combine: Callable[["Value", "Value"], "Value"] = operator.add) -> "Value":
         """A vector with the combination of all this one's lanes in every lane."""
         result, lanes = self, self.type.count
         for bit in range(lanes.bit_length() - 1):
-            result = combine(result, result.shuffle(result, [lane ^ (1 << bit) for lane in range(lanes)]))
+            result = combine(result, result.pick([lane ^ (1 << bit) for lane in range(lanes)]))
         return result
 
     def first_lane(self) -> "Value":
@@ -143,6 +154,13 @@ class Pointer:
 
     def vector(self, offset: Operand, lanes: int) -> Value:
         return (self + offset).load(ir.VectorType(self.element, lanes))
+
+    def masked_vector(self, mask: Value) -> Value:
+        """Load only the lanes where the mask is set. The others are zero, and their memory need not exist."""
+        kind = ir.VectorType(self.element, mask.type.count)
+        name = f"llvm.masked.load.v{kind.count}{self.element.intrinsic_name}.p0"
+        operands = Value(self.code, self.ir), self.code.constant(INT32, 4), mask, self.code.constant(kind, 0)
+        return Value(self.code, self.code.declared(name, kind, *operands))
 
     @property
     def address(self) -> Value:
@@ -228,6 +246,11 @@ class Code:
             vector = self.builder.insert_element(vector, scalar.ir, INT32(lane))
         return Value(self, vector)
 
+    def lanes_below(self, count: Value, lanes: int) -> Value:
+        """A mask of the first ``count`` lanes."""
+        numbers = Value(self, ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes))))
+        return numbers < count.convert("trunc", INT32).spread(lanes)
+
     def pointer(self, address: Operand, element: Any) -> Pointer:
         return Pointer(self, self.builder.inttoptr(self.integer(address).ir, POINTER), element)
 
@@ -264,7 +287,7 @@ class Code:
         """Call any function whose arguments and result are integers or pointers."""
         given = [each.start if isinstance(each, Record) else each for each in arguments]
         values = [(each.address if isinstance(each, Pointer) else self.integer(each)).ir for each in given]
-        callee = self.builder.inttoptr(self.integer(address).ir, ir.FunctionType(INT, [INT] * len(values)).as_pointer())
+        callee = _Callee(self.pointer(address, BYTE).ir, ir.FunctionType(INT, [INT] * len(values)))
         return Value(self, self.builder.call(callee, values))
 
     def call_python(self, name: str, *arguments: "Operand | Pointer") -> Value:

@@ -61,8 +61,9 @@ def multiply(code: Code, m: Machine, address: Value) -> None:
         take()
 
 
-def _floor(m: Machine, has_relu: Value) -> Value:
-    return has_relu.choose(has_relu.code.constant(m.real, 0), -math.inf).spread(m.lanes)
+def floor_for(m: Machine, has_relu: Value, lanes: int) -> Value:
+    """What a layer's sums are raised to: zero for a ReLU, and otherwise minus infinity."""
+    return has_relu.choose(has_relu.code.constant(m.real, 0), -math.inf).spread(lanes)
 
 
 def _columns(m: Machine, product: Product, group: Value, stop: Value, width: int) -> tuple[list[Pointer], list[Value]]:
@@ -88,7 +89,7 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
     source, target, floor = (
         m.reals(code, product.source),
         m.reals(code, product.target),
-        _floor(m, product.relu.differs(0)),
+        floor_for(m, product.relu.differs(0), m.lanes),
     )
     offsets = [(rows - 1).at_most(row) if row else code.integer(0) for row in range(height)]
     reads, writes = ([offset * stride for offset in offsets] for stride in (source_stride, target_stride))
@@ -138,7 +139,7 @@ def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value, 
                 target[row * target_stride + place] = weights.vector(0, m.lanes)
         with code.count(0, words, span) as first_word:
             last_word = (first_word + span).at_most(words)
-            floor = _floor(m, last_word.equals(words) & product.relu.differs(0))
+            floor = floor_for(m, last_word.equals(words) & product.relu.differs(0), m.lanes)
             with code.count(0, rows) as row:
                 results, given = target + row * target_stride, source + row * source_stride
                 sums = [Variable(results.vector(place, m.lanes)) for place in places]

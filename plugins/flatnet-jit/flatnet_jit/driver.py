@@ -42,6 +42,7 @@ class Plan(Record):
         *("helpers", "layer_helpers", "release_gil"),  # Threads divide either the tasks or each layer.
         *("scratch", "buffer"),
         *("pack", "sources", "layers", "packed", "member_params", "member_batch"),  # For populations.
+        "row_params",  # For a population that runs as one batch, with a row for each member.
     )
 
 
@@ -74,9 +75,9 @@ def _work(code: Code, m: Machine, address: Value) -> None:
                 params = job.params + member * plan.member_params
                 with code.when(code.call(plan.pack, params, packed, plan.sources, plan.layers).differs(0)):
                     job.at("status").atomically("or", NOT_FINITE)
-            code.call(
+            suspect = code.call(
                 plan.forward,
-                plan.pack.differs(0).choose(packed, job.params),
+                plan.pack.differs(0).choose(packed, job.params + start * plan.row_params),
                 plan.operands,
                 job.batch + member * plan.member_batch + start * plan.input_row,
                 job.outputs + (member * plan.rows + start) * plan.output_row,
@@ -85,6 +86,8 @@ def _work(code: Code, m: Machine, address: Value) -> None:
                 plan.buffer,
                 plan.layer_helpers,
             )
+            with code.when(suspect.differs(0)):
+                job.at("status").atomically("or", NOT_FINITE)
         take(stop)
     code.call_python("PyMem_RawFree", memory)
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from flatnet_jit.code import INT32, Code, Operand, Value, Variable
+from flatnet_jit.code import Code, Operand, Value, Variable
 from flatnet_jit.machine import Machine
 from flatnet_jit.primitives import activate
 
@@ -50,11 +50,6 @@ def add(code: Code, m: Machine, first: Value, second: Value, target: Value, coun
         results[start] = ours.vector(start, m.lanes) + theirs.vector(start, m.lanes)
 
 
-def _lanes_below(code: Code, m: Machine, count: Value) -> Value:
-    lane_numbers = code.vector([code.constant(INT32, lane) for lane in range(m.lanes)], m.lanes)
-    return lane_numbers < count.convert("trunc", INT32).spread(m.lanes)
-
-
 def softmax(
     code: Code, m: Machine, source: Value, target: Value, rows: Value, stride: Value, width: Value, *, log: bool
 ) -> None:
@@ -63,7 +58,7 @@ def softmax(
         sums, results = (m.reals(code, address) + row * stride for address in (source, target))
 
         def logits(start: Value) -> Value:
-            return _lanes_below(code, m, width - start).choose(sums.vector(start, m.lanes), -math.inf)
+            return code.lanes_below(width - start, m.lanes).choose(sums.vector(start, m.lanes), -math.inf)
 
         largest, total = Variable(code.constant(m.vector, -math.inf)), Variable(code.constant(m.vector, 0))
         with code.count(0, width, m.lanes) as start:
@@ -101,7 +96,7 @@ def normalize(
     lanes, constants = m.lanes, m.reals(code, operands)
     last = (width - 1) // lanes * lanes
     is_real, offsets, epsilon = (
-        _lanes_below(code, m, width - last),
+        code.lanes_below(width - last, lanes),
         constants + (last + lanes),
         constants[(last + lanes) * 2],
     )

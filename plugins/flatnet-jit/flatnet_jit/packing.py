@@ -2,12 +2,18 @@
 
 Neurons lie along the lanes of vectors. Two vectors make a *panel*, which holds a line of biases and then a line of
 weights for each input, so a kernel reads it straight through. Lanes past the last neuron repeat that neuron.
+
+A thin layer has a vector of biases, and then each neuron's weights in a line of whole vectors.
 """
+
+from typing import NamedTuple, TypeVar
 
 from llvmlite import ir
 
 from flatnet_jit.code import INT, Code, Operand, Pointer, Record, Value, Variable
 from flatnet_jit.machine import Machine
+
+Length = TypeVar("Length", int, Value)
 
 PANEL = 2
 _LOOKAHEAD = 8192
@@ -19,7 +25,18 @@ def vectors_for(m: Machine, outputs: int) -> int:
     return vectors + vectors % PANEL * (vectors > 16)
 
 
+def is_thin(m: Machine, inputs: int, outputs: int) -> bool:
+    """Whether a dot product for each neuron is the faster way. Adding up its lanes costs about four multiply-adds."""
+    return 2 * outputs <= m.lanes and outputs * (-(-inputs // m.lanes) + 4) < 0.8 * inputs
+
+
+def thin_line(m: Machine, inputs: Length) -> Length:
+    return (inputs + (m.lanes - 1)) // m.lanes * m.lanes
+
+
 def packed_size(m: Machine, inputs: int, outputs: int) -> int:
+    if is_thin(m, inputs, outputs):
+        return m.lanes + outputs * thin_line(m, inputs)
     line = PANEL * m.lanes
     return -(-outputs // line) * line * (inputs + 1)
 
@@ -29,21 +46,22 @@ def column(m: Machine, packed: Pointer, vector: Value, inputs: Value) -> Pointer
     return packed + (vector // PANEL * (inputs + 1) * PANEL + vector % PANEL) * m.lanes
 
 
-class Source(Record):
+class Place(NamedTuple):
     """Where a layer lies in a flat list, in any layout. Offsets and strides count values."""
 
-    FIELDS = (
-        "inputs",
-        "outputs",
-        "vectors",
-        "weights",
-        "neuron_stride",
-        "input_stride",
-        "biases",
-        "bias_stride",
-        "bias_sign",
-        "packed",
-    )
+    weights: int
+    neuron_stride: int
+    input_stride: int
+    biases: int
+    bias_stride: int
+    bias_sign: int
+    """1, -1 where they are stored negated, or 0 where there are none."""
+
+
+class Source(Record):
+    """A layer to pack. A thin one has no ``vectors``. ``packed`` is where it goes."""
+
+    FIELDS = ("inputs", "outputs", "vectors", *Place._fields, "packed")
 
 
 def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, layers: Value) -> Value:
@@ -56,10 +74,19 @@ def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, l
         where[offset] = vector
         suspect.value |= (vector - vector).convert("bitcast", flags)
 
+    def put_one(where: Pointer, offset: Operand, value: Value) -> None:
+        where[offset] = value
+        suspect.value |= (value - value).spread(lanes).convert("bitcast", flags)
+
     with code.count(0, layers) as layer:
         source = Source(code, sources + layer * (8 * len(Source.FIELDS)))
         inputs, outputs, across, along = source.inputs, source.outputs, source.neuron_stride, source.input_stride
         weights, biases = m.reals(code, params) + source.weights, m.reals(code, params) + source.biases
+        with code.when(source.vectors.equals(0)), code.count(0, outputs) as neuron:
+            packed = m.reals(code, target) + source.packed
+            put_one(packed, neuron, biases[neuron * source.bias_stride] * source.bias_sign.convert("sitofp", m.real))
+            with code.count(0, inputs) as k:
+                put_one(packed + lanes + neuron * thin_line(m, inputs), k, weights[neuron * across + k * along])
         with code.count(0, source.vectors * lanes, lanes) as first:
             packed = column(m, m.reals(code, target) + source.packed, first // lanes, inputs)
             neurons = [(first + lane).at_most(outputs - 1) for lane in range(lanes)]

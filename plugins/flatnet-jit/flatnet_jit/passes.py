@@ -53,8 +53,8 @@ def period_for(m: Machine, stride: int) -> int:
     return math.lcm(stride, m.lanes)
 
 
-def plan_passes(m: Machine, network: flatnet.Network) -> tuple[tuple[Pass, ...], Array]:
-    """Return the passes, and all their constants but the dense layers'."""
+def plan_passes(m: Machine, network: flatnet.Network, padded: bool = True) -> tuple[tuple[Pass, ...], Array]:
+    """Return the passes, and all their constants but the dense layers'. ``padded`` lets rows fill whole vectors."""
     groups, width = list(_fused(network.stages)), network.sizes[0]
     slots, passes, constants = {0: Rows(BATCH, width, width, may_be_zero=True)}, [], [np.empty(0)]
     if any(0 in first.sources and first.operation.kind != "dense" for first, *_ in groups):
@@ -73,7 +73,9 @@ def plan_passes(m: Machine, network: flatnet.Network) -> tuple[tuple[Pass, ...],
         else:
             taken.update(rows.buffer for rows in sources)
             buffer = next(number for number in count() if number not in taken)
-        stride = stride_for(m, last.outputs) if kernel == "dense" else sources[-1].stride
+        stride = sources[-1].stride
+        if kernel == "dense":
+            stride = stride_for(m, last.outputs) if padded else last.outputs
         is_stepped_input = last.layer == 0 and kernel == "elementwise"
         slots[last.target] = Rows(buffer, last.outputs, stride, name in ("relu", "relu6") or is_stepped_input)
         passes.append(Pass(kernel, name, sources, slots[last.target], offset))

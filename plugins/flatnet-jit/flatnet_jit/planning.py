@@ -1,8 +1,9 @@
 """Divide a job into blocks, and among threads."""
 
+import flatnet
 from flatnet_jit import threads
 from flatnet_jit.architecture import Architecture
-from flatnet_jit.packing import vectors_for
+from flatnet_jit.packing import is_thin, vectors_for
 
 _BLOCK_BYTES = 2**14  # Narrow layers hand their outputs on within the L1 cache.
 _FEWEST_ROWS = 96  # Wide ones must use each weight this often while they have it.
@@ -17,15 +18,16 @@ _CYCLES_PER_LAP = 200_000_000  # For each thread. Python sees Ctrl-C only betwee
 def schedule(shape: Architecture, rows: int, members: int | None, most_threads: int | None) -> list[dict[str, int]]:
     """For each lap of a job, return those fields of its `Plan` that depend on the amount of work.
 
-    ``members`` is None for a single network.
+    ``members`` is None for a single network, and where each member is one of the rows.
     """
     cycles = _cycles(shape, rows) if members is None else members * _cycles(shape, rows + 4)  # Packing costs 4 rows.
-    count = max(1, min(most_threads or threads.available(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD))
+    count = max(1, min(most_threads or flatnet.default_threads(), threads.MOST_HELPERS, cycles // _CYCLES_PER_THREAD))
     row_bytes = shape.widest * shape.machine.dtype.itemsize
     most_rows = max(1, min(max(_FEWEST_ROWS, _BLOCK_BYTES // row_bytes), _MOST_BLOCK_BYTES // row_bytes))
 
     # With few rows, threads divide each layer's neurons, so that each reads only its own part of the weights.
-    by_layer = members is None and rows <= min(most_rows, _ROW_MULTIPLE * count) and _is_mostly_wide(shape)
+    is_one_network = members is None and not shape.places
+    by_layer = is_one_network and rows <= min(most_rows, _ROW_MULTIPLE * count) and _is_mostly_wide(shape)
     block = _block_rows(shape, rows, most_rows, 1 if by_layer or (members or 1) >= 4 * count else count)
     blocks = -(-rows // block)
     tasks = (members or 1) * blocks
@@ -47,11 +49,19 @@ def schedule(shape: Architecture, rows: int, members: int | None, most_threads: 
 
 def _cycles(shape: Architecture, rows: int) -> int:
     """Roughly: two multiply-adds of a vector in each cycle, and a dozen cycles for a vector in any other pass."""
-    cycles = 100 * len(shape.layers)
+    per_row = 0.0
     for each in shape.passes:
-        per_vector = each.sources[0].width // 2 + 2 if each.kernel == "dense" else 12
-        cycles += max(rows, 2) * vectors_for(shape.machine, each.target.width) * per_vector
-    return cycles
+        inputs, outputs = each.sources[0].width, each.target.width
+        vectors = vectors_for(shape.machine, outputs)
+        if each.kernel != "dense":
+            per_row += 12 * vectors
+        elif shape.places:  # Each weight is loaded for one use.
+            per_row += vectors * (inputs + 30)
+        elif is_thin(shape.machine, inputs, outputs):
+            per_row += outputs * (inputs / shape.machine.lanes + 2)
+        else:
+            per_row += vectors * (inputs // 2 + 2)
+    return 100 * len(shape.layers) + int(max(rows, 2) * per_row)
 
 
 def _is_mostly_wide(shape: Architecture) -> bool:

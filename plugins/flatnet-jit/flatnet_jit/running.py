@@ -2,8 +2,9 @@
 
 import ctypes
 import os
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from flatnet_jit import machine, packing
 from flatnet_jit.architecture import Architecture, forward
 from flatnet_jit.driver import NO_MEMORY, Plan, entry_point
 from flatnet_jit.machine import Compiled, Machine, find_cpu
+from flatnet_jit.packing import Place
 from flatnet_jit.passes import plan_passes
 from flatnet_jit.planning import schedule
 
@@ -36,17 +38,24 @@ def _compiled(shape: Architecture) -> Compiled:
 class _Program:
     """Compiled code, and everything that its plans point to."""
 
-    def __init__(self, network: flatnet.Network, cpu: str | None) -> None:
+    def __init__(
+        self, network: flatnet.Network, cpu: str | None, places: tuple[Place, ...] = (), spacing: int = 0
+    ) -> None:
+        """``places`` and ``spacing`` are as in `Architecture`."""
         self.machine, self.sizes = Machine(find_cpu(cpu), network.dtype), network.sizes
-        passes, self.operands = plan_passes(self.machine, network)
-        self.shape = Architecture(self.machine, passes)
+        passes, self.operands = plan_passes(self.machine, network, padded=not places)
+        self.shape = Architecture(self.machine, passes, places, spacing)
         self.compiled, self.enter = _compiled(self.shape), entry_point(self.machine)
         self.pack = self.machine.routine(packing.pack)
 
-    def sources(self, places: list[tuple[int, ...]]) -> Array:
+    def sources(self, places: Iterable[Place]) -> Array:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
-        layers = zip(self.shape.layers, places, self.shape.layer_offsets, strict=False)
-        records = [(n, out, packing.vectors_for(self.machine, out), *place, at) for (n, out), place, at in layers]
+        records = []
+        for (inputs, outputs), place, offset in zip(self.shape.layers, places, self.shape.layer_offsets, strict=False):
+            vectors = (
+                0 if packing.is_thin(self.machine, inputs, outputs) else packing.vectors_for(self.machine, outputs)
+            )
+            records.append((inputs, outputs, vectors, *place, offset))
         return np.array(records, np.int64)
 
     def plan(self, **fields: int) -> Array:
@@ -59,7 +68,7 @@ class _Program:
 def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> Callable[[Array], Array]:
     program, dtype, width = _Program(network, cpu), network.dtype, network.sizes[-1]
     layers = [stage.operation for stage in network.stages if isinstance(stage.operation, flatnet.Dense)]
-    sources = program.sources(list(map(_place_in_memory, layers)))
+    sources = program.sources(map(_place_in_memory, layers))
     space = np.empty(program.shape.layer_offsets[-1] + 64, dtype)
     packed = space[-space.ctypes.data % 64 // dtype.itemsize :]
     _Pack(program.pack)(0, packed.ctypes.data, sources.ctypes.data, len(sources))
@@ -91,20 +100,31 @@ def prepare_population(
     population: flatnet.Population, threads: int | None, cpu: str | None
 ) -> Callable[[Array, Array], Array]:
     dtype, sizes = population.dtype, population.sizes
-    program = _Program(population.member(np.zeros(population.param_count, dtype)), cpu)
+    member, list_bytes = (
+        population.member(np.zeros(population.param_count, dtype)),
+        population.param_count * dtype.itemsize,
+    )
     # Splitting the numbers 1, 2, 3 and so on shows where the layout keeps each part, and with which sign.
-    numbered = np.arange(1, population.param_count + 1)
-    sources = program.sources([_numbered_place(weights, biases) for weights, biases in population.split(numbered)])
-    del numbered
+    places = tuple(starmap(_numbered_place, population.split(np.arange(1, population.param_count + 1))))
+    program = _Program(member, cpu)
+    sources = program.sources(places)
+
+    @cache
+    def row_program() -> _Program:
+        """With one row for each member, the members are the rows of a single batch, and nothing is packed."""
+        return _Program(member, cpu, places, population.param_count)
 
     @lru_cache(_CACHED_PLANS)
     def plans(members: int, rows: int, own_batches: bool) -> list[Array]:
+        if rows == 1:
+            laps = schedule(row_program().shape, members, None, threads)
+            return [row_program().plan(**lap, row_params=list_bytes) for lap in laps]
         fields = {
             "pack": program.pack,
             "sources": sources.ctypes.data,
             "layers": len(sources),
             "packed": -(-program.shape.layer_offsets[-1] * dtype.itemsize // 64) * 64,
-            "member_params": population.param_count * dtype.itemsize,
+            "member_params": list_bytes,
             "member_batch": own_batches * rows * sizes[0] * dtype.itemsize,
         }
         return [program.plan(**lap, **fields) for lap in schedule(program.shape, rows, members, threads)]
@@ -112,6 +132,8 @@ def prepare_population(
     def run(batch: Array, params: Array) -> Array:
         members, rows = len(params), batch.shape[-2]
         outputs = np.empty((members, rows, sizes[-1]), dtype)
+        if rows == 1 and batch.ndim == 2:
+            batch = batch.repeat(members, axis=0)
         for plan in plans(members, rows, batch.ndim == 3):
             if status := program.enter(plan, params, batch, outputs):
                 if status & NO_MEMORY:
@@ -122,14 +144,14 @@ def prepare_population(
     return run
 
 
-def _place_in_memory(layer: flatnet.Dense) -> tuple[int, ...]:
+def _place_in_memory(layer: flatnet.Dense) -> Place:
     """A network's arrays are aligned and in C order, so all of memory can serve as the flat list."""
     weights, biases = (each.ctypes.data // each.itemsize for each in (layer.weights, layer.biases))
-    return weights, layer.inputs, 1, biases, 1, 1
+    return Place(weights, layer.inputs, 1, biases, 1, 1)
 
 
-def _numbered_place(weights: Array, biases: Array) -> tuple[int, ...]:
+def _numbered_place(weights: Array, biases: Array) -> Place:
     first, bias = int(weights[0, 0]), abs(int(biases[0]))
     across, along = (int(line[1]) - first if len(line) > 1 else 1 for line in (weights[:, 0], weights[0]))
     bias_stride = abs(int(biases[1])) - bias if len(biases) > 1 else 0
-    return first - 1, across, along, max(bias - 1, 0), bias_stride, int(np.sign(biases[0]))
+    return Place(first - 1, across, along, max(bias - 1, 0), bias_stride, int(np.sign(biases[0])))

@@ -39,10 +39,6 @@ else:
     os.register_at_fork(after_in_child=lambda: ctypes.memset(_BOARD, 0, _BYTES))  # The child has no helpers yet.
 
 
-def available() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _helper(code: Code, number: Value) -> _Helper:
     return _Helper(code, number * _HELPER_BYTES + (_BOARD + _BOARD_BYTES))
 

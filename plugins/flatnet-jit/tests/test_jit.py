@@ -24,6 +24,7 @@ from tests import helpers
 from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, rows_for
 
 CPUS = [None, "x86-64", "x86-64-v2"] if platform.machine() == "x86_64" else [None]
+EXAMPLES = int(os.environ.get("JIT_EXAMPLES", "250"))  # Fewer under an emulator.
 WIDTHS = st.one_of(st.integers(1, 20), st.integers(21, 140), st.sampled_from([64, 96, 128, 191, 256, 333, 517]))
 ROWS = st.one_of(st.integers(1, 14), st.integers(15, 300))
 
@@ -60,7 +61,7 @@ def test_auto_takes_it_for_long_work():
     assert flatnet.network_forward(TRUTH_TABLE, *XOR, backend="jit") == [[0], [1], [1], [0]]
 
 
-@settings(max_examples=250)
+@settings(max_examples=EXAMPLES)
 @given(st.data(), st.lists(WIDTHS, min_size=2, max_size=4), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2, 5]))
 def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
     # A hidden exp amplifies rounding past any fixed tolerance, so it is drawn only for the last layer.
@@ -76,18 +77,18 @@ def test_random_shapes_rows_and_strides(data, sizes, count, cpu, threads):
         assert_close(run(batch), network, rows)
 
 
-@settings(max_examples=200)
+@settings(max_examples=EXAMPLES)
 @given(helpers.general_networks(widths=WIDTHS), ROWS, st.sampled_from(CPUS), st.sampled_from([1, 2]), st.booleans())
 def test_random_operations(network, count, cpu, threads, at_end):
     rows = fenced(rows_for(network, count), at_end)
     helpers.assert_within_rounding(flatnet.prepare(network, JitBackend(cpu), threads)(rows), network, rows)
 
 
-@settings(max_examples=120)
+@settings(max_examples=EXAMPLES)
 @given(
     st.data(),
     st.lists(WIDTHS, min_size=2, max_size=3),
-    ROWS,
+    st.one_of(st.just(1), ROWS),
     st.integers(1, 9),
     st.sampled_from(LAYOUTS),
     st.booleans(),
@@ -105,6 +106,17 @@ def test_random_populations(data, sizes, count, members, layout, bias):
     params.flat[data.draw(st.integers(0, params.size - 1))] = data.draw(st.sampled_from([np.nan, -np.inf]))
     with pytest.raises(flatnet.ModelError, match="finite"):
         run(own, params)
+
+
+@pytest.mark.parametrize("layout", ["native", "keras"])
+def test_a_large_population_on_one_row(layout):
+    recipe = {"layout": layout, "activation": "tanh", "output_activation": "identity"}
+    run, peer = (flatnet.prepare_population([5, 21, 3], "float64", name, 2, **recipe) for name in ("jit", "numpy"))
+    random = np.random.default_rng(0)
+    params, own = random.normal(size=(5003, run.param_count)), random.normal(size=(5003, 1, 5))
+    own[77, 0, 2] = np.nan
+    for batch in (own, own[0]):
+        np.testing.assert_allclose(run(batch, params), peer(batch, params), atol=1e-13)
 
 
 def test_nothing_is_written_outside_its_memory():
@@ -190,6 +202,26 @@ def test_a_very_wide_layer_on_a_small_stack():
             assert_close(pool.submit(run, rows).result(), network, rows)
     finally:
         threading.stack_size(usual)
+
+
+@pytest.mark.parametrize("limit", ["1", "2"])
+def test_it_follows_omp_num_threads(limit):
+    program = """
+import os, numpy as np, flatnet
+run, before = flatnet.prepare(flatnet.Network([64, 64], np.ones(65 * 64)), "jit"), len(os.listdir("/proc/self/task"))
+run(np.ones((50_000, 64)))
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    helpers_started = subprocess.check_output(
+        [sys.executable, "-c", program], env=os.environ | {"OMP_NUM_THREADS": limit}
+    )
+    assert int(helpers_started) == min(int(limit), flatnet.default_threads()) - 1
+
+
+def test_it_needs_no_typed_pointers():
+    program = f"import flatnet; assert flatnet.prepare(flatnet.Network{XOR}, 'jit')([[0, 1]]) == 1"
+    environment = os.environ | {"LLVMLITE_ENABLE_IR_LAYER_TYPED_POINTERS": "0"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 def test_many_callers_share_the_helpers():
