@@ -23,6 +23,13 @@ from benchmarks.timing import race, race_processes, spelled
 
 FLATNET = str(Path(sys.executable).with_name("flatnet"))
 FIXTURES = Path(__file__).parent.parent.resolve() / "fixtures"
+TABLES = [  # Sizes, rows and decimals.
+    ((21, 48, 48, 4), 1000, 5),
+    ((4, 16, 16, 1), 3_000_000, 3),
+    ((150, 32, 16, 2), 150_000, 4),
+    ((17, 64, 64, 6), 1_000_000, None),
+    ((21, 48, 48, 4), 1_000_000, 5),
+]
 POLARS_SCRIPT = """
 import numpy as np, polars
 rows, layers = polars.read_csv("in.csv").to_numpy(), np.load("layers.npz")
@@ -139,16 +146,17 @@ def detect():
 
 
 def table():
-    net, rows = network(17, 64, 64, 6), np.random.default_rng(0).normal(size=(1_000_000, 17))
-    flatnet.save(net, "net.json")
-    np.savez("layers.npz", *(part for layer in net.layers for part in (layer.weights, layer.biases)))
     command = [FLATNET, "run", "net.json", "in.csv", "-o", "ours.csv"]
-    for digits, kind in ((None, "every digit"), (6, "6 decimals")):
+    for sizes, count, digits in TABLES:
+        net, rows = network(*sizes), np.random.default_rng(0).normal(size=(count, sizes[0]))
+        flatnet.save(net, "net.json")
+        np.savez("layers.npz", *(part for layer in net.layers for part in (layer.weights, layer.biases)))
         polars.DataFrame(rows).write_csv("in.csv", float_precision=digits)
         times = race_processes({"": command, "polars and NumPy": python(POLARS_SCRIPT)}, 5)
         ours, theirs = (polars.read_csv(name, has_header=False).to_numpy() for name in ("ours.csv", "theirs.csv"))
         assert np.abs(ours - theirs).max() < 1.01e-4
-        report(f"`flatnet run`, CSV of 1,000,000 x 17, {kind} (peak {peak(command)})", times)
+        kind = f"{count:,} rows with {f'{digits} decimals' if digits else 'every digit'}"
+        report(f"`flatnet run`, {','.join(map(str, sizes))}, CSV of {kind} (peak {peak(command)})", times)
     body = Path("in.csv").read_bytes().partition(b"\n")[2]
     with Path("in.csv").open("ab") as file:
         file.writelines([body] * 9)

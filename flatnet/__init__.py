@@ -26,7 +26,8 @@ from flatnet.graphs.builder import GraphBuilder
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.format import Arrays, Executable, Format, Reading
 from flatnet.plugin.hooks import hookimpl
-from flatnet.plugin.running import Prepared, PreparedPopulation, get_backend
+from flatnet.running.choosing import get_backend
+from flatnet.running.prepared import Prepared, PreparedPopulation
 from flatnet.verification.report import Report
 from flatnet.verification.samples import Sample, sample
 

@@ -31,7 +31,8 @@ from flatnet.formats.scaling import Numbers
 from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, as_float64, rounding
 from flatnet.plugin.format import Arrays, Reading
-from flatnet.plugin.running import AUTO, Prepared, PreparedPopulation, choose_backend
+from flatnet.running.choosing import AUTO, choose_backend
+from flatnet.running.prepared import Prepared, PreparedPopulation
 from flatnet.tables.labels import label_cells
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.pairs import Other

@@ -12,7 +12,7 @@ from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.steps import Clip
 from flatnet.core.wording import printable
-from flatnet.plugin.running import Prepared
+from flatnet.running.prepared import Prepared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

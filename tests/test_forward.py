@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+from scipy import special
 
 import flatnet
 from tests.helpers import BACKENDS, DTYPES, FIXTURES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, forward, make, rows_for
@@ -52,10 +53,31 @@ def test_batches_of_any_kind(backend):
     assert flatnet.network_forward([], *XOR, backend=backend) == []
 
 
-def test_many_blocks():
+@pytest.mark.parametrize("backend", ["numpy", "onnx"])
+def test_many_blocks(backend):
     network = make([3, 70, 2], "tanh")
     rows = rows_for(network, 5001)
-    np.testing.assert_allclose(flatnet.prepare(network, "numpy")(rows), forward(network, rows), atol=1e-12)
+    np.testing.assert_allclose(flatnet.prepare(network, backend)(rows), forward(network, rows), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("last", ["identity", "sigmoid", "tanh"])
+@pytest.mark.parametrize(("sizes", "hidden"), [([3, 9, 2], "relu"), ([3, 9, 9, 2], "gelu"), ([200, 200, 2], "tanh")])
+def test_auto_on_batches_of_every_size(sizes, hidden, last, dtype):
+    network = make(sizes, hidden, last, dtype, steps=True)
+    run = flatnet.prepare(network)
+    for rows in (rows_for(network, count) for count in (1, 2, 300, 20_000)):
+        assert run(rows).dtype == dtype
+        np.testing.assert_allclose(run(rows), forward(network, rows), atol=1e-4 if dtype == "float32" else 1e-12)
+
+
+def test_auto_keeps_small_probabilities_and_stays_within_bounds():
+    sums = np.linspace(-40, 40, 300_001, dtype="float32")[:, None]
+    for last, function in (("sigmoid", special.expit), ("tanh", np.tanh)):
+        one, zero = np.ones((1, 1), "float32"), np.zeros(1, "float32")
+        got = flatnet.prepare(flatnet.Network.from_layers([(one, zero, "identity"), (one, zero, last)]))(sums)
+        np.testing.assert_allclose(got, function(sums.astype(float)), rtol=1e-6)
+        assert got.max() <= 1
 
 
 @pytest.mark.parametrize(

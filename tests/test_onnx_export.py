@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from flatnet.formats.onnx import export
 from tests.helpers import (
     DTYPES,
     SPELLINGS,
+    XOR,
     XOR_FILE,
     assert_same_bits,
     assert_within_rounding,
@@ -91,3 +94,15 @@ def test_past_two_gigabytes():
     network = flatnet.Network([16_400, 16_400], np.broadcast_to(0.0, 16_401 * 16_400))
     with pytest.raises(flatnet.LimitError, match="2 GB"):
         flatnet.save(network, "net.onnx")
+
+
+def test_writing_needs_no_import_of_onnx_and_spoils_none():
+    program = f"""
+import sys, flatnet
+flatnet.save(flatnet.Network{XOR}, "xor.onnx")
+assert "onnx" not in sys.modules
+import onnx
+onnx.checker.check_model(model := onnx.load("xor.onnx"))
+assert isinstance(model.graph.node[0], onnx.NodeProto)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -96,22 +96,18 @@ class _BlockLayer:
         narrow = len(layer.biases) * layer.biases.itemsize * block <= _BLOCK_BYTES * 2
         self._weights = np.ascontiguousarray(layer.weights.T) if narrow else layer.weights.T
         self._biases = layer.biases[None]
-        self._repeated = (self._biases, np.zeros_like(self._biases)) if narrow else None
+        self._repeats = narrow
         # With one input and one output, `dot` scales by the weight, and gives 0 for NaN times 0.
         self._product: Callable[[Array, Array], Array] = np.multiply if layer.weights.size == 1 else np.ndarray.dot
-        self._is_relu = activation == "relu"
         self._activate = IN_PLACE[activation.name]
         self._slope = activation.slope
 
     def run(self, rows: Array) -> Array:
         sums: Array = self._product(rows, self._weights)
-        if self._repeated is None:
-            sums += self._biases
-            return self._activate(sums, self._slope)
-        count, (biases, zeros) = len(sums), self._repeated
-        if len(biases) < count:
-            biases = np.repeat(self._biases, count, axis=0)
-            zeros = np.zeros_like(biases)
-            self._repeated = biases, zeros
-        sums += biases[:count]
-        return np.maximum(sums, zeros[:count], out=sums) if self._is_relu else self._activate(sums, self._slope)
+        biases = self._biases
+        if self._repeats:
+            if len(biases) < len(sums):
+                biases = self._biases = np.repeat(biases[:1], len(sums), axis=0)
+            biases = biases[: len(sums)]
+        sums += biases
+        return self._activate(sums, self._slope)

@@ -2,7 +2,9 @@
 
 from flatnet.core.network import Network
 from flatnet.formats.onnx import OnnxFormat
-from flatnet.plugin.backend import Backend, Forward
+from flatnet.plugin.backend import Backend, Forward, in_blocks
+
+_BLOCK_BYTES, _FEWEST_ROWS = 2**20, 1024  # Larger blocks leave the cache, and the session keeps their memory for good.
 
 
 class OnnxBackend(Backend):
@@ -17,4 +19,5 @@ class OnnxBackend(Backend):
         from flatnet.formats.onnx.runtime import Session
 
         session = Session(export(network), self.threads)
-        return lambda batch: session.run(OUTPUT, {INPUT: batch})
+        block = max(_FEWEST_ROWS, _BLOCK_BYTES // (max(network.sizes[1:]) * network.dtype.itemsize))
+        return in_blocks(lambda batch: session.run(OUTPUT, {INPUT: batch}), block)

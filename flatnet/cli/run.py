@@ -23,7 +23,7 @@ from flatnet.core.network import Network
 from flatnet.files.access import STDIN, replacing, reported
 from flatnet.formats.options import ModelOptions
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, require_unrounded, rounding
-from flatnet.plugin.running import choose_backend
+from flatnet.running.choosing import choose_backend
 from flatnet.tables.digits import for_text, rounding_refusal
 from flatnet.tables.reading import open_table
 from flatnet.tables.streaming import Job, stream, workers_for

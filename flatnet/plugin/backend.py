@@ -144,7 +144,8 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
     except Exception as error:
         raise failure(backend, error)  # noqa: B904
     if not backend.interruptible:
-        forward = _in_pieces(forward, network)
+        row_work = network.param_count + _NEURON_WORK * sum(network.sizes)
+        forward = in_blocks(forward, max(1, _PIECE_WORK // row_work))
     one_row, one_result, dtype, ndarray = (1, network.sizes[0]), (1, network.sizes[-1]), network.dtype, np.ndarray
 
     def checked(batch: Any) -> Array:
@@ -169,15 +170,15 @@ def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
     return checked
 
 
-def _in_pieces(forward: Forward, network: Network) -> Forward:
-    rows = max(1, _PIECE_WORK // (network.param_count + _NEURON_WORK * sum(network.sizes)))
+def in_blocks(forward: Forward, rows: int) -> Forward:
+    """Give ``forward`` at most so many rows at a time."""
 
-    def pieced(batch: Array) -> Array:
+    def blocked(batch: Array) -> Array:
         if len(batch) <= rows:
             return forward(batch)
         return np.concatenate([forward(batch[start : start + rows]) for start in range(0, len(batch), rows)])
 
-    return pieced
+    return blocked
 
 
 def _between_steps(forward: Forward, network: Network) -> Forward:

@@ -21,7 +21,7 @@ from flatnet.core.steps import Clip, Scale, Shift
 from flatnet.core.tolerance import estimate
 from flatnet.plugin.backend import Backend, Forward, bind, may_round
 from flatnet.plugin.declarations import declared_activations, first_undeclared
-from flatnet.plugin.running import PreparedPopulation
+from flatnet.running.prepared import PreparedPopulation
 from flatnet.testing.samples import samples_of
 from flatnet.verification.comparison import Tally
 from flatnet.verification.parties import ROUNDING_ALLOWANCE

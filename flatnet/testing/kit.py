@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from flatnet.core.errors import UnsupportedError, describe
 from flatnet.core.wording import aligned, counted, printable
 from flatnet.plugin.backend import Backend
-from flatnet.plugin.running import get_backend
+from flatnet.running.choosing import get_backend
 from flatnet.testing.checks import Fault, checks_for
 
 

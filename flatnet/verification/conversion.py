@@ -16,7 +16,7 @@ from flatnet.formats.reading import interpret
 from flatnet.formats.scaling import Scaling
 from flatnet.formats.writing import Target
 from flatnet.plugin.format import implements
-from flatnet.plugin.running import Prepared
+from flatnet.running.prepared import Prepared
 from flatnet.verification.parties import Party, file_party
 from flatnet.verification.probes import ordinary_rows
 from flatnet.verification.report import Report

@@ -7,7 +7,7 @@ import numpy as np
 
 from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.network import Network
-from flatnet.plugin.running import Prepared
+from flatnet.running.prepared import Prepared
 from flatnet.verification.comparison import Tally
 from flatnet.verification.probes import ordinary_rows
 

@@ -18,7 +18,7 @@ from flatnet.core.tolerance import Estimate, estimate
 from flatnet.core.wording import counted, listing
 from flatnet.plugin.backend import Backend
 from flatnet.plugin.registry import registry
-from flatnet.plugin.running import get_backend
+from flatnet.running.choosing import get_backend
 from flatnet.verification.aligning import in_order_of
 from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows, within_one_percent
 from flatnet.verification.labels import compare_labels

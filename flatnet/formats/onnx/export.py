@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import ModelProto, helper
 
 from flatnet.core import limits
 from flatnet.core.activations import Activation
@@ -15,6 +14,7 @@ from flatnet.core.arrays import FLOAT32
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Normalize, PRelu, name_of
 from flatnet.core.steps import Clip, PerFeature
+from flatnet.formats.onnx.messages import AttributeProto, ModelProto, TensorProto
 from flatnet.graphs.recipes import INPUT_NAMES, NORMALIZATIONS, OUTPUT_NAMES, PRODUCER, primitives
 
 OPSET, IR_VERSION = 13, 7
@@ -44,7 +44,8 @@ def export(network: Network) -> bytes:
 
 class _Builder:
     def __init__(self, network: Network) -> None:
-        self.dtype, self.element = network.dtype, helper.np_dtype_to_tensor_dtype(network.dtype)
+        self.dtype = network.dtype
+        self.element = TensorProto.FLOAT if network.dtype == FLOAT32 else TensorProto.DOUBLE
         self.model = ModelProto(ir_version=IR_VERSION, producer_name=PRODUCER)
         self.model.opset_import.add(domain="", version=OPSET)
         for key, names in ((INPUT_NAMES, network.input_names), (OUTPUT_NAMES, network.output_names)):
@@ -52,8 +53,11 @@ class _Builder:
                 self.model.metadata_props.add(key=key, value=json.dumps(names))
         graph = self.model.graph
         graph.name = "mlp"
-        graph.input.append(helper.make_tensor_value_info(INPUT, self.element, ["batch", network.sizes[0]]))
-        graph.output.append(helper.make_tensor_value_info(OUTPUT, self.element, ["batch", network.sizes[-1]]))
+        for ports, name, width in ((graph.input, INPUT, network.sizes[0]), (graph.output, OUTPUT, network.sizes[-1])):
+            tensor = ports.add(name=name).type.tensor_type
+            tensor.elem_type = self.element
+            tensor.shape.dim.add(dim_param="batch")
+            tensor.shape.dim.add(dim_value=width)
         self.scope = ""
         """What the names of new nodes and constants start with."""
         self._uses: Counter[str] = Counter()
@@ -69,7 +73,8 @@ class _Builder:
         if operator.startswith("Reduce"):
             attributes["axes"] = [-1]
         name = self._name(operator.lower())
-        self.model.graph.node.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        fields = [_attribute(key, value) for key, value in sorted(attributes.items())]
+        self.model.graph.node.add(op_type=operator, input=inputs, output=[name], name=name, attribute=fields)
         return name
 
     def _number(self, value: float) -> str:
@@ -81,6 +86,14 @@ class _Builder:
         name = f"{self.scope}.{label}"
         self._uses[name] += 1
         return name if self._uses[name] == 1 else f"{name}_{self._uses[name]}"
+
+
+def _attribute(name: str, value: int | float | list[int]) -> AttributeProto:
+    if isinstance(value, list):
+        return AttributeProto(name=name, type=AttributeProto.INTS, ints=value)
+    if isinstance(value, int):
+        return AttributeProto(name=name, type=AttributeProto.INT, i=value)
+    return AttributeProto(name=name, type=AttributeProto.FLOAT, f=value)
 
 
 def _dense(graph: _Builder, layer: Dense, x: str) -> str:

@@ -1,8 +1,5 @@
-"""Choose a backend for a job, and stand between it and the caller's arrays."""
+"""Networks and populations that are ready to run."""
 
-import copy
-from numbers import Integral
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,55 +7,19 @@ from numpy.typing import ArrayLike
 
 from flatnet.core.arrays import Array, as_batch, as_floats, cast, contiguous
 from flatnet.core.classes import label_array, labels_of, top_classes
-from flatnet.core.errors import DataError, ModelError, UnsupportedError, UsageError
+from flatnet.core.errors import DataError, ModelError
 from flatnet.core.network import Network
 from flatnet.core.population import Population
-from flatnet.core.sizes import count_params, spell
-from flatnet.core.wording import excerpt
+from flatnet.core.sizes import spell
 from flatnet.plugin.backend import (
     Backend,
     bind,
     failure,
-    may_round,
-    objection,
     require_support,
     require_unrounded,
     wrong_shape,
 )
-from flatnet.plugin.registry import registry
-
-AUTO = "auto"
-_ENDLESS = 10**15  # The work to plan for when a network is prepared for any number of calls.
-
-
-def get_backend(name: str | Backend) -> Backend:
-    """Return an installed backend by name."""
-    if isinstance(name, type):
-        raise UsageError(f"Expected a backend or its name, but got a class. Pass {name.__name__}() instead.")
-    return name if isinstance(name, Backend) else registry().backends.get(name)
-
-
-def choose_backend(
-    name: str | Backend, subject: Network | Population, rows: int | None = None, threads: int | None = None
-) -> Backend:
-    """Return the named backend or, for ``auto``, the one that expects to finish ``rows`` rows first."""
-    is_auto = isinstance(name, str) and name.lower() == AUTO
-    backend = _fastest(subject, rows) if is_auto else get_backend(name)
-    if threads is not None:
-        if not isinstance(threads, Integral) or threads < 1:
-            raise UsageError(f"Threads must be a positive integer or None, not {excerpt(threads)}.")
-        backend = copy.copy(backend)
-        backend.threads = int(threads)
-    return backend
-
-
-def _fastest(subject: Network | Population, rows: int | None) -> Backend:
-    work = _ENDLESS if rows is None else rows * count_params(subject.sizes)
-    offers = [(each.estimate_seconds(subject.sizes, work), each) for each in registry().backends]
-    for _, backend in sorted([offer for offer in offers if offer[0] is not None], key=itemgetter(0)):
-        if not may_round(backend) and not objection(backend, subject):
-            return backend
-    raise UnsupportedError("No installed backend can run this network. `flatnet plugins` shows what is loaded.")
+from flatnet.running.choosing import choose_backend
 
 
 class Prepared:
