@@ -76,13 +76,15 @@ def run(
     warn_about_plugins()
     network = read_model(model, options, target, [inputs])
     request = table_options.inputs_of(network, network.dtype)
-    request = replace(request, keep=names(keep), block_rows=max(1, _BLOCK_OUTPUTS // network.sizes[-1]))
+    block_rows = max(writer_type.fewest_rows, _BLOCK_OUTPUTS // network.sizes[-1])
+    request = replace(request, keep=names(keep), block_rows=block_rows)
     is_exact = no_round or (decimals is None and not writer_type.is_text)
     outputs = Outputs.classes(network) if predict else Outputs.scores(network, network.dtype if is_exact else FLOAT64)
     with _ending_at_once(), ExitStack() as stack:
         table = stack.enter_context(open_table(inputs, request))
         workers = workers_for(table, threads)
-        chosen = choose_backend(backend, network, table.rows, 1 if workers > 1 else threads)
+        rows_each = None if table.rows is None else table.rows // workers
+        chosen = choose_backend(backend, network, rows_each, 1 if workers > 1 else threads)
         job = Job(partial(_classifier, chosen, network)) if predict else _job(chosen, network, decimals, is_exact)
         file = stack.enter_context(_opened(target))
         writer = writer_type(file, table, outputs)

@@ -11,12 +11,10 @@ from flatnet.core.arrays import Array
 
 def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
     """Lay numeric or boolean columns without nulls side by side."""
-    stacked = np.empty((len(columns), len(columns[0])))
-    for row, column in zip(stacked, columns, strict=True):
-        if pa.types.is_boolean(column.type):  # Arrow packs them into bits, which NumPy cannot view.
-            column = column.cast(pa.uint8())
-        np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)], out=row)
-    return np.ascontiguousarray(stacked.T)
+    numbers = [column if column.type == pa.float64() else column.cast(pa.float64(), safe=False) for column in columns]
+    table = pa.Table.from_arrays(numbers, [""] * len(numbers))
+    blocks = [np.asarray(batch.to_tensor()) for batch in table.to_batches() if len(batch)]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
 def arrow_column(cells: Any) -> Any:

@@ -113,7 +113,7 @@ def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
             csv.ReadOptions(
                 column_names=list(map(str, range(dialect.cells))),
                 use_threads=False,
-                block_size=max(2**18, 2**10 * dialect.cells),
+                block_size=len(piece) + 1,
             ),
             csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=quoted),
             csv.ConvertOptions(

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,6 @@ from flatnet.tables.writing import Writer
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
-_HEAD_START = 24  # Blocks.
 _MOST_WORKERS = 8  # Each holds a few blocks, and the one thread that reads and writes cannot feed more.
 
 _Parse = Callable[[], Block]
@@ -40,28 +39,15 @@ def workers_for(table: Table, threads: int | None) -> int:
 def stream(table: Table, job: Job, writer: Writer, workers: int, done: Callable[[int], None]) -> None:
     """If interrupted, this leaves its workers running. The caller must then end the process without waiting."""
     blocks = _Blocks(table.blocks)
-
-    def stage(prepared: Forward) -> Callable[[_Parse], _Result]:
-        return partial(_process, job.adapt(prepared, blocks.preview()), writer)
-
-    def write(results: Iterator[_Result]) -> None:
+    with ExitStack() as stack:
+        pool = stack.enter_context(_pool(workers)) if workers > 1 else None
+        process = partial(_process, job.adapt(job.prepare(), blocks.preview()), writer)
         written = 0
-        for rows, encoded in results:
+        for rows, encoded in map(process, blocks) if pool is None else _in_order(pool, process, blocks, workers + 1):
             writer.write(encoded)
             written += rows
             done(written)
         writer.finish()
-
-    if workers == 1:
-        write(map(stage(job.prepare()), blocks))
-        return
-    with _pool(workers) as pool:
-        # Preparing a network may mean compiling it, which leaves the other cores free to start parsing.
-        preparing = pool.submit(job.prepare)
-        for count, _ in enumerate(blocks.preview(), 1):
-            if preparing.done() or count == _HEAD_START:
-                break
-        write(_in_order(pool, stage(preparing.result()), blocks, workers + 1))
 
 
 class _Blocks:
@@ -72,7 +58,6 @@ class _Blocks:
         self._parsed: deque[Block] = deque()
 
     def preview(self) -> Iterator[Array]:
-        yield from [block.values for block in self._parsed]
         for parse in self._rest:
             self._parsed.append(parse())
             yield self._parsed[-1].values
@@ -106,9 +91,12 @@ def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _B
 def _pool(workers: int) -> Iterator["Executor"]:
     from concurrent.futures import ThreadPoolExecutor
 
+    from threadpoolctl import threadpool_limits
+
     pool, is_interrupted = ThreadPoolExecutor(workers), False
     try:
-        yield pool
+        with threadpool_limits(1):  # The workers fill the cores already, so BLAS's own threads would only spin.
+            yield pool
     except (KeyboardInterrupt, SystemExit):
         is_interrupted = True
         raise

@@ -43,6 +43,8 @@ class Outputs(NamedTuple):
 
 class Writer:
     is_text = True
+    fewest_rows = 1
+    """How many rows a block should have, however wide it is."""
 
     def __init__(self, file: IO[bytes], table: Table, outputs: Outputs) -> None:
         self.file, self.table, self.labels = file, table, outputs.labels
@@ -202,6 +204,7 @@ class NpyWriter(Writer):
 
 class ParquetWriter(Writer):
     is_text = False
+    fewest_rows = 256  # Each block becomes a row group, which costs time and space for every column.
     _sink: Any = None
 
     def encode(self, block: Block) -> Any:
