@@ -3,65 +3,21 @@
 Usage: python -m benchmarks.jobs [JOB...]
 """
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from pathlib import Path
 
-os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "FLATNET_DISABLE_PLUGINS": "flatnet-c,flatnet-torch,flatnet-example"}
-
 import numpy as np
 import onnx
-import polars
 
 import flatnet
 from benchmarks.cells import Cell
+from benchmarks.job_tools import FLATNET, network, peak, python, report, run_jobs
 from benchmarks.timing import race, race_processes, spelled
 
-FLATNET = str(Path(sys.executable).with_name("flatnet"))
 FIXTURES = Path(__file__).parent.parent.resolve() / "fixtures"
-TABLES = [  # Sizes, rows and decimals.
-    ((21, 48, 48, 4), 1000, 5),
-    ((4, 16, 16, 1), 3_000_000, 3),
-    ((150, 32, 16, 2), 150_000, 4),
-    ((17, 64, 64, 6), 1_000_000, None),
-    ((21, 48, 48, 4), 1_000_000, 5),
-]
-POLARS_SCRIPT = """
-import numpy as np, polars
-rows, layers = polars.read_csv("in.csv").to_numpy(), np.load("layers.npz")
-for n in range(3):
-    rows = rows @ layers[f"arr_{2 * n}"].T
-    rows += layers[f"arr_{2 * n + 1}"]
-    if n < 2:
-        np.maximum(rows, 0, out=rows)
-polars.DataFrame(rows).write_csv("theirs.csv", include_header=False, float_precision=4)
-"""
-PEAK_SCRIPT = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-
-
-def network(*sizes, dtype="float64"):
-    return Cell("", sizes, "relu", dtype, 0).network()
-
-
-def python(program):
-    return [sys.executable, "-c", program]
-
-
-def report(job, times):
-    (_, ours), (yardstick, theirs) = times.items()
-    print(f"| {job} | {spelled(ours)} | {yardstick} | {spelled(theirs)} | {ours / theirs:.2g} |", flush=True)
-
-
-def peak(command):
-    return f"{int(subprocess.check_output([*python(PEAK_SCRIPT), *command])) / 1e6:.0f} MB"
 
 
 def numpy_backend():
@@ -95,13 +51,15 @@ def start_up():
 
 
 def verify():
-    for sizes in ((784, 128, 64, 10), (512, 1024, 1024, 10)):
+    """With every plugin, and beside a `run` of four rows, which has to read the same file."""
+    every_plugin = ["env", "FLATNET_DISABLE_PLUGINS=", FLATNET]
+    for sizes in ((2, 2, 1), (512, 1024, 1024, 10), (32,) * 11, (32,) * 101, (1000, 2500, 2500, 500)):
         flatnet.save(network(*sizes), "net.json")
-        commands = {
-            "": [FLATNET, "verify", "net.json"],
-            "`import onnx, onnxruntime`": python("import onnx, onnxruntime"),
-        }
-        report(f"`flatnet verify`, {','.join(map(str, sizes))}", race_processes(commands, 3))
+        np.save("rows.npy", np.ones((4, sizes[0])))
+        command = [*every_plugin, "verify", "net.json"]
+        times = race_processes({"": command, "`flatnet run`": [*every_plugin, "run", "net.json", "rows.npy"]}, 3)
+        shape = ",".join(map(str, sizes)) if len(sizes) < 10 else f"{len(sizes) - 1} layers of {sizes[0]}"
+        report(f"`flatnet verify`, {shape} (peak {peak(command)})", times)
 
 
 def loading():
@@ -145,25 +103,6 @@ def detect():
         )
 
 
-def table():
-    command = [FLATNET, "run", "net.json", "in.csv", "-o", "ours.csv"]
-    for sizes, count, digits in TABLES:
-        net, rows = network(*sizes), np.random.default_rng(0).normal(size=(count, sizes[0]))
-        flatnet.save(net, "net.json")
-        np.savez("layers.npz", *(part for layer in net.layers for part in (layer.weights, layer.biases)))
-        polars.DataFrame(rows).write_csv("in.csv", float_precision=digits)
-        times = race_processes({"": command, "polars and NumPy": python(POLARS_SCRIPT)}, 5)
-        ours, theirs = (polars.read_csv(name, has_header=False).to_numpy() for name in ("ours.csv", "theirs.csv"))
-        assert np.abs(ours - theirs).max() < 1.01e-4
-        kind = f"{count:,} rows with {f'{digits} decimals' if digits else 'every digit'}"
-        report(f"`flatnet run`, {','.join(map(str, sizes))}, CSV of {kind} (peak {peak(command)})", times)
-    body = Path("in.csv").read_bytes().partition(b"\n")[2]
-    with Path("in.csv").open("ab") as file:
-        file.writelines([body] * 9)
-    start = time.perf_counter()
-    print(f"| the same, ten times the rows (peak {peak(command)}) | {spelled(time.perf_counter() - start)} | | | |")
-
-
 def trainers():
     """The yardstick is what importing NumPy and the reader's library takes, plus `flatnet --help`."""
     sys.path += [str(FIXTURES.parent / "plugins" / f"flatnet-{name}" / "tests") for name in ("keras", "tflite")]
@@ -182,30 +121,5 @@ def trainers():
         report(f"`flatnet convert`, a small {Path(name).suffix} to JSON", {"": times["convert"], **yardstick})
 
 
-def names():
-    bare, random = network(17, 64, 64, 6), np.random.default_rng(0)
-    named = bare.with_names([f"feature {number}" for number in range(17)], list("abcdef"))
-    frame = polars.DataFrame(random.normal(size=(1_000_000, 17)), list(named.input_names))
-    shuffled = frame.select(random.permutation(frame.columns))
-    flatnet.save(bare, "bare.json")
-    flatnet.save(named, "named.json")
-    frame.write_csv("in.csv", float_precision=6)
-    shuffled.write_csv("shuffled.csv", float_precision=6)
-    by_name = [FLATNET, "run", "named.json", "shuffled.csv"]
-    by_position = {"by position": [FLATNET, "run", "bare.json", "in.csv"]}
-    report("`flatnet run`, CSV of 1,000,000 x 17 by name", race_processes({"": by_name, **by_position}, 7))
-    report("the same with `--predict`", race_processes({"": [*by_name, "--predict"], **by_position}))
-    ours, theirs, row = flatnet.prepare(named), flatnet.prepare(bare), frame[:1].to_numpy().copy()
-    report("one row as an array, with names", race({"": lambda: ours(row), "without": lambda: theirs(row)}, 15))
-    calls = {"": lambda: ours(shuffled), "by position": lambda: theirs(frame)}
-    report("a polars DataFrame of 1,000,000 x 17 by name", race(calls))
-
-
-JOBS = {job.__name__: job for job in (start_up, numpy_backend, table, names, trainers, loading, verify, detect)}
-
 if __name__ == "__main__":
-    print("| Job | flatnet | Yardstick | Its time | flatnet's time over it |\n|---|--:|---|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for name in sys.argv[1:] or JOBS:
-            JOBS[name]()
+    run_jobs([start_up, numpy_backend, trainers, loading, verify, detect])

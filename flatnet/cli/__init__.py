@@ -1,5 +1,6 @@
 """The ``flatnet`` command."""
 
+import gc
 import io
 import signal
 import sys
@@ -67,4 +68,10 @@ def main() -> None:
         ending = getattr(signal, name, None)
         if ending is not None and signal.getsignal(ending) == signal.SIG_DFL:
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
-    app(prog_name="flatnet")
+    # Libraries make objects by the hundred thousand as they load. Searching those for cycles, meanwhile and at exit,
+    # takes a third of the time that importing PyTorch does.
+    gc.set_threshold(50_000)
+    try:
+        app(prog_name="flatnet")
+    finally:
+        gc.freeze()

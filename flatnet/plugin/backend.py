@@ -70,6 +70,10 @@ class Backend:
 
         return forward
 
+    def for_probes(self) -> "Backend":
+        """Return the backend on which `verify` runs each layer alone: this one, or one like it that prepares faster."""
+        return self
+
     def unavailable(self) -> str | None:
         """Say why this backend cannot run on this machine, if it cannot."""
         return None

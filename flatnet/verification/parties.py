@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def backend_party(backend: Backend, network: Network) -> Party:
     is_reference = backend.name == REFERENCE
     dtype = FLOAT64 if is_reference else network.dtype
 
-    def prepare(part: Network) -> Forward | None:
+    def prepare(backend: Backend, part: Network) -> Forward | None:
         part = part.astype(dtype)
         if objection(backend, part):
             return None
@@ -74,12 +75,13 @@ def backend_party(backend: Backend, network: Network) -> Party:
         return lambda batch: forward(batch.astype(dtype))  # A copy each, so that no party can spoil another's rows.
 
     party = Party(backend.name, "backend", dtype, is_slow=is_reference or may_round(backend))
-    party.slack, party.prepare = ROUNDING_ALLOWANCE * may_round(backend), None if is_reference else prepare
+    party.slack = ROUNDING_ALLOWANCE * may_round(backend)
     try:
+        party.prepare = None if is_reference else partial(prepare, backend.for_probes())
         if reason := objection(backend, network.astype(dtype)):
             party.withdraw("skipped", reason)
         else:
-            party.forward = prepare(network)
+            party.forward = prepare(backend, network)
     except UnsupportedError as error:
         party.withdraw("skipped", str(error))
     except Exception as error:

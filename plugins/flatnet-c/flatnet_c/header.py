@@ -2,8 +2,10 @@
 
 import textwrap
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import flatnet
 from flatnet_c import dense, functions, int8
@@ -36,6 +38,12 @@ def header(network: flatnet.Network, name: str) -> str:
     return _text(network, Source(identifier(name), network.dtype), flatnet.sample(network, _TEST_ROWS), None)
 
 
+def code_and_tables(network: flatnet.Network, *, has_literals: bool) -> tuple[str, dict[str, NDArray[Any]]]:
+    """Return a header for the prefix ``net`` with no self-test, and what its tables should hold."""
+    source = Source("net", network.dtype, has_literals=has_literals)
+    return _text(network, source, None, None), source.tables
+
+
 def int8_header(network: flatnet.Network, name: str) -> str:
     """Like `header`, with 8-bit weights. It takes and gives float, whatever the network's dtype."""
     evened = int8.evened(network)
@@ -44,7 +52,7 @@ def int8_header(network: flatnet.Network, name: str) -> str:
     return _text(evened, Source(identifier(name), evened.dtype), sample, levels)
 
 
-def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, levels: int | None) -> str:
+def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | None, levels: int | None) -> str:
     """``levels`` is None unless the weights are to have 8 bits."""
     source.include("platform", letter="s" if source.type == "float" else "d")
     buffers = buffer_widths(network)
@@ -71,7 +79,7 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample, leve
             names=name_lists(network, source.prefix.upper()),
             definitions="\n\n".join(source.definitions.values()),
             body=textwrap.indent(body, "    "),
-            self_test=_self_test(source, sample),
+            self_test="" if sample is None else _self_test(source, sample),
         )
         + "\n"
     )

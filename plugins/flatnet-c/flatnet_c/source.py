@@ -6,21 +6,28 @@ from string import Template
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
+
+_PIECE = 2**16  # Values that are spelled at once.
 
 
 class Source:
-    def __init__(self, prefix: str, dtype: np.dtype[Any]) -> None:
-        self.prefix, self.dtype = prefix, dtype
+    def __init__(self, prefix: str, dtype: np.dtype[Any], *, has_literals: bool = True) -> None:
+        """Without literals, each table is left empty, for the program that loads the code to fill."""
+        self.prefix, self.dtype, self._has_literals = prefix, dtype, has_literals
         self.type, self.suffix = ("float", "f") if dtype == np.float32 else ("double", "")
         self.definitions: dict[str, str] = {}
         self.functions: dict[str, str] = {}
         """The name of each function so far, by its activation or its body."""
         self.writers = {"input": ""}
         """For each array, the activation or the kind of operation that wrote it last."""
-        self.flash = 0
-        """The bytes in the tables so far."""
+        self.tables: dict[str, NDArray[Any]] = {}
         self._uses: Counter[str] = Counter()
+
+    @property
+    def flash(self) -> int:
+        return sum(values.nbytes for values in self.tables.values())
 
     def fill(self, text: str, **values: object) -> str:
         """$p is the prefix, $P that in capitals, $T the type, $U one for its bits and $f its literals' suffix."""
@@ -57,20 +64,26 @@ class Source:
 
     def table(self, name: str, values: NDArray[Any], spare: str = "") -> str:
         """Define a table, and return its name."""
-        self.definitions[name] = self.spelled_table(name, values, spare)
-        self.flash += values.nbytes
+        self.tables[name] = values.ravel()
+        if self._has_literals:
+            self.definitions[name] = self.spelled_table(name, values, spare)
+        else:
+            self.definitions[name] = f"static {self.type} {name}[{values.size}{spare}];"
         return name
 
     def spelled_table(self, name: str, values: NDArray[Any], spare: str = "") -> str:
         """Each number is the shortest that reads back exactly. ``spare`` is added to the table's length."""
         values = values.ravel()
+        kind = "uint32_t" if values.dtype == np.uint32 else self.type
+        lines = "\n".join(self._lines(values[start : start + _PIECE]) for start in range(0, len(values), _PIECE))
+        return f"static const {kind} {name}[{len(values)}{spare}] {self.prefix.upper()}_FLASH = {{\n{lines}\n}};"
+
+    def _lines(self, values: NDArray[Any]) -> str:
         if values.dtype == np.uint32:
-            kind, words = "uint32_t", [f"{value:#010x}," for value in values.tolist()]
+            words = [f"{value:#010x}" for value in values.tolist()]
         else:
-            kind, words = (
-                self.type,
-                [f"{word}{self.suffix}," for word in map(str, values if self.suffix else values.tolist())],
-            )
-        lines = "\n".join("    " + " ".join(words[start : start + 4]) for start in range(0, len(words), 4))
-        declaration = f"static const {kind} {name}[{len(values)}{spare}] {self.prefix.upper()}_FLASH"
-        return f"{declaration} = {{\n{lines.replace(f'inf{self.suffix},', 'INFINITY,')}\n}};"
+            listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+            words = (listed.replace(",", f"{self.suffix},") + self.suffix).split(",")
+            for place in np.flatnonzero(np.isinf(values)):
+                words[place] = "INFINITY" if values[place] > 0 else "-INFINITY"
+        return "\n".join(f"    {', '.join(words[start : start + 4])}," for start in range(0, len(words), 4))

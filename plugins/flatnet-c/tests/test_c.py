@@ -151,3 +151,18 @@ def test_names_stay_text():
     )
     subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "-pedantic", "main.c", "-o", "main"], check=True)
     assert subprocess.run(["./main"], capture_output=True, check=True).stdout.decode() == "|".join([*names, "y"])
+
+
+def test_the_backend_checks_how_the_compiler_read_each_literal(monkeypatch):
+    monkeypatch.setenv("CC", "gcc -fsingle-precision-constant")
+    with pytest.raises(flatnet.PluginError, match="other numbers from the table net_layer1"):
+        flatnet.prepare(make([3, 2]), "c")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_networks_that_share_compiled_code_keep_their_own_tables(dtype):
+    networks = [make([5, 19, 3], "tanh", dtype=dtype, steps=True, seed=seed) for seed in range(3)]
+    runs = [flatnet.prepare(network, flatnet.get_backend("c").for_probes()) for network in networks]
+    for network, run in zip(networks, runs, strict=True):
+        rows = rows_for(network)
+        assert np.array_equal(run(rows), flatnet.prepare(network, "c")(rows))
