@@ -14,16 +14,8 @@ PLUGINS = [
     "plugins/flatnet-keras",
     "plugins/flatnet-tflite",
 ]
-BENCHMARKS = [
-    "inference",
-    "lists",
-    "defaults",
-    "jobs",
-    "firmware",
-    "microcontrollers",
-    "verification_study",
-    "pair_study",
-]
+BENCHMARKS = ["inference", "lists", "defaults", "tables", "jobs", "firmware", "microcontrollers"]
+STUDIES = ["verification_study", "pair_study"]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
@@ -142,6 +134,6 @@ def bench(session: nox.Session) -> None:
         session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
     )
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
-    everything = [[name] for name in BENCHMARKS]
+    everything = [[name] for name in (*BENCHMARKS, *STUDIES)]
     for module, *arguments in [session.posargs] if session.posargs else everything:
         session.run("python", "-m", f"benchmarks.{module}", *arguments)

@@ -2,10 +2,14 @@
 
 import csv
 import io
+import json
+import re
+from pathlib import Path
 
 import pytest
 
-from tests.helpers import numbers
+import flatnet
+from tests.helpers import XOR_FILE, cli, numbers
 from tests.test_tables import run
 
 # A row with an awkward id, that id, and an ordinary row of the same table.
@@ -112,3 +116,47 @@ def test_ordinary_rows_of_numbers_need_no_option(text):
 
 def test_quotes_that_a_decimal_comma_needs_are_no_sign_of_a_header():
     assert run('"1,5","2,5"\n1,2\n', width=2) == "1.5,2.5\n1.0,2.0\n"
+
+
+def many_json_lines(spell, odd=None):
+    """Enough for them to be parsed whole, with one odd line far down."""
+    lines = [spell(number, number % 2, number % 3 / 2) for number in range(30_000)]
+    if odd is not None:
+        lines[20_000] = odd
+    Path("in.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def as_object(number, a, b):
+    return json.dumps({"b": b, "id": f"é{number}", "a": a} if number else {"id": "é0", "a": a, "b": b})
+
+
+def as_list(number, a, b):
+    return json.dumps([number, a, b])
+
+
+@pytest.mark.parametrize(("spell", "kept", "prefix"), [(as_object, "id", "é"), (as_list, "1", "")])
+def test_long_json_lines(spell, kept, prefix):
+    many_json_lines(spell)
+    flatnet.save(flatnet.Network([2, 1], [10, 1, 0]), "net.json")
+    rows = cli("run", "net.json", "in.jsonl", "--keep", kept).stdout.splitlines()[-30_000:]
+    assert rows == [f"{prefix}{number},{10 * (number % 2) + number % 3 / 2}" for number in range(30_000)]
+
+
+@pytest.mark.parametrize(
+    ("spell", "odd", "message"),
+    [
+        (as_object, '{"id": "x", "a": 1}', "row 20001, .* is empty"),
+        (as_object, '{"id": "x", "a": 1, "b": "2"}', "row 20001, .* holds '2'"),
+        (as_object, '{"id": "x", "a": 1, "b": 1e999}', "row 20001 holds a number too large"),
+        (as_object, '{"id": "x", "a": 1, "b": 2, "b": 3}', "the field 'b' twice"),
+        (as_object, '{"id": "x", "a": 1, "b": 2, "c": 3}', "row 20001 is .* were expected"),
+        (as_object, '{"id": "x", "a": 1, "b": 2} {"id": "x", "a": 1, "b": 2}', "line 20001"),
+        (as_list, "[1, 2]", "row 20001 has 2 values"),
+        (as_list, "[1, 2, null]", "row 20001, .* is empty"),
+        (as_list, '[1, 2, "3"]', "row 20001, .* holds '3'"),
+    ],
+)
+def test_a_fault_far_down_json_lines(spell, odd, message):
+    many_json_lines(spell, odd)
+    kept = "id" if spell is as_object else "1"
+    assert re.search(message, cli("run", XOR_FILE, "in.jsonl", "--keep", kept, status=2).stderr)

@@ -1,8 +1,6 @@
-"""Batches in JSON and JSON Lines: rows as lists of numbers, or as objects with named fields."""
+"""Batches in JSON: rows as lists of numbers, or as objects with named fields."""
 
-from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
@@ -26,16 +24,7 @@ def read_json(file: IO[bytes], length: int | None, name: str, request: Request) 
         raise DataError(f"{name} holds {excerpt(document)}, but a list of rows was expected.")
     if document and not isinstance(document[0], list | dict) and as_rows(len(document), request)[0] == 1:
         document = [document]
-    return _table(enumerate(document, 1), len(document), name, request)
-
-
-def read_json_lines(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
-    def rows() -> Iterator[Row]:
-        for number, line in enumerate(file, 1):
-            if text := decode(line, name, DataError, number).strip():
-                yield number, parse_json(text, name, DataError, number)
-
-    return _table(rows(), length and length // (10 * (request.width or 1)), name, request)
+    return _table(list(enumerate(document, 1)), name, request)
 
 
 def _unwrapped(document: dict[str, Any], name: str) -> Any:
@@ -67,22 +56,22 @@ def _split(columns: Any, data: Any, name: str) -> list[dict[str, Any]]:
     raise DataError(f"{name} has columns and data, but not one name of its own for each value in a row.")
 
 
-def _table(rows: Iterator[Row], estimate: int | None, name: str, request: Request) -> Table:
-    first = next(rows, None)
-    if first is None:
+def _table(rows: list[Row], name: str, request: Request) -> Table:
+    if not rows:
         return Table(iter(()), 0)
-    names = list(first[1]) if isinstance(first[1], dict) else None
-    count = len(first[1]) if isinstance(first[1], list | dict) else 1
-    selection, everything = select(name, request, count, names), chain([first], rows)
-
-    def blocks() -> Iterator[Callable[[], Block]]:
-        while some := list(islice(everything, max(1, min(request.block_rows, _BLOCK_VALUES // max(1, count))))):
-            yield partial(_block, some, count, name, selection, request)
-
-    return selection.table(blocks(), estimate)
+    count, selection = columns_of(rows[0][1], name, request)
+    step = max(1, min(request.block_rows, _BLOCK_VALUES // max(1, count)))
+    pieces = (rows[start : start + step] for start in range(0, len(rows), step))
+    return selection.table((partial(block_of, piece, count, name, selection, request) for piece in pieces), len(rows))
 
 
-def _block(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
+def columns_of(first_row: Any, name: str, request: Request) -> tuple[int, Selection]:
+    """Return how many columns there are, and which of them to take."""
+    count = len(first_row) if isinstance(first_row, list | dict) else 1
+    return count, select(name, request, count, list(first_row) if isinstance(first_row, dict) else None)
+
+
+def block_of(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
     table = [_cells(row, f"{name}, row {number}", count, selection) for number, row in rows]
     values = as_batch([[cells[column] for column in selection.features] for cells in table], None, request.dtype, name)
     if np.isinf(values).any():  # JSON has no infinity, so this is most likely a number too large to hold.

@@ -21,7 +21,8 @@ from flatnet.files.access import label, reading, reported
 from flatnet.files.text import BOM, is_text
 from flatnet.tables.binary import read_npy, read_parquet
 from flatnet.tables.delimited import read_delimited
-from flatnet.tables.json import read_json, read_json_lines
+from flatnet.tables.json import read_json
+from flatnet.tables.json_lines import read_json_lines
 from flatnet.tables.table import Block, Request, Table
 
 Kind = Literal["npy", "parquet", "json", "json lines", "delimited"]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import zip_longest
@@ -89,7 +89,7 @@ class CsvWriter(Writer):
             ends = self._number_lines(block.values).decode().splitlines(keepends=True)
         else:
             return self._number_lines(block.values)
-        kept = [map(self._cell, cells) for cells in self._kept_cells(block)]
+        kept = list(map(self._cells, self._kept_cells(block)))
         rows = map(self.delimiter.join, zip(*kept, ends, strict=True)) if kept else ends
         return "".join(rows).encode(errors="backslashreplace")
 
@@ -115,6 +115,15 @@ class CsvWriter(Writer):
     def finish(self) -> None:
         self.write(b"")
         super().finish()
+
+    def _cells(self, values: list[Any]) -> Iterable[str]:
+        """Most columns hold nothing to quote or defuse, which one search through all their text shows."""
+        if set(map(type, values)) <= {str, int, float}:
+            texts = list(map(str, values))
+            joined = "".join(texts)
+            if joined.isprintable() and not any(mark in joined for mark in '",;=(|!'):
+                return texts
+        return map(self._cell, values)
 
     def _cell(self, value: object) -> str:
         if isinstance(value, (list, dict)):
