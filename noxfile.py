@@ -129,11 +129,15 @@ def aarch64(session: nox.Session) -> None:
 
 @nox.session(python=PYTHONS[0])
 def bench(session: nox.Session) -> None:
-    """Every figure in the docs. Name one module and its arguments for less: nox -s bench -- inference narrow"""
+    """Every figure in the docs. For less, give `speed`, or a module and its arguments: nox -s bench -- inference thin"""
     install(
         session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
     )
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
     everything = [[name] for name in (*BENCHMARKS, *STUDIES)]
-    for module, *arguments in [session.posargs] if session.posargs else everything:
+    if session.posargs == ["speed"]:
+        everything = [[name] for name in BENCHMARKS]
+    elif session.posargs:
+        everything = [session.posargs]
+    for module, *arguments in everything:
         session.run("python", "-m", f"benchmarks.{module}", *arguments)

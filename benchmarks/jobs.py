@@ -50,6 +50,23 @@ def start_up():
     print(f"| first `prepare` in a process, 8 layers | {spelled(first)} | | | |")
 
 
+def onnx_files():
+    flatnet.save(network(17, 64, 64, 6, dtype="float32"), "net.onnx")
+    np.savetxt("in.csv", np.ones((100, 17)), delimiter=",")
+    program = """
+import numpy as np, onnxruntime
+rows = np.loadtxt("in.csv", "float32", delimiter=",")
+print(onnxruntime.InferenceSession("net.onnx").run(None, {"input": rows})[0])
+"""
+    commands = {"": [FLATNET, "run", "net.onnx", "in.csv"], "a script with ONNX Runtime": python(program)}
+    report("`flatnet run`, 100 rows through a small ONNX file", race_processes(commands))
+    flatnet.save(network(784, 128, 64, 10), "net.json")
+    commands = {"": [FLATNET, "convert", "net.json", "net.onnx"], "`import onnx`": python("import onnx")}
+    report("`flatnet convert`, 784,128,64,10 to checked ONNX", race_processes(commands))
+    commands[""] = [FLATNET, "verify", "net.json", "net.onnx"]
+    report("`flatnet verify` of those two files", race_processes(commands))
+
+
 def verify():
     """With every plugin, and beside a `run` of four rows, which has to read the same file."""
     every_plugin = ["env", "FLATNET_DISABLE_PLUGINS=", FLATNET]
@@ -122,4 +139,4 @@ def trainers():
 
 
 if __name__ == "__main__":
-    run_jobs([start_up, numpy_backend, trainers, loading, verify, detect])
+    run_jobs([start_up, numpy_backend, trainers, loading, onnx_files, verify, detect])
