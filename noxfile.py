@@ -129,7 +129,7 @@ def aarch64(session: nox.Session) -> None:
 
 @nox.session(python=PYTHONS[0])
 def bench(session: nox.Session) -> None:
-    """Every figure in the docs. For less, give `speed`, or a module and its arguments: nox -s bench -- inference thin"""
+    """Every figure in the docs. Give `speed` or one module for less: nox -s bench -- inference thin"""
     install(
         session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
     )

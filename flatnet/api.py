@@ -11,7 +11,7 @@ from flatnet.core.activations import Names, per_layer
 from flatnet.core.arrays import FLOAT64, Array, as_batch, as_dtype, as_floats
 from flatnet.core.classes import Labelled, has_classes, labelled
 from flatnet.core.errors import DataError, UsageError
-from flatnet.core.flat import chain_of
+from flatnet.core.flat import flat_plan
 from flatnet.core.frames import by_name, headings_of
 from flatnet.core.layouts import Layout, as_layout
 from flatnet.core.names import NamesLike, places_of
@@ -62,7 +62,7 @@ def network_forward(
     vector, rows = as_vector(as_float64(params), sizes), as_batch(batch, sizes[0], FLOAT64)
     outputs = None
     if backend == AUTO and decimals is not None and 0 < len(rows) * len(vector) <= _LIGHT_WORK:
-        outputs = chain_of(sizes, activations).rounded_outputs(vector, rows, check_decimals(decimals))
+        outputs = flat_plan(sizes, activations).rounded_outputs(vector, rows, check_decimals(decimals))
     if outputs is None:
         network = Network(sizes, vector, activations)
         chosen = choose_backend(backend, network, len(rows))

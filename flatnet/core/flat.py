@@ -1,4 +1,4 @@
-"""One call on a native flat list, in so few steps that even XOR costs no more than writing it out in NumPy."""
+"""One call on a native flat list, with no `Network` built and no backend prepared. Those would take most of its time."""
 
 import math
 from functools import lru_cache
@@ -18,7 +18,7 @@ _BLOCK_VALUES, _FEWEST_ROWS = 2**14, 512
 _FEW_ROWS = 64
 
 
-class Chain:
+class FlatPlan:
     """Where each layer lies in a flat list of these sizes, and what follows it."""
 
     def __init__(self, sizes: Sizes, activations: tuple[Activation, ...]) -> None:
@@ -38,7 +38,7 @@ class Chain:
 
     @np.errstate(all="ignore")
     def rounded_outputs(self, params: Array, rows: Array, decimals: int) -> Array | None:
-        """Return None if a parameter or an input is not finite, or is so large that its square is not."""
+        """Return None where rounding error has no finite bound, as when a parameter or an input is not finite."""
         # The whole batch's squares are the quicker bound for any one row's, but too loose for many rows.
         squares = np.vdot(rows, rows) if len(rows) <= _FEW_ROWS else np.einsum("ij,ij->i", rows, rows).max()
         error = self._bound(float(params.dot(params)), float(squares))
@@ -65,4 +65,4 @@ class Chain:
         return columns.T
 
 
-chain_of = lru_cache(256)(Chain)
+flat_plan = lru_cache(256)(FlatPlan)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from flatnet.core.activations import Activation
+from flatnet.core.arithmetic import activate
 from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Operation, Residual
@@ -44,8 +45,10 @@ def flat_worst_error(sizes: Sizes, activations: Sequence[Activation]) -> Callabl
     for (inputs, outputs), activation in zip(pairwise(sizes), activations, strict=True):
         roundings += 2 * (inputs + 2)
         if DEFINITIONS[activation.name].error is not None:
-            gain *= max(2.0, _steepest(activation)) * (1 + math.sqrt(outputs) * (1 + math.log(outputs)))
-            roundings += 32 + outputs
+            steepest = _steepest(activation) * (1 if activation.is_elementwise else math.sqrt(outputs))
+            length_at_zero = float(np.linalg.norm(activate(np.zeros(outputs), activation)))
+            gain *= max(1.0, steepest) + length_at_zero
+            roundings += (64 + outputs) * (1 + math.sqrt(outputs))
     factor = gain * roundings * _UNIT
 
     def bound(params: float, batch: float) -> float:

@@ -10,11 +10,7 @@ from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.sizes import count_params
 from flatnet.core.wording import excerpt
-from flatnet.plugin.backend import (
-    Backend,
-    may_round,
-    objection,
-)
+from flatnet.plugin.backend import Backend, may_round, objection
 from flatnet.plugin.registry import registry
 from flatnet.running.mixing import MixedBackend
 

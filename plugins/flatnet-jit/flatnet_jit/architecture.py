@@ -106,9 +106,8 @@ class _Block:
     def dense(self, layer: Pass) -> None:
         (source,), target, number = layer.sources, layer.target, next(self.layer_numbers)
         self.product.set(source=self.buffers[source.buffer], source_stride=source.stride, inputs=source.width)
-        self.product.set(
-            target=self.buffers[target.buffer], target_stride=target.stride, relu=int(layer.name == "relu")
-        )
+        self.product.set(target=self.buffers[target.buffer], target_stride=target.stride)
+        self.product.set(relu=int(layer.name == "relu"))
         if self.shape.places:
             self._dense_for_members(source.width, target.width, self.shape.places[number])
             return

@@ -52,9 +52,8 @@ class _Program:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
         records = []
         for (inputs, outputs), place, offset in zip(self.shape.layers, places, self.shape.layer_offsets, strict=False):
-            vectors = (
-                0 if packing.is_thin(self.machine, inputs, outputs) else packing.vectors_for(self.machine, outputs)
-            )
+            is_thin = packing.is_thin(self.machine, inputs, outputs)
+            vectors = 0 if is_thin else packing.vectors_for(self.machine, outputs)
             records.append((inputs, outputs, vectors, *place, offset))
         return np.array(records, np.int64)
 
@@ -100,10 +99,8 @@ def prepare_population(
     population: flatnet.Population, threads: int | None, cpu: str | None
 ) -> Callable[[Array, Array], Array]:
     dtype, sizes = population.dtype, population.sizes
-    member, list_bytes = (
-        population.member(np.zeros(population.param_count, dtype)),
-        population.param_count * dtype.itemsize,
-    )
+    member = population.member(np.zeros(population.param_count, dtype))
+    list_bytes = population.param_count * dtype.itemsize
     # Splitting the numbers 1, 2, 3 and so on shows where the layout keeps each part, and with which sign.
     places = tuple(starmap(_numbered_place, population.split(np.arange(1, population.param_count + 1))))
     program = _Program(member, cpu)
@@ -117,8 +114,9 @@ def prepare_population(
     @lru_cache(_CACHED_PLANS)
     def plans(members: int, rows: int, own_batches: bool) -> list[Array]:
         if rows == 1:
-            laps = schedule(row_program().shape, members, None, threads)
-            return [row_program().plan(**lap, row_params=list_bytes) for lap in laps]
+            with machine.compiling:  # Two threads must not make one each, since plans point into the one that is kept.
+                by_row = row_program()
+            return [by_row.plan(**lap, row_params=list_bytes) for lap in schedule(by_row.shape, members, None, threads)]
         fields = {
             "pack": program.pack,
             "sources": sources.ctypes.data,
