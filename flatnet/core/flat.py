@@ -1,4 +1,4 @@
-"""One call on a native flat list, with no `Network` built and no backend prepared. Those would take most of its time."""
+"""One call on a native flat list. Building a `Network` and preparing a backend would take most of its time."""
 
 import math
 from functools import lru_cache
