@@ -37,7 +37,7 @@ from flatnet.tables.labels import label_cells
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.pairs import Other
 from flatnet.verification.report import Report
-from flatnet.verification.verify import Trial, judge
+from flatnet.verification.verify import Checks, verify_network
 
 _LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
 _EXPECTED = "The batch of expected outputs"
@@ -171,7 +171,7 @@ def verify(
     network, fixed = _network(network), FixedTolerance.of(atol, rtol)
     if backends is None and second is not None:
         backends = ()
-    trial = Trial(
+    trial = Checks(
         inputs=None if inputs is None else _inputs(inputs, network.sizes[0], network.input_names),
         backends=[backends] if isinstance(backends, str | Backend) else backends,
         fixed=fixed,
@@ -180,7 +180,7 @@ def verify(
     if expected is not None:
         rows = 0 if trial.inputs is None else len(trial.inputs)
         trial = replace(trial, expected=_outputs_or_labels(expected, network, rows, fixed is not None))
-    return judge(network, trial)
+    return verify_network(network, trial)
 
 
 def detect(

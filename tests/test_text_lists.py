@@ -115,7 +115,7 @@ def with_fifth(word, separator="\n"):
         (with_fifth("1,5", ";"), "decimal comma"),
         (str(np.zeros(2000)), r"cut short.*np\.savetxt"),
         (repr(np.zeros(2000)), "cut short"),
-        ("\n".join(WORDS[1:]), "w.txt holds 10 numbers, but sizes 3,2,1 need 11"),
+        ("\n".join(WORDS[1:]), "w.txt: It holds 10 numbers, but sizes 3,2,1 need 11"),
         ("\n".join([*WORDS, "1"]), "holds 12 numbers"),
         (SERIES[1:].to_csv(index=False), "holds 10 numbers(.|\n)*pandas's header"),
         ("", "empty"),

@@ -22,7 +22,7 @@ from flatnet.formats.reading import interpret
 from flatnet.formats.writing import Target, choose_target
 from flatnet.tables.reading import read_rows
 from flatnet.verification.conversion import check_conversion
-from flatnet.verification.files import caveat, original_parties, remarks
+from flatnet.verification.files import caveat, original_runners, remarks
 from flatnet.verification.narrowing import narrowing_fault
 from flatnet.verification.report import Report
 
@@ -66,7 +66,7 @@ def convert(
             network = network.astype(FLOAT32)
         with replacing(output) as draft:
             target.write(network, draft)
-            originals = original_parties(source, network, options.scaling)
+            originals = original_runners(source, network, options.scaling)
             check = check_conversion(network, target, draft, str(output), originals, rows)
             for report in check.reports:
                 if any(result.is_against for result in report.results):

@@ -49,7 +49,7 @@ def detect(
         raise UsageError(f"{output} would not record what was found. Give a name that ends in .json or .onnx.")
     with opened(params, options, output, [inputs, expected]) as file:
         contents = file.read()
-        with file.blamed():
+        with file.named_in_errors():
             vectors, clues = vectors_and_clues(contents, options)
     input_width, output_width = (clues.sizes[0], clues.sizes[-1]) if clues.sizes else (None, None)
     rows = read_rows(inputs, table_options.request(FLOAT64, input_width, options.input_names))

@@ -14,7 +14,7 @@ from flatnet.tables.expected import read_expected
 from flatnet.tables.reading import read_rows
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.files import open_models
-from flatnet.verification.verify import Trial, judge
+from flatnet.verification.verify import Checks, verify_network
 
 _EXIT_CODES = {"agree": 0, "disagree": DISAGREE, "inconclusive": BAD_INPUT}
 
@@ -54,15 +54,16 @@ def verify(
     with ExitStack() as stack:
         models = stack.enter_context(open_models(model, other, options))
         network, backends = models.network, backend or (() if other else None)
-        trial = Trial(backends=backends, files=models.originals, fixed=fixed, notes=models.notes, other=models.other)
+        trial = Checks(backends=backends, files=models.originals, fixed=fixed, other=models.other)
         if inputs:
             trial = replace(trial, inputs=read_rows(inputs, table_options.inputs_of(network)))
         if expected:
             rows = 0 if trial.inputs is None else len(trial.inputs)
             trial = replace(trial, expected=read_expected(expected, network, rows, prefer_numbers=fixed is not None))
-        elif models.caveat:
-            trial = replace(trial, notes=[*models.notes, models.caveat])
-        report = judge(network, trial, stack.enter_context(progress("Verifying")))
+        report = verify_network(network, trial, stack.enter_context(progress("Verifying")))
+    report = replace(
+        report, notes=(*report.notes, *models.notes, *([models.caveat] if models.caveat and not expected else []))
+    )
     if as_json:
         show_json(report.to_json())
     else:

@@ -9,6 +9,16 @@ from flatnet.core.wording import excerpt, listing
 class FlatnetError(Exception):
     """Something the caller can put right. The message says what was found and what was expected."""
 
+    file: str | None = None
+    """The model file that it is about. flatnet sets this on errors from a format, and shows it before the message."""
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return self.message if self.file is None else f"{self.file}: {self.message}"
+
 
 class ModelError(FlatnetError, ValueError):
     """Sizes, parameters or a model file that do not make a network."""

@@ -84,12 +84,11 @@ def named_format(name: str) -> Format:
     formats, plugin = registry().formats, _PLUGIN_FORMATS.get(str(name).strip().lower())
     try:
         return formats.get(name)
-    except UsageError as error:
-        if plugin:
-            error.args = (
-                "\n".join([f"The format {name} is not installed. {_needs_plugin(plugin)}", *registry().problems]),
-            )
-        raise
+    except UsageError:
+        if plugin is None:
+            raise
+        advice = f"The format {name} is not installed. {_needs_plugin(plugin)}"
+        raise UsageError("\n".join([advice, *registry().problems])) from None
 
 
 def identify(path: Path, head: bytes) -> Format:

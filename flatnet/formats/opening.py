@@ -1,6 +1,5 @@
 """Open a model file, and stand between it and the format that reads it."""
 
-import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -26,7 +25,7 @@ class ModelFile:
     graph_output: str | None
 
     def read(self) -> Reading | Arrays:
-        with self.blamed():
+        with self.named_in_errors():
             _check_unpacked_size(self.path)
             contents = self.format.read(self.path, self.graph_output)
             if isinstance(contents, Network):
@@ -36,21 +35,20 @@ class ModelFile:
             return contents
 
     def execute(self) -> Executable | None:
-        with self.blamed():
+        with self.named_in_errors():
             return self.format.execute(self.path, self.graph_output)
 
     def companions(self) -> Iterator[Path]:
-        with self.blamed():
+        with self.named_in_errors():
             yield from self.format.companions(self.path)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def named_in_errors(self) -> Iterator[None]:
         """Put the file's name before any error, so that formats need not."""
         try:
             yield
         except FlatnetError as error:
-            whole_subject = re.sub(r"^(It|The file)\b(?!')", lambda _: self.name, str(error))
-            error.args = (whole_subject if whole_subject != str(error) else f"{self.name}: {error}",)
+            error.file = error.file or self.name
             raise
         except MemoryError:
             raise

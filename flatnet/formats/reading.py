@@ -25,7 +25,7 @@ def read_file(source: PathLike, options: ModelOptions) -> Reading:
 
 def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions) -> Reading:
     """Make a network of what ``file.read`` gave, in the light of the options."""
-    with file.blamed():
+    with file.named_in_errors():
         if file.graph_output is not None and not file.format.has_outputs:
             raise UsageError(f"--graph-output applies to graphs, such as ONNX, but the format is {file.format.name}.")
         if isinstance(contents, Reading):

@@ -24,7 +24,7 @@ from flatnet.plugin.declarations import declared_activations, first_undeclared
 from flatnet.running.prepared import PreparedPopulation
 from flatnet.testing.samples import samples_of
 from flatnet.verification.comparison import Tally
-from flatnet.verification.parties import ROUNDING_ALLOWANCE
+from flatnet.verification.runners import ROUNDING_ALLOWANCE
 
 _SHAPES = {
     "non-square layers": (5, 19, 7, 3),

@@ -1,4 +1,4 @@
-"""Hold one party's outputs against the reference, block after block."""
+"""Hold one runner's outputs against the reference, block after block."""
 
 from dataclasses import dataclass, field
 

@@ -17,10 +17,10 @@ from flatnet.formats.scaling import Scaling
 from flatnet.formats.writing import Target
 from flatnet.plugin.format import implements
 from flatnet.running.prepared import Prepared
-from flatnet.verification.parties import Party, file_party
 from flatnet.verification.probes import ordinary_rows
 from flatnet.verification.report import Report
-from flatnet.verification.verify import Trial, judge
+from flatnet.verification.runners import Runner, file_runner
+from flatnet.verification.verify import Checks, verify_network
 
 
 class Check(NamedTuple):
@@ -29,24 +29,24 @@ class Check(NamedTuple):
 
 
 def check_conversion(
-    network: Network, target: Target, draft: Path, name: str, originals: list[Party], inputs: Array | None
+    network: Network, target: Target, draft: Path, name: str, originals: list[Runner], inputs: Array | None
 ) -> Check:
     """Read back what was written and, where the source or the target has a runtime, run it against the reference."""
-    parties, reports, notes = list(originals), [], []
+    runners, reports, notes = list(originals), [], []
     with open_model(draft, target.format.name) as opened:
         file = replace(opened, name=name)
         if not implements(target.format, "execute"):
             _read_back(file, network, target)
         elif reason := target.format.unavailable():
             notes.append(f"{name} is unchecked: {reason}.")
-        elif (party := file_party(name, "other", file, network, Scaling())).approximation:
-            reports.append(judge(party.approximation(network), Trial(inputs, backends=(), files=[party])))
-            if party.out is None:
-                notes.append(_loss(network, party, inputs))
+        elif (runner := file_runner(name, "other", file, network, Scaling())).approximation:
+            reports.append(verify_network(runner.approximation(network), Checks(inputs, backends=(), files=[runner])))
+            if runner.absence is None:
+                notes.append(_loss(network, runner, inputs))
         else:
-            parties.append(party)
-    if parties:
-        reports.insert(0, judge(network, Trial(inputs, backends=(), files=parties)))
+            runners.append(runner)
+    if runners:
+        reports.insert(0, verify_network(network, Checks(inputs, backends=(), files=runners)))
     return Check(reports, notes)
 
 
@@ -62,7 +62,7 @@ def _read_back(file: ModelFile, network: Network, target: Target) -> None:
 
 
 @np.errstate(all="ignore")
-def _loss(source: Network, lossy: Party, inputs: Array | None) -> str:
+def _loss(source: Network, lossy: Runner, inputs: Array | None) -> str:
     """Say how far a lossy file's outputs are from its source's."""
     rows = ordinary_rows(source) if inputs is None else inputs
     wanted, got = Prepared(source.astype(FLOAT64), "numpy", None)(rows), lossy.run(rows, source.sizes[-1])

@@ -14,7 +14,7 @@ from flatnet.formats.reading import interpret
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays, Reading, implements
 from flatnet.verification.pairs import Other
-from flatnet.verification.parties import Party, file_party
+from flatnet.verification.runners import Runner, file_runner
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Models:
     """What `flatnet verify` was given."""
 
     network: Network
-    originals: list[Party]
+    originals: list[Runner]
     other: Other | None
     notes: list[str]
     caveat: str
@@ -42,11 +42,11 @@ def remarks(reading: Reading) -> list[str]:
     return list(reading.notes) or ([f"Read the output {reading.output!r}."] if reading.output else [])
 
 
-def original_parties(file: ModelFile, network: Network, scaling: Scaling) -> list[Party]:
+def original_runners(file: ModelFile, network: Network, scaling: Scaling) -> list[Runner]:
     """The source file in its own runtime, if it has one."""
     if not implements(file.format, "execute"):
         return []
-    return [file_party("original file", "original", file, network, scaling)]
+    return [file_runner("original file", "original", file, network, scaling)]
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def open_models(model: Path, other: Path | None, options: ModelOptions) -> Itera
             return
         contents = first.read()
         reading = interpret(first, contents, options)
-        originals = original_parties(first, reading.network, options.scaling)
+        originals = original_runners(first, reading.network, options.scaling)
         yield Models(reading.network, originals, None, remarks(reading), caveat(contents, reading))
 
 
@@ -74,19 +74,19 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> M
     ours = ours or first.read()
     reading = interpret(first, ours, _with_sizes(our_options, ours, theirs))
     network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
-    originals = original_parties(first, network, our_options.scaling)
+    originals = original_runners(first, network, our_options.scaling)
     if theirs is None:
-        party = file_party(second.name, "other", second, network, their_options.scaling)
-        if party.approximation:
+        runner = file_runner(second.name, "other", second, network, their_options.scaling)
+        if runner.approximation:
             note = f"{second.name} is lossy, so it was compared with {first.name} as that format rounds it."
-            network, originals, notes = party.approximation(network), [], [*notes, note]
-        return Models(network, originals, Other(second.name, None, party), notes, "")
+            network, originals, notes = runner.approximation(network), [], [*notes, note]
+        return Models(network, originals, Other(second.name, None, runner), notes, "")
     reading = interpret(second, theirs, _with_sizes(their_options, theirs, ours))
     notes += [f"{second.name}: {note}" for note in reading.notes]
     runtime = None
     if implements(second.format, "execute"):
         name = f"{second.name} in its runtime"
-        runtime = file_party(name, "original", second, reading.network, their_options.scaling)
+        runtime = file_runner(name, "original", second, reading.network, their_options.scaling)
     return Models(network, originals, Other(second.name, reading.network, runtime), notes, "")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from flatnet.core.stages import Stage
 from flatnet.core.steps import Step
 from flatnet.core.tolerance import Estimate, estimate
 from flatnet.verification.comparison import Tally
-from flatnet.verification.parties import SLOW_BUDGET, Party, share
 from flatnet.verification.probes import part_probes
+from flatnet.verification.runners import SLOW_BUDGET, Runner, sampled_rows
 
 _HIDDEN_NEURONS = 16
 _MOST_FEEDING_INPUTS = 61
+
+_Form = Literal["whole", "bare", "hidden"]
+"""A dense layer with its activation, without it, or in front of a layer that changes nothing."""
 
 
 class _Answers(NamedTuple):
@@ -29,29 +32,29 @@ class _Answers(NamedTuple):
 
 
 class PartProbe:
-    """A dense layer with its activation, or another operation. All parties share its rows and their answers."""
+    """A dense layer with its activation, or another operation. All runners share its rows and their answers."""
 
     def __init__(self, network: Network, stage: Stage, activation: Activation) -> None:
         self.layer = max(1, stage.layer)
         """The number of the part's last dense layer, or of the one before it."""
         self._network, self._stage, self._activation = network, stage, activation
-        self._answers: dict[tuple[str, DType], _Answers] = {}
-        self._parts: dict[str, Network] = {}
+        self._answers: dict[_Form, _Answers] = {}
+        self._parts: dict[_Form, Network] = {}
 
-    def alone(self, party: Party) -> Tally:
+    def alone(self, runner: Runner) -> Tally:
         """Run the part as a network of its own, and also without an activation that saturates or is not taken."""
-        tally = self._run(party, "whole", Tally())
+        tally = self._run(runner, "whole", Tally())
         saturates = np.isfinite(DEFINITIONS[self._activation.name].bounds[1]) or self._activation == "exp"
         if self._activation != IDENTITY and (saturates or not tally.rows):
-            return self._run(party, "bare", tally)
+            return self._run(runner, "bare", tally)
         return tally
 
-    def hidden(self, party: Party) -> Tally:
+    def hidden(self, runner: Runner) -> Tally:
         """Look at what a backend does between layers, which later layers can damp to nothing."""
         is_hidden = isinstance(self._stage.operation, Dense) and self.layer < self._network.stages[-1].layer
-        return self._run(party, "hidden", Tally()) if is_hidden else Tally()
+        return self._run(runner, "hidden", Tally()) if is_hidden else Tally()
 
-    def _part(self, form: str) -> Network:
+    def _part(self, form: _Form) -> Network:
         operation = self._stage.operation
         if not isinstance(operation, Dense):
             feeder = [] if dense_layers([operation]) else [_feeder(self._stage.inputs, self._network.dtype)]
@@ -61,20 +64,22 @@ class PartProbe:
             return _as_hidden(layer)
         return Network.from_layers([layer if form == "whole" else replace(layer, activation=IDENTITY)])
 
-    def _run(self, party: Party, form: str, tally: Tally) -> Tally:
+    def _run(self, runner: Runner, form: _Form, tally: Tally) -> Tally:
+        if runner.prepare_part is None:
+            return tally
         if form not in self._parts:
-            self._parts[form] = self._part(form)
+            self._parts[form] = self._part(form).astype(self._network.dtype)
         part = self._parts[form]
-        forward = party.prepare(part) if party.prepare else None
+        forward = runner.prepare_part(part)
         if forward is None:
             return tally
-        if (form, party.dtype) not in self._answers:
-            rows = part_probes(self._parts["whole"], party.dtype)
-            self._answers[form, party.dtype] = _Answers(rows, estimate(part, rows, party.dtype))
-        rows, found = self._answers[form, party.dtype]
+        if form not in self._answers:
+            rows = part_probes(self._parts["whole"], part.dtype)
+            self._answers[form] = _Answers(rows, estimate(part, rows, part.dtype))
+        rows, found = self._answers[form]
         budget = SLOW_BUDGET * part.param_count // self._network.param_count
-        chosen = share(len(rows), part.param_count, budget) if party.is_slow else np.arange(len(rows))
-        allowed = found.tolerance[chosen] + party.slack
+        chosen = sampled_rows(len(rows), part.param_count, budget) if runner.is_slow else np.arange(len(rows))
+        allowed = found.tolerance[chosen] + runner.slack
         tally.add(forward(rows[chosen]), found.outputs[chosen], allowed, rows[chosen], chosen, self.layer)
         return tally
 

@@ -14,9 +14,9 @@ from flatnet.core.tolerance import estimate
 from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows, within_one_percent
 from flatnet.verification.hunting import hunt
 from flatnet.verification.nudging import widened_by_nudging
-from flatnet.verification.parties import Party, blame
 from flatnet.verification.probes import network_probes
 from flatnet.verification.report import Result
+from flatnet.verification.runners import Runner, root_cause
 from flatnet.verification.weights import differing_layers, may_compensate
 
 _BLOCK_VALUES = 2**20
@@ -29,14 +29,15 @@ class Other:
 
     name: str
     network: Network | None
-    runtime: Party | None = None
+    runtime: Runner | None = None
 
 
 def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTolerance | None) -> tuple[Result, bool]:
     """Return the result, and whether the tolerance was too wide for a pass to mean much."""
     pair = _Pair(network, other, fixed)
-    if other.network is None and other.runtime and other.runtime.out:
-        return Result(other.name, "other", other.runtime.out[0], reason=other.runtime.out[1]), False
+    if other.network is None and other.runtime and other.runtime.absence:
+        status, reason = other.runtime.absence
+        return Result(other.name, "other", status, reason=reason), False
     try:
         pair.run_usual_rows(inputs)
         is_identical = other.network is not None and network.astype(FLOAT64) == other.network.astype(FLOAT64)
@@ -67,8 +68,9 @@ class _Pair:
                 f"{other.name} has sizes {spell(self.networks[1].sizes)}, but the first model has "
                 f"{spell(network.sizes)}. Networks with different inputs or outputs cannot be compared."
             )
-        second = other.network or other.runtime
-        self.dtype: DType = min(network.dtype, second.dtype) if second else network.dtype
+        self.dtype: DType = min(each.dtype for each in self.networks)
+        if other.network is None and other.runtime is not None:
+            self.dtype = min(self.dtype, other.runtime.precision.dtype)
         self.tally, self.rows_run = Tally(), 0
         self.is_weak = False
 
@@ -134,7 +136,7 @@ class _Pair:
     @np.errstate(all="ignore")
     def _outputs(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return what each model gives, and the wider of their tolerances."""
-        levels = self.other.runtime.input_levels if self.other.runtime else None
+        levels = self.other.runtime.precision.input_levels if self.other.runtime else None
         found = [
             estimate(each, rows.astype(each.dtype), self.dtype, narrowed=True, input_levels=levels)
             for each in self.networks
@@ -144,7 +146,7 @@ class _Pair:
         try:
             return found[0].outputs, self.other.runtime.run(rows, self.network.sizes[-1]), found[0].tolerance
         except Exception as error:
-            raise _RuntimeFailure(blame(error)) from error
+            raise _RuntimeFailure(root_cause(error)) from error
 
     def _add(self, rows: Array, ours: Array, theirs: Array, allowed: Array) -> None:
         self.tally.add(theirs, ours, allowed, rows, self.rows_run + np.arange(len(rows)))

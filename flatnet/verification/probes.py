@@ -98,6 +98,6 @@ def _scattered(random: np.random.Generator, layer: Dense, rows: int) -> Array:
 
 
 def held(rows: Array, dtype: DType) -> Array:
-    """Keep rows well within range, and round them so that every party gets the very same numbers."""
+    """Keep rows well within range, and round them so that every runner gets the very same numbers."""
     most = float(np.finfo(dtype).max) / 2**20
     return np.nan_to_num(rows).clip(-most, most).astype(dtype).astype(FLOAT64)

@@ -1,6 +1,5 @@
 """From a module to a network, by way of PyTorch's tracing exporter and flatnet's ONNX import."""
 
-import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -66,7 +65,7 @@ def exported(
         try:
             return flatnet.read(path, graph_output=graph_output)
         except flatnet.FlatnetError as error:
-            error.args = (re.sub(f"^{re.escape(str(path))}", "The module", str(error)),)
+            error.file = "The module"  # The temporary file means nothing to the user.
             raise
 
 

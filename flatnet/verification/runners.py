@@ -1,0 +1,145 @@
+"""What is checked: each way of running a network, and the precision that it is held to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from flatnet.core.arithmetic import apply
+from flatnet.core.arrays import FLOAT64, Array, DType
+from flatnet.core.errors import PluginError, UnsupportedError, describe
+from flatnet.core.network import Network
+from flatnet.core.rounding import DECIMALS
+from flatnet.core.tolerance import Estimate, estimate
+from flatnet.formats.opening import ModelFile
+from flatnet.formats.scaling import Scaling
+from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
+from flatnet.verification.comparison import FixedTolerance
+from flatnet.verification.report import Kind, Status
+
+ROUNDING_ALLOWANCE = 0.5 * 10.0**-DECIMALS
+SLOW_BUDGET = 4_000_000
+"""Multiplications for a runner that computes in plain Python, which makes about a quarter of a second."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What rounding an honest runner may do. The fields are the keywords of `estimate`."""
+
+    dtype: DType
+    narrowed: bool = False
+    folded: tuple[float, ...] = ()
+    input_levels: int | None = None
+
+    def estimate(self, network: Network, rows: Array) -> Estimate:
+        return estimate(
+            network, rows, self.dtype, narrowed=self.narrowed, folded=self.folded, input_levels=self.input_levels
+        )
+
+
+class Absence(NamedTuple):
+    """Why a runner has no outputs to compare."""
+
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    """A backend, or a file in its own runtime."""
+
+    name: str
+    kind: Kind
+    precision: Precision
+    forward: Forward | None = None
+    absence: Absence | None = None
+    """Set in place of ``forward``, if it could not even be prepared."""
+    prepare_part: Callable[[Network], Forward | None] | None = None
+    """How a backend runs a part of the network. That gives None for a part that it does not take."""
+    is_slow: bool = False
+    """Whether it computes in plain Python, and so gets only a sample of the rows."""
+    slack: float = 0.0
+    """What it is allowed beyond the tolerance, if it rounds its outputs."""
+    fixed: FixedTolerance | None = None
+    may_overflow: bool = False
+    approximation: Callable[[Network], Network] | None = None
+    """This and ``may_overflow`` are as in `Executable`."""
+
+    @np.errstate(all="ignore")
+    def run(self, batch: Array, width: int) -> Array:
+        assert self.forward is not None
+        got = self.forward(batch)
+        if got.shape != (len(batch), width) or got.dtype.kind not in "fiu":
+            raise PluginError(f"It gave {got.dtype} in shape {got.shape}, not numbers in shape {len(batch), width}.")
+        return got.copy()  # A backend that reuses its buffer is for the conformance kit to find.
+
+    def allowed(self, reference: Array, derived: Array) -> Array:
+        tolerance = derived if self.fixed is None else self.fixed.around(reference)
+        return tolerance + self.slack
+
+
+def reference_runner(backend: Backend, network: Network) -> Runner:
+    """The reference works in float64, whatever the network's dtype. Nothing could check its layers alone."""
+    return replace(backend_runner(backend, network.astype(FLOAT64)), is_slow=True, prepare_part=None)
+
+
+def backend_runner(backend: Backend, network: Network) -> Runner:
+    runner = Runner(backend.name, "backend", Precision(network.dtype))
+    if may_round(backend):
+        runner = replace(runner, is_slow=True, slack=ROUNDING_ALLOWANCE)
+    try:
+        if reason := objection(backend, network):
+            return replace(runner, absence=Absence("skipped", reason))
+        return replace(runner, forward=_prepare(backend, network), prepare_part=partial(_prepare, backend.for_probes()))
+    except UnsupportedError as error:
+        return replace(runner, absence=Absence("skipped", str(error)))
+    except Exception as error:
+        return replace(runner, absence=Absence("errored", root_cause(error)))
+
+
+def _prepare(backend: Backend, network: Network) -> Forward | None:
+    if objection(backend, network):
+        return None
+    forward = bind(backend, network)
+    return lambda batch: forward(batch.astype(network.dtype))  # A copy, so that no runner can spoil another's rows.
+
+
+def file_runner(name: str, kind: Kind, file: ModelFile, network: Network, scaling: Scaling) -> Runner:
+    """A file run by its own runtime, inside any scaling that the user gave for it."""
+    before, after = scaling.input_steps(network.sizes[0]), scaling.output_steps(network.sizes[-1])
+    try:
+        executable = file.execute()
+        if executable is None:
+            raise UnsupportedError(f"The format {file.format.name} has no runtime for it.")
+    except UnsupportedError as error:
+        return Runner(name, kind, Precision(network.dtype), absence=Absence("skipped", error.message))
+    has_same_layers = len(executable.folded) == network.stages[-1].layer
+    precision = Precision(
+        min(network.dtype, executable.dtype),
+        narrowed=True,
+        folded=executable.folded if has_same_layers else (),
+        input_levels=executable.input_levels,
+    )
+    return Runner(
+        name,
+        kind,
+        precision,
+        forward=lambda batch: apply(executable.forward(apply(batch, before)), after),
+        may_overflow=executable.may_overflow,
+        approximation=executable.approximation,
+    )
+
+
+def root_cause(error: Exception) -> str:
+    """Describe what a backend raised, without the wrapper that names the backend."""
+    if isinstance(error, PluginError) and error.__cause__ is not None:
+        return describe(error.__cause__)
+    return describe(error)
+
+
+def sampled_rows(rows: int, work_per_row: int, budget: int = SLOW_BUDGET) -> Array:
+    """Choose the rows that a slow runner gets: evenly spread, and at least three."""
+    count = min(rows, max(3, budget // (work_per_row + 100)))
+    return np.linspace(0, rows - 1, count).round().astype(int)
