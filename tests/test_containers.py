@@ -132,21 +132,21 @@ def test_npz_joins_in_the_writers_order_or_picks():
     np.savez_compressed("w.npz", loss=[1.0, 2.0], best=NET.params)
     assert flatnet.load("w.npz", sizes=NET.sizes) == NET
     np.savez("w.npz", first=0 * NET.params, best=NET.params)
-    with pytest.raises(flatnet.ModelError, match=r"Several arrays.*--key"):
+    with pytest.raises(flatnet.ModelError, match=r"Several arrays.*key="):
         flatnet.load("w.npz", sizes=NET.sizes)
     assert flatnet.load("w.npz", sizes=NET.sizes, key="best") == NET
 
 
 def test_the_shapes_of_matrices_expose_a_wrong_layout():
     np.savez("w.npz", W1.T, B1, W2.T, B2)
-    with pytest.raises(flatnet.ModelError, match="fit --layout keras"):
+    with pytest.raises(flatnet.ModelError, match="fit layout='keras'"):
         flatnet.load("w.npz", sizes=NET.sizes)
     assert flatnet.load("w.npz", sizes=NET.sizes, layout="keras", **STATED) == NET
 
 
 def test_unordered_containers_are_joined_only_by_key():
     path = tensors(dict(zip("dcba", PARTS, strict=True)))
-    with pytest.raises(flatnet.ModelError, match=r"order is unknown.*--key a,b,c"):
+    with pytest.raises(flatnet.ModelError, match=r"order is unknown.*key='a,b,c'"):
         flatnet.load(path, sizes=NET.sizes)
     assert flatnet.load(path, sizes=NET.sizes, key="d,c,b,a") == NET
 
@@ -204,15 +204,15 @@ def test_a_raw_file_holds_the_dtype_of_its_suffix():
     assert np.fromfile("x.f32", "<f4").tolist() == XOR[1]
     flatnet.save(NET.astype("float32"), "x.f64")
     assert np.array_equal(np.fromfile("x.f64", "<f8"), NET.params.astype("float32"))
-    with pytest.raises(flatnet.UnsupportedError, match="--dtype float32"):
+    with pytest.raises(flatnet.UnsupportedError, match="dtype='float32'"):
         flatnet.save(NET, "x.f32")
 
 
 @pytest.mark.parametrize(
     ("name", "start", "message"),
     [
-        ("w", b"", "--format raw"),
-        ("w.weights", b"", "--format raw"),
+        ("w", b"", "format='raw'"),
+        ("w.weights", b"", "format='raw'"),
         ("w.bin", b"PK\x03\x04", "zip archive"),
         ("w.dat", b"\x1f\x8b\x08", "compressed"),
         ("w.bin", b"\x1c\0\0\0TFL3", "TFLite"),
@@ -236,7 +236,7 @@ def test_contents_outrank_the_suffix_and_format_outranks_both():
 
 def test_one_matrix_exposes_a_wrong_layout_too():
     np.save("w.npy", W1.T)
-    with pytest.raises(flatnet.ModelError, match="fit --layout keras"):
+    with pytest.raises(flatnet.ModelError, match="fit layout='keras'"):
         flatnet.load("w.npy", sizes="3,4", bias=False)
 
 
@@ -248,9 +248,9 @@ WEIGHTS, BIASES = [layer.weights for layer in SQUARE.layers], [layer.biases for 
     ("parts", "message"),
     [
         ([*WEIGHTS, *BIASES], "no other layout fits"),
-        ([*map(np.ravel, WEIGHTS), *BIASES], "fit --layout sklearn-packed"),
+        ([*map(np.ravel, WEIGHTS), *BIASES], "fit layout='sklearn-packed'"),
         ([part for layer in SQUARE.layers for part in (layer.biases, layer.weights)], "no other layout fits"),
-        ([part for layer in SQUARE.layers for part in (layer.weights.T, layer.biases)], "fit --layout keras"),
+        ([part for layer in SQUARE.layers for part in (layer.weights.T, layer.biases)], "fit layout='keras'"),
         ([np.c_[layer.weights, layer.biases] for layer in SQUARE.layers], "fann"),
     ],
 )

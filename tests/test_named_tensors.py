@@ -101,7 +101,7 @@ def test_the_order_of_declaration_is_not_the_order_of_execution():
 def test_heads_side_by_side_are_not_put_in_series(heads, last_width):
     network, (first, second) = make([4, 8, 8, last_width]), heads.split()
     np.savez("w.npz", **state_dict(network, ["fc1", first, second]))
-    with pytest.raises(flatnet.ModelError, match="--key"):
+    with pytest.raises(flatnet.ModelError, match="key="):
         flatnet.load("w.npz", **STATED)
     assert flatnet.load("w.npz", key=["fc1", second], **STATED).sizes == (4, 8, last_width)
 

@@ -83,7 +83,7 @@ def test_layouts_round_trip(network, layout, bias):
 
 @pytest.mark.parametrize("stated", [{}, {"activation": "relu"}, {"output_activation": "identity"}])
 def test_other_layouts_have_no_default_activations(stated):
-    with pytest.raises(flatnet.UsageError, match="--output-activation"):
+    with pytest.raises(flatnet.UsageError, match="output_activation="):
         Network.from_flat(*XOR, "keras", **stated)
 
 
@@ -97,7 +97,7 @@ def test_activation_spellings():
 @pytest.mark.parametrize(
     ("sizes", "params", "options", "message"),
     [
-        ([4, 8, 3], [0] * 64, {}, "holds 64 numbers, but sizes 4,8,3 need 67.*\n.*sizes 4,8,4 with --no-bias"),
+        ([4, 8, 3], [0] * 64, {}, "holds 64 numbers, but sizes 4,8,3 need 67.*\n.*sizes 4,8,4 with bias=False"),
         ([4, 8, 3], [0] * 75, {}, "holds 75 numbers.*\n.*sizes 5,8,3"),
         ([2], [], {}, "at least one layer"),
         ([2, 0], [], {}, "Size 2 is 0"),

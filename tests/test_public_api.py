@@ -11,31 +11,35 @@ import flatnet
 import flatnet.testing
 from tests.helpers import ROOT
 
-NAMES = """ACTIVATIONS Activation Arrays Backend Clip DataError Dense Detection Executable FileError FlatnetError
-Format GraphBuilder Layer Layout LimitError ModelError Network Normalize Operation PRelu PluginError Population Prepared
-PreparedPopulation Reading Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError default_threads
-detect from_sklearn get_backend hookimpl limits load network_forward prepare prepare_population read sample save
-spellable verify"""
+NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Dense Detection Executable
+FileError FlatnetError Format GraphBuilder Inspection Layer Layout LimitError ModelError ModelKeywords Network Normalize
+Operation PRelu PluginError Plugins Population Prepared PreparedPopulation Reading Report Residual Sample Scale Shift
+Stage Step UnsupportedError UsageError convert default_threads detect from_sklearn get_backend hookimpl inspect limits
+load network_forward option plot plugins prepare prepare_population read run sample save spellable trace verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (
         "(batch, sizes, params, *, activation='relu', output_activation='identity', backend='auto', decimals=4)"
     ),
-    flatnet.load: (
-        "(path, *, sizes=None, layout=None, bias=True, activation=None, output_activation=None, dtype=None, "
-        "format=None, key=None, graph_output=None, input_mean=None, input_std=None, output_std=None, "
-        "output_mean=None, input_names=None, output_names=None)"
+    flatnet.load: "(path, **model_options)",
+    flatnet.convert: (
+        "(source, target, *, to=None, to_layout=None, inputs=None, atol=None, columns=None, header=None, "
+        "**model_options)"
     ),
+    flatnet.trace: "(network, batch)",
     flatnet.save: "(network, path, *, format=None, layout=None, bias=True)",
     flatnet.prepare: "(network, backend='auto', threads=None)",
     flatnet.prepare_population: (
         "(sizes, dtype='float32', backend='auto', threads=None, *, layout='native', bias=True, activation=None, "
         "output_activation=None)"
     ),
-    flatnet.verify: "(network, inputs=None, expected=None, backends=None, *, other=None, atol=None, rtol=None)",
+    flatnet.verify: (
+        "(network, inputs=None, expected=None, backends=None, *, other=None, atol=None, rtol=None, columns=None, "
+        "header=None, progress=None, **model_options)"
+    ),
     flatnet.detect: (
-        "(params, inputs, expected, sizes=None, *, layout=None, activation=None, output_activation=None, atol=None, "
-        "input_mean=None, input_std=None, output_std=None, output_mean=None, input_names=None, output_names=None)"
+        "(params, inputs, expected, sizes=None, *, atol=None, output=None, columns=None, header=None, progress=None, "
+        "**model_options)"
     ),
     flatnet.Network.from_flat: "(sizes, params, layout='native', bias=True, activation=None, output_activation=None)",
     flatnet.Network.from_layers: "(layers, input_steps=(), output_steps=())",
@@ -61,6 +65,12 @@ def test_names():
 def test_signatures(function):
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
     assert str(inspect.Signature(parameters)) == SIGNATURES[function]
+
+
+def test_model_options():
+    keywords = """activation bias dtype format graph_output input_mean input_names input_std key layout
+    output_activation output_mean output_names output_std sizes"""
+    assert sorted(flatnet.ModelKeywords.__annotations__) == keywords.split()
 
 
 def test_plugins_use_only_public_names():

@@ -210,7 +210,7 @@ def test_json_is_stable():
         ({"expected": [0]}, "inputs too"),
         ({"inputs": []}, "no rows"),
         ({"inputs": TRUTH_TABLE, "expected": [0]}, "4 rows"),
-        ({"atol": -1}, "--atol"),
+        ({"atol": -1}, "atol="),
     ],
 )
 def test_nothing_to_compare(options, message):

@@ -17,6 +17,7 @@ def check_backend(name: Annotated[str, Argument(metavar="NAME", help="An install
     from flatnet import testing
 
     warn_about_plugins()
-    show(conformance := testing.check_backend(name))
+    conformance = testing.check_backend(name)
+    show(conformance)
     if not conformance.ok:
         raise Exit(DISAGREE)

@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any, ParamSpec, TextIO
+from typing import Any, ParamSpec, Protocol, TextIO
 
 import typer
 
-from flatnet.core.errors import FlatnetError
+import flatnet
+from flatnet.core.spelling import for_the_shell
 from flatnet.core.wording import printable
-from flatnet.files.access import STDIN, reported
-from flatnet.plugin.registry import registry
 
 P = ParamSpec("P")
 
@@ -25,6 +24,10 @@ _STATUS = re.compile(rf"(?:^|(?<=  ))({'|'.join(_COLOURS)})(?=  |$)", re.MULTILI
 _PATIENCE = 0.5  # Seconds of work before a progress bar appears.
 
 
+class _Report(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
 def show(text: object) -> None:
     plain = printable(str(text))
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
@@ -32,8 +35,11 @@ def show(text: object) -> None:
     _print_result(plain)
 
 
-def show_json(data: object) -> None:
-    _print_result(json.dumps(data, indent=2, allow_nan=False))
+def show_report(report: _Report, as_json: bool) -> None:
+    if as_json:
+        _print_result(json.dumps(report.to_json(), indent=2, allow_nan=False))
+    else:
+        show(report)
 
 
 def say(text: object) -> None:
@@ -41,8 +47,10 @@ def say(text: object) -> None:
 
 
 def _print_result(text: str) -> None:
-    with reported("write", STDIN):
+    try:
         _print(text, sys.stdout)
+    except OSError as error:
+        raise flatnet.FileError(f"Cannot write standard output: {error.strerror or error}.") from error
 
 
 def _print(text: str, stream: TextIO) -> None:
@@ -53,7 +61,7 @@ def _print(text: str, stream: TextIO) -> None:
 
 
 def warn_about_plugins() -> None:
-    for problem in registry().problems:
+    for problem in flatnet.plugins().problems:
         say(f"Warning: {problem}")
 
 
@@ -61,10 +69,11 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            command(*args, **kwargs)
+            with for_the_shell():
+                command(*args, **kwargs)
         except BrokenPipeError:  # The reader of the rows has had enough, as `head` does.
             _discard(sys.stdout)
-        except (FlatnetError, MemoryError, OSError) as error:
+        except (flatnet.FlatnetError, MemoryError, OSError) as error:
             try:
                 sys.stdout.flush()
             except OSError:

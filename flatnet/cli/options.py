@@ -1,19 +1,14 @@
 """The options that several commands share, each declared once."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias, TypedDict
 
 from typer import Argument, Option
 
-from flatnet.core.arrays import FLOAT64, DType
-from flatnet.core.network import Network
-from flatnet.core.wording import items
-from flatnet.formats.options import ModelOptions
-from flatnet.tables.table import Request
+import flatnet
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a flat list with --sizes.", readable=False)]
 Inputs = Annotated[Path | None, Option("--inputs", metavar="FILE", help="Rows of inputs.", readable=False)]
@@ -21,6 +16,13 @@ Expected = Annotated[
     Path | None, Option("--expected", metavar="FILE", help="The producer's own outputs for those rows.", readable=False)
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON for programs.")]
+
+ModelOptions: TypeAlias = flatnet.ModelKeywords
+
+
+class TableOptions(TypedDict):
+    columns: str | None
+    header: bool | None
 
 
 def _text(flag: str, metavar: str, help: str) -> Any:
@@ -52,10 +54,8 @@ def _model_options(
     ] = None,
     output_names: Annotated[str | None, _text("--output-names", "NAMES", "Name the outputs, or classes.")] = None,
 ) -> ModelOptions:
-    return ModelOptions.of(
-        sizes,
-        (input_mean, input_std, output_std, output_mean),
-        (input_names, output_names),
+    return ModelOptions(
+        sizes=sizes,
         layout=layout,
         bias=not no_bias,
         activation=activation,
@@ -64,31 +64,27 @@ def _model_options(
         format=format,
         key=key,
         graph_output=graph_output,
+        input_mean=input_mean,
+        input_std=input_std,
+        output_std=output_std,
+        output_mean=output_mean,
+        input_names=input_names,
+        output_names=output_names,
     )
 
 
-@dataclass(frozen=True)
-class TableOptions:
+def _table_options(
     columns: Annotated[
         str | None, _text("--columns", "NAMES", "The input columns, by name or by number from 1, such as 2-5.")
-    ] = None
+    ] = None,
     header: Annotated[
         bool | None, Option("--header/--no-header", help="Settle a first row that could be either.", show_default=False)
-    ] = None
-
-    def request(self, dtype: DType, width: int | None, input_names: Sequence[str] | None) -> Request:
-        columns = names(self.columns)
-        return Request(dtype, width, columns, header=self.header, names=() if columns else input_names or ())
-
-    def inputs_of(self, network: Network, dtype: DType = FLOAT64) -> Request:
-        return self.request(dtype, network.sizes[0], network.input_names)
+    ] = None,
+) -> TableOptions:
+    return TableOptions(columns=columns, header=header)
 
 
-def names(listed: str | None) -> list[str]:
-    return [] if listed is None else items(listed)
-
-
-_GROUPS: dict[type, Callable[..., object]] = {ModelOptions: _model_options, TableOptions: TableOptions}
+_GROUPS: dict[type, Callable[..., object]] = {ModelOptions: _model_options, TableOptions: _table_options}
 
 
 def expand_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from flatnet.core.arrays import FLOAT32, as_dtype
 from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.errors import ModelError, UnsupportedError, unknown_name
 from flatnet.core.formulas import Expression, Primitives
+from flatnet.core.spelling import option
 from flatnet.core.wording import counted, excerpt, items
 
 FIRST_ACTIVATIONS = ("identity", "relu", "leaky_relu", "elu", "silu", "sigmoid", "tanh", "softmax", "log_softmax")
@@ -100,8 +101,8 @@ def per_layer(layers: int, hidden: Names = RELU, output: str = IDENTITY) -> tupl
         chosen *= layers - 1
     if len(chosen) != layers - 1:
         raise ModelError(
-            f"--activation names {len(chosen)} activations, but the network has "
+            f"{option('activation')} names {len(chosen)} activations, but the network has "
             f"{counted(layers - 1, 'hidden layer')}. Give one name, or one for each hidden layer; "
-            "the last layer takes --output-activation."
+            f"the last layer takes {option('output_activation')}."
         )
     return (*chosen, Activation(output))

@@ -1,6 +1,6 @@
 """Every operation in NumPy, written by hand. Callers silence floating-point warnings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from flatnet.core.activations import Activation
 from flatnet.core.arrays import Array
 from flatnet.core.normal import normal_cdf
-from flatnet.core.operations import Operation
+from flatnet.core.operations import Operation, Residual
+from flatnet.core.stages import Stage
 from flatnet.core.steps import Scale, Shift
 
 _FEW_BYTES = 2**12
@@ -138,3 +139,13 @@ def undo(values: Array, step: Shift | Scale) -> Array:
     """Return the inputs that a step turns into ``values``. Where it scales by zero, any will do."""
     inputs: Array = values - step.values if isinstance(step, Shift) else values / np.where(step.values, step.values, 1)
     return inputs
+
+
+def run_stages(stages: Iterable[Stage], rows: Array) -> Iterator[tuple[Stage, Array, Array]]:
+    """Yield each stage with the values that enter it and that leave it. Those that enter a sum are its body's."""
+    slots = {0: rows}
+    for stage in stages:
+        before = slots[stage.sources[-1]]
+        is_sum = isinstance(stage.operation, Residual)
+        slots[stage.target] = slots[stage.sources[0]] + before if is_sum else apply(before, [stage.operation])
+        yield stage, before, slots[stage.target]

@@ -48,6 +48,10 @@ class UnsupportedError(FlatnetError):
     """A sound network that this backend or format cannot take."""
 
 
+class ConversionError(FlatnetError):
+    """A file that would not have given its source's results, and so was not written."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
     choices = list(known)
     close = difflib.get_close_matches(str(name).lower(), choices, n=1)

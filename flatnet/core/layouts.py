@@ -108,11 +108,13 @@ def _copy_matrix(source: Array, target: Array) -> None:
 
 NATIVE = Layout("native", aliases=("torch",), description="PyTorch parameters_to_vector, EvoTorch")
 
-# The plugin layer, which the core may not import, adds the function that knows layouts by name.
-finders: list[Callable[[str], Layout]] = []
-
 
 def as_layout(layout: str | Layout | None) -> Layout:
     if isinstance(layout, Layout):
         return layout
-    return NATIVE if layout is None or layout == NATIVE.name else finders[-1](layout)
+    if layout is None or layout == NATIVE.name:
+        return NATIVE
+    # The core's one look upwards: `Network.from_flat` takes a layout's name, and plugins can add layouts.
+    from flatnet.plugin.registry import registry
+
+    return registry().layouts.get(layout)

@@ -16,6 +16,7 @@ from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.names import NamesLike, as_names
 from flatnet.core.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
 from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
+from flatnet.core.spelling import command, option
 from flatnet.core.stages import Stage, lay_out
 from flatnet.core.steps import Step, fit_steps
 from flatnet.core.wording import counted, excerpt
@@ -197,7 +198,9 @@ class Network:
         """Return the parameters as a new flat array in any layout."""
         arrays = [(layer.weights, layer.biases) for layer in self.layers]
         if not bias and self.has_biases:
-            raise UnsupportedError("The network has biases that are not zero, and --no-bias would lose them.")
+            raise UnsupportedError(
+                f"The network has biases that are not zero, and {option('bias', False)} would lose them."
+            )
         return as_layout(layout).join(arrays, bias)
 
     def astype(self, dtype: DTypeLike) -> Self:
@@ -316,8 +319,9 @@ def flat_activations(sizes: Sizes, layout: Layout, hidden: Names | None, output:
 def stated_activations(sizes: Sizes, hidden: Names | None, output: str | None, subject: str) -> tuple[Activation, ...]:
     if output is None or (hidden is None and len(sizes) > 2):
         raise UsageError(
-            f"{subject} does not record activations, and flatnet does not guess them. Give both --activation and "
-            "--output-activation (in Python, activation= and output_activation=), or run `flatnet detect`."
+            f"{subject} does not record activations, and flatnet does not guess them. "
+            f"Give both {option('activation')} and "
+            f"{option('output_activation')}, or run {command('detect')}."
         )
     return per_layer(len(sizes) - 1, RELU if hidden is None else hidden, output)
 

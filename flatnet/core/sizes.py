@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from flatnet.core import limits
 from flatnet.core.errors import ModelError
+from flatnet.core.spelling import command, option
 from flatnet.core.wording import counted, excerpt
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -69,15 +70,15 @@ def spell(sizes: Iterable[int]) -> str:
 
 def wrong_count(subject: str, found: int, sizes: Sizes, bias: bool = True) -> ModelError:
     """Explain a parameter count that does not fit, with the nearest readings that would."""
-    options = {True: "", False: " with --no-bias"}
-    fits = [f"sizes {spell(sizes)}{options[False] if bias else ' without --no-bias'}"] * (
-        count_params(sizes, not bias) == found
-    )
-    fits += [f"sizes {spell(near)}{options[has]}" for has in (bias, not bias) for near in _nearby(sizes, found, has)]
+    no_bias = option("bias", False)
+    suffixes, fits = {True: "", False: f" with {no_bias}"}, []
+    if count_params(sizes, not bias) == found:
+        fits.append(f"sizes {spell(sizes)} {'with' if bias else 'without'} {no_bias}")
+    fits += [f"sizes {spell(near)}{suffixes[has]}" for has in (bias, not bias) for near in _nearby(sizes, found, has)]
     hint = f"It would fit {', or '.join(list(dict.fromkeys(fits))[:3])}. " if fits else ""
     return ModelError(
-        f"{subject} holds {counted(found, 'number')}, but sizes {spell(sizes)}{options[bias]} need "
-        f"{count_params(sizes, bias)}.\n{hint}Run `flatnet detect` to search with sample outputs."
+        f"{subject} holds {counted(found, 'number')}, but sizes {spell(sizes)}{suffixes[bias]} need "
+        f"{count_params(sizes, bias)}.\n{hint}Run {command('detect')} to search with sample outputs."
     )
 
 

@@ -19,6 +19,7 @@ from flatnet.core.definitions import DEFINITIONS
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Normalize, Operation, PRelu, Residual, dense_layers
+from flatnet.core.spelling import option
 from flatnet.core.steps import Clip, Scale, Shift
 from flatnet.core.wording import excerpt
 
@@ -37,9 +38,9 @@ class Estimate:
     seen_off: Array
 
 
-def check_tolerance(option: str, value: float | None) -> None:
+def check_tolerance(keyword: str, value: float | None) -> None:
     if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
-        raise UsageError(f"{option} must be a finite number, zero or more, not {excerpt(value)}.")
+        raise UsageError(f"{option(keyword)} must be a finite number, zero or more, not {excerpt(value)}.")
 
 
 @np.errstate(all="ignore")

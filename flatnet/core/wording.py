@@ -1,6 +1,8 @@
 """Small pieces of text handling that options, errors and reports share."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 
 def excerpt(found: object, length: int = 40) -> str:
@@ -41,3 +43,12 @@ def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
         for row in rows
     )
     return "\n".join("  ".join(cells).rstrip() for cells in padded)
+
+
+def json_ready(value: Any) -> Any:
+    """Spell the numbers that JSON lacks as ``nan``, ``inf`` and ``-inf``, at any depth."""
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [json_ready(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

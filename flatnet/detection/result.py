@@ -6,6 +6,7 @@ from typing import Any
 
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
+from flatnet.core.spelling import flag, option
 from flatnet.core.wording import aligned, printable
 from flatnet.formats.options import ModelOptions
 
@@ -36,10 +37,16 @@ class Candidate:
     @property
     def options(self) -> str:
         """The command-line options that read the vector in this way."""
-        words = [f"--sizes {spell(self.network.sizes)}", f"--layout {self.layout}"]
-        words += ["--no-bias"] * (not self.bias) + [f"--key {self.key}"] * bool(self.key)
-        words += [f"--activation {self.activation}"] * bool(self.activation)
-        return " ".join([*words, f"--output-activation {self.network.activations[-1]}", self.scaling]).rstrip()
+        values = {
+            "sizes": spell(self.network.sizes),
+            "layout": self.layout,
+            "bias": None if self.bias else False,
+            "key": self.key or None,
+            "activation": self.activation,
+            "output_activation": self.network.activations[-1],
+        }
+        flags = [flag(keyword, value) for keyword, value in values.items() if value is not None]
+        return " ".join([*flags, self.scaling]).rstrip()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -90,7 +97,8 @@ class Detection:
     def __str__(self) -> str:
         if not self.candidates:
             return (
-                "No network of up to three hidden layers has this many parameters. Check the vector, or give --sizes."
+                "No network of up to three hidden layers has this many parameters. "
+                f"Check the vector, or give {option('sizes')}."
             )
         best, fitting = self.candidates[0], sum(each.fits for each in self.candidates)
         shown = self.candidates[: max(2, min(fitting + 1, _SHOWN))]
@@ -99,8 +107,8 @@ class Detection:
         if not self.ok:
             lines.append(
                 f"None of {self.tried:,} readings fits. Check that the rows belong to this vector and that the inputs "
-                "are scaled as in training (--input-mean, --input-std). "
-                "Past three hidden layers, give --sizes; for an inexact producer, --atol."
+                f"are scaled as in training ({option('input_mean')}, {option('input_std')}). "
+                f"Past three hidden layers, give {option('sizes')}; for an inexact producer, {option('atol')}."
             )
         else:
             lines.append(f"The best of {self.tried:,} readings: {best.options}")

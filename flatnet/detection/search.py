@@ -12,11 +12,12 @@ from flatnet.core.errors import DataError, LimitError
 from flatnet.core.layouts import Layout
 from flatnet.core.network import Network
 from flatnet.core.sizes import count_params, spell, wrong_count
+from flatnet.core.spelling import option
 from flatnet.core.wording import counted
-from flatnet.detection.clues import Clues
-from flatnet.detection.judging import Judge
 from flatnet.detection.result import Candidate, Detection
+from flatnet.detection.scoring import Scorer
 from flatnet.detection.screening import Screen, Structure
+from flatnet.detection.space import SearchSpace
 from flatnet.detection.widths import fitting_sizes
 from flatnet.formats.scaling import Scaling
 
@@ -30,16 +31,16 @@ def search(
     vectors: Mapping[str | None, Array],
     inputs: Array,
     expected: Array,
-    clues: Clues,
-    progress: Callable[[int, int], None],
+    space: SearchSpace,
+    progress: Callable[[int, int], None] | None,
 ) -> Detection:
     """``vectors`` are the arrays that might be the parameters, by the ``--key`` that picks each."""
     probabilities = second_class(expected)
     readings = [expected] if probabilities is None else [expected, probabilities]
-    readings = [each for each in readings if not clues.sizes or each.shape[1] == clues.sizes[-1]] or [expected]
+    readings = [each for each in readings if not space.sizes or each.shape[1] == space.sizes[-1]] or [expected]
     found = []
     for outputs in readings:
-        found.append(_search(vectors, *_usable_rows(inputs, outputs, clues), clues, progress))
+        found.append(_search(vectors, *_usable_rows(inputs, outputs, space), space, progress))
         if found[-1].ok:
             return found[-1]
     return found[0]
@@ -49,35 +50,35 @@ def _search(
     vectors: Mapping[str | None, Array],
     inputs: Array,
     expected: Array,
-    clues: Clues,
-    progress: Callable[[int, int], None],
+    space: SearchSpace,
+    progress: Callable[[int, int], None] | None,
 ) -> Detection:
-    judge, wide = Judge(vectors, inputs, expected, clues), [vector.astype(FLOAT64) for vector in vectors.values()]
-    telling = _telling_rows(*_unscaled(inputs, expected, clues.scaling), max(map(len, wide)))
+    scorer, wide = Scorer(vectors, inputs, expected, space), [vector.astype(FLOAT64) for vector in vectors.values()]
+    telling = _telling_rows(*_unscaled(inputs, expected, space.scaling), max(map(len, wide)))
     ends = inputs.shape[1], expected.shape[1]
     candidates: list[Candidate] = []
     readings: dict[int, int] = {}  # A later round at one depth mostly repeats the earlier ones, so the largest counts.
-    for depth, tries, mixed in _rounds(clues):
+    for depth, tries, mixed in _rounds(space):
         choices = len(tries.hidden) ** (depth if mixed else min(depth, 1))
-        is_extra = mixed or tries is not clues
-        if structures := _affordable(_structures(wide, ends, depth, clues), choices, is_extra):
+        is_extra = mixed or tries is not space
+        if structures := _affordable(_structures(wide, ends, depth, space), choices, is_extra):
             screen = Screen(wide, *telling, tries.hidden, tries.last, mixed)
             done = _counter(progress, len(structures))
-            candidates += judge.finalists(screen.best(structures, _FINALISTS, done))
+            candidates += scorer.finalists(screen.best(structures, _FINALISTS, done))
             readings[depth] = max(readings.get(depth, 0), len(structures) * choices * len(tries.last))
         if any(candidate.fits for candidate in candidates):
             break
-    if not readings and clues.sizes:
-        raise wrong_count("The vector", max(map(len, vectors.values())), clues.sizes, clues.biases[0])
-    return Detection(_ranked(candidates, clues.with_rare(), float(np.abs(expected).max())), sum(readings.values()))
+    if not readings and space.sizes:
+        raise wrong_count("The vector", max(map(len, vectors.values())), space.sizes, space.biases[0])
+    return Detection(_ranked(candidates, space.with_rare(), float(np.abs(expected).max())), sum(readings.values()))
 
 
-def _rounds(clues: Clues) -> Iterator[tuple[int, Clues, bool]]:
+def _rounds(space: SearchSpace) -> Iterator[tuple[int, SearchSpace, bool]]:
     """Yield each round's depth, the activations it tries, and whether each hidden layer chooses its own."""
-    depths = range(_MOST_HIDDEN_LAYERS + 1) if clues.sizes is None else [len(clues.sizes) - 2]
-    wider = [clues.with_rare()] if clues.rare_hidden or clues.rare_last else []
-    yield from ((depth, tries, False) for depth in depths for tries in (clues, *wider))
-    yield from ((depth, clues, True) for depth in depths if depth > 1)
+    depths = range(_MOST_HIDDEN_LAYERS + 1) if space.sizes is None else [len(space.sizes) - 2]
+    wider = [space.with_rare()] if space.rare_hidden or space.rare_last else []
+    yield from ((depth, tries, False) for depth in depths for tries in (space, *wider))
+    yield from ((depth, space, True) for depth in depths if depth > 1)
     yield from ((depth, tries, True) for depth in depths if depth == 2 for tries in wider)
 
 
@@ -90,18 +91,19 @@ def _unscaled(inputs: Array, expected: Array, scaling: Scaling) -> tuple[Array, 
     return apply(inputs, scaling.input_steps(inputs.shape[1])), expected
 
 
-def _counter(progress: Callable[[int, int], None], total: int) -> Callable[[int], None]:
+def _counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:
     count = 0
 
     def done(more: int) -> None:
         nonlocal count
         count += more
-        progress(count, total)
+        if progress:
+            progress(count, total)
 
     return done
 
 
-def _usable_rows(inputs: Array, expected: Array, clues: Clues) -> tuple[Array, Array]:
+def _usable_rows(inputs: Array, expected: Array, space: SearchSpace) -> tuple[Array, Array]:
     if len(inputs) != len(expected):
         raise DataError(
             f"The inputs have {counted(len(inputs), 'row')}, but the expected outputs have {len(expected)}."
@@ -109,10 +111,10 @@ def _usable_rows(inputs: Array, expected: Array, clues: Clues) -> tuple[Array, A
     usable = np.isfinite(inputs).all(axis=1) & np.isfinite(expected).all(axis=1)
     if not usable.any() or not inputs.size or not expected.size:
         raise DataError("There is no row of finite inputs and outputs to search with.")
-    if clues.sizes and (clues.sizes[0], clues.sizes[-1]) != (inputs.shape[1], expected.shape[1]):
+    if space.sizes and (space.sizes[0], space.sizes[-1]) != (inputs.shape[1], expected.shape[1]):
         raise DataError(
             f"The rows have {inputs.shape[1]} inputs and {expected.shape[1]} outputs, "
-            f"but the sizes are {spell(clues.sizes)}."
+            f"but the sizes are {spell(space.sizes)}."
         )
     return inputs[usable], expected[usable]
 
@@ -127,19 +129,22 @@ def _affordable(structures: Iterator[Structure], choices: int, is_extra: bool) -
         if work > limits.DETECT_WORK.most:
             depth = len(structure.sizes) - 2
             refusal = limits.DETECT_WORK.exceeded(f"Nothing shallower fits, and trying {depth} hidden layers")
-            raise LimitError(f"{refusal} Give --sizes, or narrow the search with --layout or --activation.")
+            raise LimitError(
+                f"{refusal} Give {option('sizes')}, "
+                f"or narrow the search with {option('layout')} or {option('activation')}."
+            )
         found.append(structure)
     return found
 
 
-def _structures(vectors: Sequence[Array], ends: tuple[int, int], depth: int, clues: Clues) -> Iterator[Structure]:
-    for (index, vector), bias in product(enumerate(vectors), clues.biases):
-        if clues.sizes:
-            options = iter([clues.sizes] * (count_params(clues.sizes, bias) == len(vector)))
+def _structures(vectors: Sequence[Array], ends: tuple[int, int], depth: int, space: SearchSpace) -> Iterator[Structure]:
+    for (index, vector), bias in product(enumerate(vectors), space.biases):
+        if space.sizes:
+            options = iter([space.sizes] if count_params(space.sizes, bias) == len(vector) else [])
         else:
             options = fitting_sizes(*ends, len(vector), depth, bias)
         distinct: dict[object, Layout] = {}
-        for layout in clues.layouts:
+        for layout in space.layouts:
             distinct.setdefault(_order(layout, depth, bias), layout)
         yield from (Structure(index, sizes, layout, bias) for sizes in options for layout in distinct.values())
 
@@ -157,18 +162,18 @@ def _order(layout: Layout, depth: int, bias: bool) -> object:
     return (layout.weights, layers, layout.biases, layout.negated_biases) if bias else (layout.weights, layers)
 
 
-def _ranked(candidates: list[Candidate], clues: Clues, scale: float) -> tuple[Candidate, ...]:
+def _ranked(candidates: list[Candidate], space: SearchSpace, scale: float) -> tuple[Candidate, ...]:
     least = min((each.error for each in candidates if each.fits), default=0.0)
 
     def rank(candidate: Candidate) -> tuple[object, ...]:
         if not candidate.fits or candidate.error > 2 * least + 1e-14 * scale:
             return 2 - candidate.fits, candidate.error
         *hidden, last = candidate.network.activations
-        names = [layout.name for layout in clues.layouts]
+        names = [layout.name for layout in space.layouts]
         return (
             0,
-            clues.last.index(last),
-            [clues.hidden.index(each) for each in hidden],
+            space.last.index(last),
+            [space.hidden.index(each) for each in hidden],
             not candidate.bias,
             names.index(candidate.layout),
         )

@@ -9,8 +9,9 @@ from flatnet.core.arrays import Array, as_dtype, cast, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
+from flatnet.core.spelling import command
 from flatnet.core.wording import items
-from flatnet.detection.clues import HIDDEN, LAST, RARE, Clues
+from flatnet.detection.space import HIDDEN, LAST, RARE, SearchSpace
 from flatnet.formats.choosing import candidates, joined, keyed
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.tensors import chain_layers, has_layer_names
@@ -18,14 +19,14 @@ from flatnet.plugin.format import Arrays, Reading
 from flatnet.plugin.registry import registry
 
 
-def vectors_and_clues(contents: Reading | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], Clues]:
+def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], SearchSpace]:
     if isinstance(contents, Reading):
         raise UsageError(
-            "It says how to read it, so there is nothing to detect. `flatnet verify` checks it against outputs."
+            f"It says how to read it, so there is nothing to detect. {command('verify')} checks it against outputs."
         )
     named = None if options.activation is None else items(options.activation)
     layout = contents.layout or options.layout
-    clues = Clues(
+    space = SearchSpace(
         layouts=[as_layout(layout)] if layout else list(registry().layouts),
         sizes=options.sizes or contents.sizes,
         biases=(True, False) if options.bias else (False,),
@@ -41,7 +42,7 @@ def vectors_and_clues(contents: Reading | Arrays, options: ModelOptions) -> tupl
         network = Network.from_layers(
             (each.weights, each.biases, "identity") for each in chain_layers(contents, groups, options.sizes)
         )
-        vectors, clues = {None: network.params}, replace(clues, layouts=[NATIVE], sizes=network.sizes, biases=(True,))
+        vectors, space = {None: network.params}, replace(space, layouts=[NATIVE], sizes=network.sizes, biases=(True,))
     else:
         ways = candidates(contents, groups)
         vectors = {
@@ -52,4 +53,4 @@ def vectors_and_clues(contents: Reading | Arrays, options: ModelOptions) -> tupl
         require_finite(next(iter(vectors.values())), "The parameter list")
     if options.dtype is not None:
         finite = {key: cast(vector, as_dtype(options.dtype), "The parameter list") for key, vector in finite.items()}
-    return finite, clues
+    return finite, space

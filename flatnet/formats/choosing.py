@@ -9,6 +9,7 @@ from flatnet.core.arrays import Array, as_floats
 from flatnet.core.errors import ModelError, unknown_name
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes, count_params, spell, wrong_count
+from flatnet.core.spelling import option
 from flatnet.core.wording import counted, items, listing
 from flatnet.formats.joining import check_numbering, check_shapes
 from flatnet.plugin.format import Arrays
@@ -68,7 +69,9 @@ def choose_parts(
     else:
         fault = f"Sizes {spell(sizes)} need {needed} numbers, which no array has, alone or with all the others"
     contents = listing((f"{name} ({counted(array.size, 'number')})" for name, array in named.items()), 12)
-    raise ModelError(f"{fault}. It holds {contents}. Choose with --key a,b,c, in order. {arrays.note}".rstrip())
+    raise ModelError(
+        f"{fault}. It holds {contents}. Choose with {option('key', 'a,b,c')}, in order. {arrays.note}".rstrip()
+    )
 
 
 def _count(parts: Mapping[str, Array]) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError
+from flatnet.core.spelling import option
 from flatnet.files.access import label
 from flatnet.files.text import is_text
 from flatnet.plugin.format import Format
@@ -119,5 +120,5 @@ def identify(path: Path, head: bytes) -> Format:
         return formats.get("onnx")
     raise ModelError(
         f"{label(path)} is not UTF-8 text, nor any binary format that flatnet knows. "
-        "If it holds nothing but headerless floats, give --format raw."
+        f"If it holds nothing but headerless floats, give {option('format', 'raw')}."
     )

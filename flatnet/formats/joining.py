@@ -10,6 +10,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError
 from flatnet.core.layouts import Layout
 from flatnet.core.sizes import Sizes, spell
+from flatnet.core.spelling import option
 from flatnet.core.wording import listing
 from flatnet.formats.ordering import numbers_in
 from flatnet.plugin.registry import registry
@@ -30,10 +31,10 @@ def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layo
     if all(map(_is_flat, shapes)) and not others and not is_rearranged:
         return  # They are only pieces of one list.
     if others:
-        advice = f"They fit --layout {' or '.join(others)}."
+        advice = f"They fit {' or '.join(option('layout', name) for name in others)}."
     else:
         wanted = listing(shape[::-1] if by_column else shape for shape in runs_of(layout))
-        advice = f"That would be {wanted}, and no other layout fits. Put them in order with --key a,b,c."
+        advice = f"That would be {wanted}, and no other layout fits. Put them in order with {option('key', 'a,b,c')}."
     found = listing(f"{name} {array.shape}".lstrip() for name, array in parts.items())
     raise ModelError(
         f"Its arrays are {found}, which is not how the {layout.name} layout stores sizes {spell(sizes)}. {advice}"
@@ -51,7 +52,9 @@ def check_numbering(parts: Mapping[str, Array], sizes: Sizes, layout: Layout) ->
     for family in families.values():
         for first, second in pairwise(family):
             if numbers_in(first) > numbers_in(second):
-                raise ModelError(f"It stores {first} before {second}. Give the arrays' order with --key a,b,c.")
+                raise ModelError(
+                    f"It stores {first} before {second}. Give the arrays' order with {option('key', 'a,b,c')}."
+                )
 
 
 def _is_flat(shape: Shape) -> bool:

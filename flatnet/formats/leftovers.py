@@ -8,6 +8,7 @@ import numpy as np
 from flatnet.core.arrays import Array
 from flatnet.core.errors import UsageError
 from flatnet.core.sizes import Sizes
+from flatnet.core.spelling import option
 from flatnet.core.wording import listing
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays
@@ -45,7 +46,8 @@ def scaler_advice(named: Mapping[str, Array], sizes: Sizes, given: Scaling) -> s
     }
     return " ".join(
         f"{listing(names)} seem to scale the {side}s, but the file does not say how. Save the means and deviations "
-        f"that your code uses, and give --{side}-mean and --{side}-std; or --{side}-mean 0 if it uses none."
+        f"that your code uses, and give {option(side + '_mean')} and {option(side + '_std')}; "
+        f"or {option(side + '_mean', 0)} if it uses none."
         for side, names in missing.items()
         if names
     )

@@ -1,18 +1,23 @@
 """Open a model file, and stand between it and the format that reads it."""
 
+import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from flatnet.core import limits
-from flatnet.core.errors import FlatnetError, ModelError, PluginError, describe
+from flatnet.core.errors import FlatnetError, ModelError, PluginError, UsageError, describe
 from flatnet.core.network import Network
+from flatnet.core.wording import excerpt
 from flatnet.files.access import PathLike, as_path, label, reading
 from flatnet.formats.identifying import identify, named_format
 from flatnet.plugin.format import Arrays, Executable, Format, Reading
+
+Model: TypeAlias = Network | PathLike
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,28 @@ class ModelFile:
             raise ModelError(f"{self.name} could not be read as {self.format.name}. {describe(error)}") from error
 
 
+class _NoFormat(Format):
+    name = "in memory"
+
+
+@dataclass(frozen=True)
+class _InMemory(ModelFile):
+    """A network that stands where a file could, so that the same options apply to both."""
+
+    network: Network
+
+    def read(self) -> Reading:
+        return Reading(self.network)
+
+
 @contextmanager
-def open_model(source: PathLike, format: str | None = None, graph_output: str | None = None) -> Iterator[ModelFile]:
+def open_model(source: Model, format: str | None = None, graph_output: str | None = None) -> Iterator[ModelFile]:
     """Open a model. A pipe is copied to a file for as long as the block lasts, since formats need to seek."""
+    if isinstance(source, Network):
+        yield _InMemory("network", Path(), _NoFormat(), graph_output, source)
+        return
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"Expected a Network or the path of a file, but got {excerpt(source)}.")
     path = as_path(source)
     with ExitStack() as stack:
         with reading(path) as file:

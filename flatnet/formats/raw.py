@@ -7,6 +7,7 @@ import numpy as np
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, cast
 from flatnet.core.errors import ModelError, UnsupportedError
+from flatnet.core.spelling import option
 from flatnet.plugin.format import Arrays, Format
 
 _BY_SUFFIX = {".f32": FLOAT32, ".f64": FLOAT64}
@@ -34,7 +35,7 @@ class RawFormat(Format):
         if not np.array_equal(stored, params):
             raise UnsupportedError(
                 f"A {path.suffix} file holds float32, which would round this float64 network. "
-                "Give --dtype float32, or end the name in .f64."
+                f"Give {option('dtype', 'float32')}, or end the name in .f64."
             )
         path.write_bytes(stored.astype(stored.dtype.newbyteorder("<"), copy=False).data)
 

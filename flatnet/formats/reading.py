@@ -8,6 +8,7 @@ from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network, flat_activations, stated_activations
 from flatnet.core.sizes import Sizes, as_sizes, spell
+from flatnet.core.spelling import command, option, option_list
 from flatnet.files.access import PathLike
 from flatnet.formats.choosing import choose_parts, joined, keyed
 from flatnet.formats.leftovers import account_for_leftovers
@@ -27,7 +28,9 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
     """Make a network of what ``file.read`` gave, in the light of the options."""
     with file.named_in_errors():
         if file.graph_output is not None and not file.format.has_outputs:
-            raise UsageError(f"--graph-output applies to graphs, such as ONNX, but the format is {file.format.name}.")
+            raise UsageError(
+                f"{option('graph_output')} applies to graphs, such as ONNX, but the format is {file.format.name}."
+            )
         if isinstance(contents, Reading):
             _check_recorded(contents.network, file.format, options)
             reading = contents
@@ -36,6 +39,11 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
         network = reading.network if options.dtype is None else reading.network.astype(options.dtype)
         network = options.named(options.scaling.around(network))
         return replace(reading, network=network if options.dtype is None else network.astype(options.dtype))
+
+
+def remarks(reading: Reading) -> list[str]:
+    """A reading's notes, which name the output that was read even where there was no other."""
+    return list(reading.notes) or ([f"Read the output {reading.output!r}."] if reading.output else [])
 
 
 def _from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
@@ -60,7 +68,8 @@ def _flat_sizes(arrays: Arrays, options: ModelOptions) -> Sizes:
     sizes = options.sizes if arrays.sizes is None else as_sizes(arrays.sizes)
     if sizes is None:
         raise UsageError(
-            "It holds numbers but no layer widths. Give --sizes, such as --sizes 4,8,3, or run `flatnet detect`."
+            "It holds numbers but no layer widths. "
+            f"Give {option('sizes')}, such as {option('sizes', '4,8,3')}, or run {command('detect')}."
         )
     _check_sizes(sizes, options)
     return sizes
@@ -72,21 +81,21 @@ def _from_vector(vector: Array, sizes: Sizes, layout: Layout, arrays: Arrays, op
     hidden = arrays.usual_activation if options.activation is None else options.activation
     last = arrays.usual_activation if options.output_activation is None else options.output_activation
     activations = flat_activations(sizes, layout, hidden, last)
-    assumed = []
+    assumed = {}
     if options.activation is None and len(sizes) > 2:
-        assumed.append(f"--activation {activations[0]}")
+        assumed["activation"] = str(activations[0])
     if options.output_activation is None:
-        assumed.append(f"--output-activation {activations[-1]}")
+        assumed["output_activation"] = str(activations[-1])
     if layout != NATIVE or not options.bias:
         vector = NATIVE.join(layout.split(vector, sizes, options.bias))
-    return Reading(Network(sizes, vector, activations, _adopt=True), assumed=" ".join(assumed))
+    return Reading(Network(sizes, vector, activations, _adopt=True), assumed=option_list(assumed))
 
 
 def _from_tensors(layers: list[NamedLayer], options: ModelOptions) -> Network:
     sizes = as_sizes(sizes_of(layers))
     _check_sizes(sizes, options)
     if options.layout and (as_layout(options.layout).weights == "by_input") != layers[0].by_input:
-        raise contradiction(f"--layout {as_layout(options.layout).name}", "tensors named for the other orientation")
+        raise contradiction(option("layout", as_layout(options.layout).name), "tensors named for the other orientation")
     activations = stated_activations(sizes, options.activation, options.output_activation, "A file of named tensors")
     network = Network.from_layers(
         (each.weights, each.biases, name) for each, name in zip(layers, activations, strict=True)
@@ -100,7 +109,7 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
     _check_bias(network, options)
     _check_layout(format.layout, options)
     if options.key is not None:
-        raise UsageError("It holds one whole network, so --key has nothing to choose.")
+        raise UsageError(f"It holds one whole network, so {option('key')} has nothing to choose.")
     if options.activation is not None or options.output_activation is not None:
         if not network.is_plain:
             raise contradiction("naming activations", "operations that are not a plain chain of layers")
@@ -108,20 +117,20 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
         stated = per_layer(len(network.layers), options.activation or hidden, options.output_activation or last)
         stated = Network(network.sizes, network.params, stated, _adopt=True).activations
         if stated != network.activations:
-            option = "--activation" if stated[:-1] != tuple(hidden) else "--output-activation"
-            raise contradiction(option, f"the activations {','.join(network.activations)}")
+            keyword = "activation" if stated[:-1] != tuple(hidden) else "output_activation"
+            raise contradiction(option(keyword), f"the activations {','.join(network.activations)}")
 
 
 def _check_sizes(recorded: Sizes, options: ModelOptions) -> None:
     if options.sizes is not None and options.sizes != recorded:
-        raise contradiction(f"--sizes {spell(options.sizes)}", f"sizes {spell(recorded)}")
+        raise contradiction(option("sizes", spell(options.sizes)), f"sizes {spell(recorded)}")
 
 
 def _check_layout(recorded: str, options: ModelOptions) -> None:
     if options.layout and as_layout(options.layout).name != recorded:
-        raise contradiction(f"--layout {as_layout(options.layout).name}", "its own order of parameters")
+        raise contradiction(option("layout", as_layout(options.layout).name), "its own order of parameters")
 
 
 def _check_bias(network: Network, options: ModelOptions) -> None:
     if not options.bias and network.has_biases:
-        raise contradiction("--no-bias", "biases")
+        raise contradiction(option("bias", False), "biases")

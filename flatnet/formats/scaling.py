@@ -1,4 +1,4 @@
-"""Scaling that lives outside a model's file: --input-mean, --input-std, --output-std and --output-mean."""
+"""Scaling that lives outside a model's file: the means and deviations of its inputs and its outputs."""
 
 import os
 from dataclasses import dataclass, fields
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from flatnet.core.arrays import FLOAT64, Array, as_floats, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
+from flatnet.core.spelling import flag, option
 from flatnet.core.steps import Scale, Shift, Step
 from flatnet.core.wording import counted, items, listing
 from flatnet.files.access import PathLike
@@ -29,21 +30,21 @@ _MOST_DEVIATIONS = 1000
 class Statistic:
     """The numbers that one option gave."""
 
-    option: str
+    keyword: str
     values: Array
     file: Path | None
 
     def for_width(self, width: int) -> Array:
         if len(self.values) not in (1, width):
-            features = counted(width, "input" if self.option.startswith("--input") else "output")
+            features = counted(width, "input" if self.keyword.startswith("input") else "output")
             raise UsageError(
-                f"{self.option} gives {len(self.values)} numbers, but the network has {features}. "
+                f"{option(self.keyword)} gives {len(self.values)} numbers, but the network has {features}. "
                 "Give one for each, or one for all."
             )
         return np.broadcast_to(self.values, width)
 
-    def __str__(self) -> str:
-        return f"{self.option} {self.file or ','.join(map(repr, self.values.tolist()))}"
+    def as_flag(self) -> str:
+        return flag(self.keyword, self.file or ",".join(map(repr, self.values.tolist())))
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,10 @@ def read_scaling(
     input_mean: Numbers | None, input_std: Numbers | None, output_std: Numbers | None, output_mean: Numbers | None
 ) -> Scaling:
     return Scaling(
-        _statistic("--input-mean", input_mean),
-        _statistic("--input-std", input_std),
-        _statistic("--output-std", output_std),
-        _statistic("--output-mean", output_mean),
+        _statistic("input_mean", input_mean),
+        _statistic("input_std", input_std),
+        _statistic("output_std", output_std),
+        _statistic("output_mean", output_mean),
     )
 
 
@@ -109,35 +110,35 @@ def _is_far_out(mean: Statistic | None, std: Statistic | None, width: int) -> bo
     return mean is not None and bool((np.abs(mean.for_width(width)) / _MOST_DEVIATIONS > deviations).any())
 
 
-def _statistic(option: str, given: Numbers | None) -> Statistic | None:
+def _statistic(keyword: str, given: Numbers | None) -> Statistic | None:
     if given is None:
         return None
-    file = None
+    name, file = option(keyword), None
     if isinstance(given, str) and all(map(NUMBER.fullmatch, items(given))):
         values = np.array([float(word) for word in items(given)])
     elif isinstance(given, str | os.PathLike):
         file = Path(given)
-        values = _read(option, file)
+        values = _read(name, file)
     else:
-        values = as_floats(given, option)
+        values = as_floats(given, name)
     if values.ndim > 1 and values.size not in values.shape:
-        raise UsageError(f"{option} has the shape {values.shape}, but must be one list of numbers.")
-    require_finite(values, option)
-    if option.endswith("std") and (values < np.finfo(FLOAT64).tiny).any():
+        raise UsageError(f"{name} has the shape {values.shape}, but must be one list of numbers.")
+    require_finite(values, name)
+    if keyword.endswith("std") and (values < np.finfo(FLOAT64).tiny).any():
         raise UsageError(
-            f"{option} holds {values.min():g}, but a deviation must be above zero. For a constant feature, give 1."
+            f"{name} holds {values.min():g}, but a deviation must be above zero. For a constant feature, give 1."
         )
-    return Statistic(option, values.astype(FLOAT64).ravel(), file)
+    return Statistic(keyword, values.astype(FLOAT64).ravel(), file)
 
 
-def _read(option: str, path: Path) -> Array:
+def _read(name: str, path: Path) -> Array:
     if not path.exists():
-        raise UsageError(f"{option} takes a number, numbers with commas between them, or a file. There is no {path}.")
+        raise UsageError(f"{name} takes a number, numbers with commas between them, or a file. There is no {path}.")
     with open_model(path) as file:
         contents = file.read()
     if not isinstance(contents, Arrays) or not contents.named:
-        raise UsageError(f"{option} needs a file of numbers, but {path} is not one.")
+        raise UsageError(f"{name} needs a file of numbers, but {path} is not one.")
     if len(contents.named) > 1:
-        raise UsageError(f"{option} needs a file with one list of numbers, but {path} has {listing(contents.named)}.")
+        raise UsageError(f"{name} needs a file with one list of numbers, but {path} has {listing(contents.named)}.")
     (values,) = contents.named.values()
     return as_floats(values, str(path))

@@ -8,6 +8,7 @@ import numpy as np
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.sizes import Sizes
+from flatnet.core.spelling import option
 from flatnet.core.wording import listing
 from flatnet.formats.leftovers import scaler_advice, shortest_keys
 from flatnet.formats.ordering import NamedLayer, UnsettledError, chains, complete_chains, in_order, sizes_of
@@ -35,7 +36,7 @@ def chain_layers(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes
             advice = _key_advice(arrays, paired, others)
             raise ModelError(f"The layers {_listed(paired)} {error}. {advice}") from None
     if not chains(layers):
-        raise ModelError(f"The layers {_listed(layers)} do not chain in this order, which --key gave.")
+        raise ModelError(f"The layers {_listed(layers)} do not chain in this order, which {option('key')} gave.")
     return layers
 
 
@@ -76,9 +77,10 @@ def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, A
         scalers.append(scaler_advice(others, sizes_of(chained), Scaling()))
         if not any(_may_act_within(name, array, chained) for name, array in others.items()):
             choices.append(",".join(key for run in runs for key in _keys(run, arrays)))
-    advice = "List with --key the layers, or the prefixes, of one network in the order in which they run."
+    advice = f"List with {option('key')} the layers, or the prefixes, of one network in the order in which they run."
     if choices:
-        advice = f"Give {' or '.join(f'--key {choice}' for choice in choices[:8])} to read one whole network."
+        keys = [option("key", choice) for choice in choices[:8]]
+        advice = f"Give {' or '.join(keys)} to read one whole network."
     elif others:
         advice = f"If they take part in the network, as BatchNorm's do, export the model to ONNX. Otherwise: {advice}"
     return " ".join([advice, *filter(None, dict.fromkeys(scalers))])

@@ -7,6 +7,7 @@ from flatnet.core.activations import per_layer
 from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.core.wording import listing
 from flatnet.formats.identifying import how_to_install
 from flatnet.formats.options import ModelOptions
@@ -77,8 +78,10 @@ class Target:
         )
 
 
-def choose_target(path: Path, format: str | None, layout: str | Layout | None, bias: bool = True) -> Target:
-    """Go by ``format`` or else the suffix. Asking for a layout asks for a bare vector."""
+def choose_target(
+    path: Path, format: str | None, layout: str | Layout | None, bias: bool = True, keyword: str = "to"
+) -> Target:
+    """Go by ``format``, which the user gives as ``keyword``, or else by the suffix. A layout asks for a bare vector."""
     catalogue, suffix = registry().formats, path.suffix.lower()
     writable = [each for each in catalogue if implements(each, "write") or implements(each, "write_flat")]
     named = [catalogue.get(format)] if format else [each for each in catalogue if suffix in each.suffixes]
@@ -90,7 +93,9 @@ def choose_target(path: Path, format: str | None, layout: str | Layout | None, b
         fault = (
             f"flatnet does not write {named[0].name} files" if named else f"The name {path} does not say which format"
         )
-        raise UsageError(f"{fault}. Give --to with one of: {listing((each.name for each in writable), 20)}.")
+        raise UsageError(
+            f"{fault}. Give {option(keyword)} with one of: {listing((each.name for each in writable), 20)}."
+        )
     bare = next((each for each in choices if implements(each, "write_flat")), None)
     whole = next((each for each in choices if implements(each, "write")), None)
     if bare and (layout is not None or whole is None):

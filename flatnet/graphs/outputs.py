@@ -1,6 +1,7 @@
 """Choose which of a graph's outputs is the network."""
 
 from flatnet.core.errors import UnsupportedError, UsageError, unknown_name
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt, listing
 from flatnet.graphs.columns import column_inputs
 from flatnet.graphs.evaluation import carrying_nodes
@@ -50,18 +51,20 @@ def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
         scores = [tails[name][0] for name in traces if tails[name][1]]
         labels = f" For a label, give the scores behind it: {listing(scores, 20)}." if scores else ""
         raise UsageError(
-            f"Several outputs are dense chains: {listing(traces, 20)}. Choose one with --graph-output.{labels}"
+            f"Several outputs are dense chains: {listing(traces, 20)}. "
+            f"Choose one with {option('graph_output')}.{labels}"
         )
     ((chosen, found),) = traces.items()
     if earlier := next((name for name in names[: names.index(chosen)] if name in refusals), None):
         raise UsageError(
             f"Its output {excerpt(earlier)} cannot be read. {refusals[earlier]} A later output can, but may be "
-            f"something else, such as a policy's value. To read that one, give --graph-output {_choice(graph, chosen)}."
+            "something else, such as a policy's value. "
+            f"To read that one, give {option('graph_output', _choice(graph, chosen))}."
         )
     if refusals and _may_be_a_value(graph, chosen, found):
         raise UsageError(
             f"Only its output {excerpt(chosen)} can be read, and that may be a policy's value, not its action. "
-            f"To read it all the same, give --graph-output {_choice(graph, chosen)}."
+            f"To read it all the same, give {option('graph_output', _choice(graph, chosen))}."
         )
     return chosen, found
 
@@ -81,7 +84,7 @@ def _check_choice(graph: Graph, asked: str) -> None:
         raise unknown_name("graph output", asked, dict.fromkeys(choices))
     raise UsageError(
         f"Its output {excerpt(asked)} is a label, but a network gives the scores that the label is chosen from. "
-        f"For those, give --graph-output {_choice(graph, asked)}."
+        f"For those, give {option('graph_output', _choice(graph, asked))}."
     )
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pluggy
 
-from flatnet.core import layouts
 from flatnet.core.errors import PluginError, describe, unknown_name
 from flatnet.core.layouts import Layout
 from flatnet.core.wording import excerpt
@@ -141,6 +140,3 @@ def _normalised(name: str) -> str:
 @cache
 def registry() -> Registry:
     return Registry()
-
-
-layouts.finders.append(lambda name: registry().layouts.get(name))

@@ -9,6 +9,7 @@ from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.sizes import count_params
+from flatnet.core.spelling import command
 from flatnet.core.wording import excerpt
 from flatnet.plugin.backend import Backend, may_round, objection
 from flatnet.plugin.registry import registry
@@ -32,11 +33,15 @@ def choose_backend(
     is_auto = isinstance(name, str) and name.lower() == AUTO
     backend = _fastest(subject, rows) if is_auto else get_backend(name)
     if threads is not None:
-        if not isinstance(threads, Integral) or threads < 1:
-            raise UsageError(f"Threads must be a positive integer or None, not {excerpt(threads)}.")
         backend = copy.copy(backend)
-        backend.threads = int(threads)
+        backend.threads = check_threads(threads)
     return backend
+
+
+def check_threads(threads: int | None) -> int | None:
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise UsageError(f"Threads must be a positive integer or None, not {excerpt(threads)}.")
+    return None if threads is None else int(threads)
 
 
 def _is_for_mixing(backend: Backend, subject: Network | Population) -> bool:
@@ -49,4 +54,4 @@ def _fastest(subject: Network | Population, rows: int | None) -> Backend:
     for _, backend in sorted([offer for offer in offers if offer[0] is not None], key=itemgetter(0)):
         if not may_round(backend) and not objection(backend, subject):
             return MixedBackend() if rows is None and _is_for_mixing(backend, subject) else backend
-    raise UnsupportedError("No installed backend can run this network. `flatnet plugins` shows what is loaded.")
+    raise UnsupportedError(f"No installed backend can run this network. {command('plugins')} shows what is loaded.")

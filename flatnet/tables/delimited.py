@@ -13,6 +13,7 @@ import numpy as np
 from flatnet.core import limits
 from flatnet.core.arrays import Array, DType, cast
 from flatnet.core.errors import DataError
+from flatnet.core.spelling import option
 from flatnet.core.wording import counted, excerpt
 from flatnet.files.text import BOM, NUMBER, count_lines, decode, plain_notation
 from flatnet.tables.dialect import Dialect, sniff
@@ -198,6 +199,6 @@ def _number(record: Record, column: int, place: str, dialect: Dialect) -> float:
     else:
         kind = "a number with a decimal comma" if dialect.decimal_comma else "a number"
         is_top = record.line == dialect.first_line and not dialect.selection.names
-        header = ". If that row is a header, give --header" if is_top else ""
+        header = f". If that row is a header, give {option('header', True)}" if is_top else ""
         fault = f"holds {excerpt(cell)}, where {kind} was expected{header}"
     raise DataError(f"{place}, {dialect.selection.title(column)} {fault}.")

@@ -8,6 +8,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.errors import UnsupportedError
 from flatnet.core.network import Network
 from flatnet.core.rounding import DECIMALS, Rounder, round_array
+from flatnet.core.spelling import option
 from flatnet.core.tolerance import estimate
 from flatnet.plugin.backend import Backend, Forward, may_round
 
@@ -52,7 +53,7 @@ def for_text(backend: Backend, network: Network, forward: Forward, batches: Iter
 def rounding_refusal(backend: Backend, reason: str) -> UnsupportedError:
     return UnsupportedError(
         f"The backend {backend.name} has only network_forward, which may round to {DECIMALS} decimals, and {reason}. "
-        f"Choose another backend, or accept the rounding with --decimals {DECIMALS}."
+        f"Choose another backend, or accept the rounding with {option('decimals', DECIMALS)}."
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from flatnet.core.errors import DataError
 from flatnet.core.names import places_of
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
 from flatnet.tables.named_header import named_row, refuse_shifted_header
@@ -48,7 +49,7 @@ def split_top(rows: list[Record], delimiter: str, name: str, request: Request) -
     if sign and request.rows is None:
         raise DataError(
             f"{name}, row {data[0].line + 1}: {excerpt(data[0].text.strip())} could be a header or a row of data. "
-            f"{sign}. Say which with --header or --no-header."
+            f"{sign}. Say which with {option('header', True)} or {option('header', False)}."
         )
     return Top(None, data)
 
@@ -121,7 +122,7 @@ def _is_numbered_header(data: list[Record], name: str, request: Request) -> bool
         return False
     raise DataError(
         f"{name}, row {data[0].line + 1}: {excerpt(data[0].text.strip())} could be pandas's header or a row of data. "
-        "Say which with --header or --no-header."
+        f"Say which with {option('header', True)} or {option('header', False)}."
     )
 
 

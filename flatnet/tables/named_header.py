@@ -4,6 +4,7 @@ import re
 
 from flatnet.core.errors import DataError
 from flatnet.core.names import identifier, places_of
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
 from flatnet.tables.records import SPACE, Record, is_number
@@ -41,7 +42,7 @@ def _is_said_to_be_a_header(row: Record, name: str, request: Request) -> bool:
         return bool(request.header)
     raise DataError(
         f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} could be the inputs' names or a row of data. "
-        "Say which with --header or --no-header."
+        f"Say which with {option('header', True)} or {option('header', False)}."
     )
 
 
@@ -61,7 +62,7 @@ def refuse_shifted_header(header: Record, data: list[Record], delimiter: str, na
     if could_be_shifted:
         raise DataError(
             f"{name}: the first column could be {excerpt(headings[0])}, or row names with no heading. "
-            "Give each column one heading, or list the columns by number with --columns."
+            f"Give each column one heading, or list the columns by number with {option('columns')}."
         )
 
 
@@ -73,5 +74,5 @@ def refuse_unused_header(above: list[Record], name: str, request: Request) -> No
         if sum(word in text for word in words) > 1:
             raise DataError(
                 f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} has the network's names, but not one cell "
-                "for each column below it. Mend that line or, if it is only a title, give --no-header."
+                f"for each column below it. Mend that line or, if it is only a title, give {option('header', False)}."
             )

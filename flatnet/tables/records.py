@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flatnet.core.errors import DataError
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 from flatnet.files.text import NUMBER, counts_rows, plain_notation
 from flatnet.tables.table import Request, is_index_name, is_position
@@ -140,7 +141,7 @@ def _is_one_column(lines: list[str], name: str, request: Request) -> bool:
     if request.width == 1 and request.rows is None and not heading and _could_be_indexed(rows):
         raise DataError(
             f"{name}: {excerpt(rows[0])} could be an index and a value, or one number with a decimal comma. "
-            "Give --columns 2 for the first. For the second, put the column's name on a line above it."
+            f"Give {option('columns', '2')} for the first. For the second, put the column's name on a line above it."
         )
     if request.width is not None:
         return request.width == 1

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,8 +37,10 @@ def workers_for(table: Table, threads: int | None) -> int:
     return min(threads or default_threads(), _MOST_WORKERS)
 
 
-def stream(table: Table, job: Job, writer: Writer, workers: int, done: Callable[[int], None]) -> None:
-    """If interrupted, this leaves its workers running. The caller must then end the process without waiting."""
+def stream(
+    table: Table, job: Job, writer: Writer, workers: int, progress: Callable[[int, int | None], None] | None
+) -> int:
+    """Return the number of rows. If interrupted, this does not wait for the blocks that its workers have in hand."""
     blocks = _Blocks(table.blocks)
     with ExitStack() as stack:
         pool = stack.enter_context(_pool(workers)) if workers > 1 else None
@@ -46,8 +49,10 @@ def stream(table: Table, job: Job, writer: Writer, workers: int, done: Callable[
         for rows, encoded in map(process, blocks) if pool is None else _in_order(pool, process, blocks, workers + 1):
             writer.write(encoded)
             written += rows
-            done(written)
+            if progress:
+                progress(written, table.rows)
         writer.finish()
+    return written
 
 
 class _Blocks:
@@ -80,7 +85,8 @@ def _process(forward: Forward, writer: Writer, parse: _Parse) -> _Result:
 def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _Blocks, ahead: int) -> Iterator[_Result]:
     waiting: deque[Future[_Result]] = deque()
     for parse in blocks:
-        waiting.append(pool.submit(process, parse))
+        # The context says whether errors name flags or keywords.
+        waiting.append(pool.submit(copy_context().run, process, parse))
         if len(waiting) > ahead:
             yield waiting.popleft().result()
     for future in waiting:

@@ -8,6 +8,7 @@ from typing import Any
 from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import DataError, UsageError, unknown_name
 from flatnet.core.names import match_columns, places_of
+from flatnet.core.spelling import option
 from flatnet.core.wording import counted, excerpt, listing
 
 # What pandas, Dask, polars and R call the column of row labels that they add to a table.
@@ -94,7 +95,7 @@ def select(
 
 def _matched(name: str, request: Request, headings: Sequence[str]) -> list[int] | None:
     if request.rows is None:
-        advice = "\nIf they go by other names here, list the columns in the network's order with --columns."
+        advice = f"\nIf they go by other names here, list the columns in the network's order with {option('columns')}."
         return match_columns(request.names, headings, name, advice)
     # Outputs under other headings altogether go by position. If that is wrong, it shows as a disagreement.
     return match_columns(request.names, headings, name) if any(places_of(request.names, headings)) else None
@@ -108,15 +109,18 @@ def _check_features(name: str, request: Request, selection: Selection, labels: l
     if request.width is None:
         return
     if len(features) != request.width:
-        subject = "The choice in --columns has" if request.columns else f"{name} has"
+        subject = f"The choice in {option('columns')} has" if request.columns else f"{name} has"
         which = f" ({listing(names[column] for column in features)})" if names and features else ""
         advice = ""
         if chose_by_default and len(features) > request.width:
-            advice = " Pick the inputs with --columns, by name or by number from 1. In run, --keep sets an id aside."
+            advice = (
+                f" Pick the inputs with {option('columns')}, by name or by number from 1. "
+                f"In run, {option('keep')} sets an id aside."
+            )
         elif chose_by_default and labels:
             advice = (
                 f" That leaves out {listing(map(selection.title, labels))}: "
-                "a kept column or an index is an input only if --columns names it."
+                f"a kept column or an index is an input only if {option('columns')} names it."
             )
         raise DataError(
             f"{subject} {counted(len(features), 'column')}{which}, but should have {request.width}.{advice}"
@@ -125,7 +129,7 @@ def _check_features(name: str, request: Request, selection: Selection, labels: l
         if chose_by_default and names and names[column].strip().casefold() == "id":
             raise DataError(
                 f"{name} has {counted(request.width, 'column')} only if {selection.title(column)} is counted. "
-                "Is an input missing? An id is an input only if --columns names it."
+                f"Is an input missing? An id is an input only if {option('columns')} names it."
             )
 
 

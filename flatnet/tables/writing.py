@@ -15,6 +15,7 @@ from flatnet.core.arrays import FLOAT64, Array, DType
 from flatnet.core.classes import PREDICTION, Label, label_array, labels_of
 from flatnet.core.errors import DataError, UsageError
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.core.wording import printable
 from flatnet.files import npy
 from flatnet.files.text import json_numbers
@@ -185,7 +186,9 @@ class NpyWriter(Writer):
 
     def __init__(self, file: IO[bytes], table: Table, outputs: Outputs) -> None:
         if table.kept_names:
-            raise UsageError("A .npy file holds only numbers, so it cannot take --keep. Write CSV or Parquet.")
+            raise UsageError(
+                f"A .npy file holds only numbers, so it cannot take {option('keep')}. Write CSV or Parquet."
+            )
         super().__init__(file, table, outputs)
         self._rows, self._label_values = 0, None
         if self.labels is not None:

@@ -17,8 +17,8 @@ class FixedTolerance:
 
     @classmethod
     def of(cls, atol: float | None, rtol: float | None) -> "FixedTolerance | None":
-        check_tolerance("--atol", atol)
-        check_tolerance("--rtol", rtol)
+        check_tolerance("atol", atol)
+        check_tolerance("rtol", rtol)
         return None if atol is None and rtol is None else cls(atol or 0.0, rtol or 0.0)
 
     def around(self, reference: Array) -> Array:

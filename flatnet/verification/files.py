@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from flatnet.core.errors import UnsupportedError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.sizes import Sizes
-from flatnet.formats.opening import ModelFile, open_model
+from flatnet.core.spelling import command, option
+from flatnet.formats.opening import Model, ModelFile, open_model
 from flatnet.formats.options import ModelOptions
-from flatnet.formats.reading import interpret
+from flatnet.formats.reading import interpret, remarks
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays, Reading, implements
 from flatnet.verification.pairs import Other
@@ -19,7 +19,7 @@ from flatnet.verification.runners import Runner, file_runner
 
 @dataclass(frozen=True)
 class Models:
-    """What `flatnet verify` was given."""
+    """What `verify` was given."""
 
     network: Network
     originals: list[Runner]
@@ -34,12 +34,10 @@ def caveat(contents: Reading | Arrays, reading: Reading) -> str:
     if isinstance(contents, Reading):
         return ""
     assumed = f"Assumed {reading.assumed}.\n" if reading.assumed else ""
-    return f"{assumed}The layout and activations are unchecked: only `verify` with --expected can confirm them."
-
-
-def remarks(reading: Reading) -> list[str]:
-    """A reading's notes, which name the output that was read even where there was no other."""
-    return list(reading.notes) or ([f"Read the output {reading.output!r}."] if reading.output else [])
+    return (
+        f"{assumed}The layout and activations are unchecked: "
+        f"only {command('verify')} with {option('expected')} can confirm them."
+    )
 
 
 def original_runners(file: ModelFile, network: Network, scaling: Scaling) -> list[Runner]:
@@ -50,11 +48,12 @@ def original_runners(file: ModelFile, network: Network, scaling: Scaling) -> lis
 
 
 @contextmanager
-def open_models(model: Path, other: Path | None, options: ModelOptions) -> Iterator[Models]:
+def open_models(model: Model, other: Model | None, options: ModelOptions) -> Iterator[Models]:
     with ExitStack() as stack:
         first = stack.enter_context(open_model(model, options.format, options.graph_output))
         if other is not None:
-            yield _two_models(first, stack.enter_context(open_model(other, None, options.graph_output)), options)
+            second = stack.enter_context(open_model(other, None, options.graph_output))
+            yield _two_models(first, replace(second, name="other") if isinstance(other, Network) else second, options)
             return
         contents = first.read()
         reading = interpret(first, contents, options)
@@ -68,9 +67,10 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions) -> M
         files = [file if file.format.has_outputs else replace(file, graph_output=None) for file in files]
     contents = [_read_if_possible(file) for file in files]
     said = [options if each else ModelOptions(dtype=options.dtype) for each in _described(contents, options)]
-    # A file that only its own runtime can run is always the other one.
-    order = slice(None, None, -1 if contents[0] is None else 1)
-    (first, second), (ours, theirs), (our_options, their_options) = files[order], contents[order], said[order]
+    if contents[0] is None:  # A file that only its own runtime can run is always the other one.
+        for pair in (files, contents, said):
+            pair.reverse()
+    (first, second), (ours, theirs), (our_options, their_options) = files, contents, said
     ours = ours or first.read()
     reading = interpret(first, ours, _with_sizes(our_options, ours, theirs))
     network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]

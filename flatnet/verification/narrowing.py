@@ -7,6 +7,7 @@ import numpy as np
 
 from flatnet.core.arrays import FLOAT32, Array
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.running.prepared import Prepared
 from flatnet.verification.comparison import Tally
 from flatnet.verification.probes import ordinary_rows
@@ -31,9 +32,10 @@ def narrowing_fault(wide: Network, inputs: Array | None, atol: float | None) -> 
     if tally.worst is None or not tally.failed:
         return None
     output, largest = tally.worst.output, np.abs(got - wanted).max(initial=0, where=np.isfinite(wanted))
-    limit = f"1% of its spread of {spread[output - 1]:.3g}" if atol is None else f"--atol {atol:g}"
-    source = "ordinary rows; --inputs judges on your own" if inputs is None else "the inputs"
-    advice = f", or accept that with --atol {1.06 * largest:.2g}" if np.isfinite(largest) else ""
+    limit = f"1% of its spread of {spread[output - 1]:.3g}" if atol is None else option("atol", atol)
+    source = f"ordinary rows; {option('inputs')} judges on your own" if inputs is None else "the inputs"
+    enough = float(f"{1.06 * largest:.2g}")
+    advice = f", or accept that with {option('atol', enough)}" if np.isfinite(largest) else ""
     return (
         f"In float32, output {output} moves by {tally.worst.error:.3g}, which is more than {limit} (on {source}).\n"
         f"float32 keeps 7 digits, too few for a value with a large offset, such as a timestamp. Keep float64{advice}."

@@ -1,11 +1,11 @@
 """The verdict, as text for people and as JSON for programs."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from flatnet.core.wording import aligned, counted, printable
+from flatnet.core.spelling import command, option
+from flatnet.core.wording import aligned, counted, json_ready, printable
 from flatnet.verification.comparison import Worst
 
 Status = Literal["passed", "failed", "skipped", "errored"]
@@ -63,7 +63,7 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data. Numbers that JSON lacks are the strings ``nan``, ``inf`` and ``-inf``."""
-        return {"schema": SCHEMA, "ok": self.ok, "verdict": self.verdict, **_plain(asdict(self))}
+        return {"schema": SCHEMA, "ok": self.ok, "verdict": self.verdict, **json_ready(asdict(self))}
 
     def __str__(self) -> str:
         source = counted(self.rows, "seeded probe" if self.probed else "input row")
@@ -115,21 +115,16 @@ def _failure(result: Result) -> Iterator[str]:
     if result.layer is not None:
         yield f"  The first layer that differs is layer {result.layer}."
     elif result.kind == "expected":
-        yield "  If that is far off, check the layout, the activations and any scaling, or run `flatnet detect`."
-        yield "  If it is close, were the parameters or the inputs saved with few digits? --atol allows for that."
+        yield f"  If that is far off, check the layout, the activations and any scaling, or run {command('detect')}."
+        yield (
+            "  If it is close, were the parameters or the inputs saved with few digits? "
+            f"{option('atol')} allows for that."
+        )
     else:
         yield "  The difference cannot be pinned to one layer."
     row = ",".join(repr(value) for value in worst.input)
     if worst.layer_alone is None:
-        yield f"  To reproduce it, give this row as --inputs: {row}"
+        yield f"  To reproduce it, give this row as {option('inputs')}: {row}"
     else:
         yield f"  The whole network hides it on these rows. The probe was: {row}"
     yield ""
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

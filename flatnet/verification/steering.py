@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flatnet.core.activations import Activation
-from flatnet.core.arithmetic import activate, apply
+from flatnet.core.arithmetic import activate, apply, run_stages
 from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.network import Network
-from flatnet.core.operations import NORMALIZATIONS, Normalize, PRelu, Residual
+from flatnet.core.operations import NORMALIZATIONS, Normalize, PRelu
 from flatnet.core.steps import Clip
 from flatnet.verification.probes import input_scales
 
@@ -80,13 +80,7 @@ class Steering:
 
     def _forward(self, rows: Array, count: int) -> list[tuple[Array, Array]]:
         """Return the values that enter and leave each of the first ``count`` stages."""
-        slots, passes = {0: rows}, []
-        for stage in self._stages[:count]:
-            before = slots[stage.sources[-1]]
-            is_sum = isinstance(stage.operation, Residual)
-            slots[stage.target] = slots[stage.sources[0]] + before if is_sum else apply(before, [stage.operation])
-            passes.append((before, slots[stage.target]))
-        return passes
+        return [(before, after) for _, before, after in run_stages(self._stages[:count], rows)]
 
     def _heights_and_gradients(self, rows: Array, bends: Bends) -> tuple[Array, Array]:
         passes = self._forward(rows, int(bends.stages.max()) + 1)

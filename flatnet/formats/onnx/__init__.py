@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flatnet.core.activations import spellable
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.graphs.recipes import NORMALIZATIONS, PRIMITIVES
 from flatnet.plugin.format import Executable, Format, Reading
 
@@ -38,7 +39,7 @@ class OnnxFormat(Format):
         path.write_bytes(export(network))
 
     def advice(self, network: Network) -> str:
-        narrower = " --dtype float32 narrows it." if network.dtype == "float64" else ""
+        narrower = f" {option('dtype', 'float32')} narrows it." if network.dtype == "float64" else ""
         return f"It takes {network.dtype} input of shape [batch, {network.sizes[0]}].{narrower}"
 
     def execute(self, path: Path, output: str | None = None) -> Executable:

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, load_external_data_for_model
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array, DType
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt, listing
 from flatnet.formats.onnx.graph import OnnxGraph
 from flatnet.formats.onnx.runtime import Session
@@ -117,7 +118,7 @@ def _conventional_ports(graph: OnnxGraph, output: str | None) -> _Ports:
         raise UnsupportedError("Its output does not depend on any input.")
     if len(choices) > 1:
         names = listing((name for name, _ in choices.values()), 20)
-        raise UsageError(f"It has several outputs: {names}. Choose one with --graph-output.")
+        raise UsageError(f"It has several outputs: {names}. Choose one with {option('graph_output')}.")
     return next(iter(choices.values()))[1]
 
 

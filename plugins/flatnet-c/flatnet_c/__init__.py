@@ -33,7 +33,10 @@ class CFormat(flatnet.Format):
     def advice(self, network: flatnet.Network) -> str:
         if network.dtype == "float32":
             return ""
-        return "It computes in double. Most microcontrollers want --dtype float32, and an AVR needs it."
+        return (
+            "It computes in double. "
+            f"Most microcontrollers want {flatnet.option('dtype', 'float32')}, and an AVR needs it."
+        )
 
 
 class Int8Format(CFormat):

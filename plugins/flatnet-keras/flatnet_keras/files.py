@@ -31,7 +31,9 @@ def read(path: Path, output: str | None) -> flatnet.Reading | flatnet.Arrays:
             if "model_config" in store.root.attrs:
                 return read_model(parse(store.root.attrs["model_config"]), _LegacyWeights(store), output)
             if output is not None:
-                raise flatnet.UsageError("It holds weights alone, so --graph-output has nothing to choose.")
+                raise flatnet.UsageError(
+                    f"It holds weights alone, so {flatnet.option('graph_output')} has nothing to choose."
+                )
             return bare_weights(store)
 
 

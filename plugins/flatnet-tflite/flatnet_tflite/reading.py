@@ -26,7 +26,7 @@ def read_model(model: Model, output: str | None, *, dequantize: bool) -> flatnet
     if in_integers and not dequantize:
         raise flatnet.UnsupportedError(
             "It computes in integers, and no float network gives the same outputs. To read the float network with "
-            "the same weights, which is near but not equal, give --format tflite-dequantized."
+            f"the same weights, which is near but not equal, give {flatnet.option('format', 'tflite-dequantized')}."
         )
     graph, names = flatnet.GraphBuilder(), port_names(model)
     values: dict[int, Any] = {}

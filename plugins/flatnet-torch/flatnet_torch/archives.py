@@ -26,12 +26,16 @@ def refuse_program(path: Path) -> None:
     if program := program_in(path):
         raise flatnet.UnsupportedError(
             f"It is a {program[0]} program, and loading it could run any code. "
-            f"If you trust it, give --format {program[1]}."
+            f"If you trust it, give {flatnet.option('format', program[1])}."
         )
 
 
 def require_program(path: Path, format: str) -> None:
     program = program_in(path)
     if program is None or program[1] != format:
-        advice = f"It is a {program[0]} program: give --format {program[1]}." if program else "Leave out --format."
+        advice = (
+            f"It is a {program[0]} program: give {flatnet.option('format', program[1])}."
+            if program
+            else f"Leave out {flatnet.option('format')}."
+        )
         raise flatnet.ModelError(f"It is not a {format} file, or is cut short. {advice}")

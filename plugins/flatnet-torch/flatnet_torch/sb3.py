@@ -30,10 +30,6 @@ _SETTINGS |= {"ortho_init", "log_std_init", "full_std", "use_expln", "optimizer_
 _SETTINGS |= {"share_features_extractor", "normalize_images", ":type:", ":serialized:"}
 # The tensors of critics, of target networks and of exploration.
 _UNUSED = re.compile(r"(mlp_extractor\.)?value_net\.|vf_features|critic|\w+_target\.|(actor\.)?log_std")
-_VEC_NORMALIZE = (
-    "VecNormalize's statistics are not in this file. {} give its obs_rms.mean as --input-mean, "
-    "and sqrt(obs_rms.var + epsilon) as --input-std."
-)
 
 
 def read(path: Path) -> flatnet.Reading:
@@ -188,8 +184,13 @@ class _Policy:
             rule = {
                 "MultiDiscrete": "each part of the action is the largest of its own group",
                 "MultiBinary": "each part of the action is 1 where its logit is above 0",
-            }.get(self._space_kind, "the action is the largest, as --predict gives it")
+            }.get(self._space_kind, "the action is the largest, as predicting a class gives it")
             yield f"The outputs are {scores}: {rule}."
         # PPO and A2C keep the observation from before normalising only if there was a VecNormalize.
         was_used = ".common." in self._family and self._data.get("_last_original_obs") is not None
-        yield _VEC_NORMALIZE.format("The policy was trained with one, so" if was_used else "If you trained with one,")
+        condition = "The policy was trained with one, so" if was_used else "If you trained with one,"
+        yield (
+            "VecNormalize's statistics are not in this file. "
+            f"{condition} give its obs_rms.mean as {flatnet.option('input_mean')}, "
+            f"and sqrt(obs_rms.var + epsilon) as {flatnet.option('input_std')}."
+        )

@@ -10,16 +10,16 @@ from flatnet.core.layouts import NATIVE, Layout
 from flatnet.core.network import Network
 from flatnet.core.precision import printed_error
 from flatnet.core.tolerance import estimate
-from flatnet.detection.clues import Clues
 from flatnet.detection.result import Candidate
 from flatnet.detection.screening import Guess
+from flatnet.detection.space import SearchSpace
 
 _MOST_ROWS = 256
 
 
-class Judge:
-    def __init__(self, vectors: Mapping[str | None, Array], inputs: Array, expected: Array, clues: Clues) -> None:
-        self.keys, self.vectors, self.clues = list(vectors), list(vectors.values()), clues
+class Scorer:
+    def __init__(self, vectors: Mapping[str | None, Array], inputs: Array, expected: Array, space: SearchSpace) -> None:
+        self.keys, self.vectors, self.space = list(vectors), list(vectors.values()), space
         self.inputs, self.expected = inputs, expected
         self.printed = printed_error(expected, at_most=5e-5)
         self.sample = np.linspace(0, len(inputs) - 1, min(len(inputs), _MOST_ROWS)).astype(int)
@@ -39,16 +39,16 @@ class Judge:
             return NATIVE.join(layout.split(values, structure.sizes, structure.bias))
 
         network = Network(structure.sizes, ordered(structure.layout, vector), guess.activations, _adopt=True)
-        network = self.clues.scaling.around(network)
+        network = self.space.scaling.around(network)
         errors = np.abs(_forward(network, network.params, self.inputs[self.sample]) - self.expected[self.sample])
         error, fits = float(np.nan_to_num(errors.max(), nan=np.inf)), False
-        if error <= max(self.clues.atol or 0, 0.1 * float(np.abs(self.expected).max()), 1e-4):
+        if error <= max(self.space.atol or 0, 0.1 * float(np.abs(self.expected).max()), 1e-4):
             error, fits = self._fit(network, np.abs(ordered(structure.layout, _blur(vector))))
         same = [
-            each.name for each in self.clues.layouts if fits and np.array_equal(ordered(each, vector), network.params)
+            each.name for each in self.space.layouts if fits and np.array_equal(ordered(each, vector), network.params)
         ]
         name = same[0] if same else structure.layout.name
-        key, scaling = self.keys[structure.vector], " ".join(map(str, self.clues.scaling.given))
+        key, scaling = self.keys[structure.vector], " ".join(each.as_flag() for each in self.space.scaling.given)
         return Candidate(network, name, structure.bias, error, fits, key, tuple(same[1:]), scaling)
 
     def _fit(self, network: Network, blur: Array) -> tuple[float, bool]:
@@ -63,7 +63,7 @@ class Judge:
             errors = np.abs(found.outputs - self.expected[rows])
             error = max(error, float(np.nan_to_num(errors.max(), nan=np.inf)))
             fits &= bool(
-                (errors <= (np.nan_to_num(allowed, posinf=0) if self.clues.atol is None else self.clues.atol)).all()
+                (errors <= (np.nan_to_num(allowed, posinf=0) if self.space.atol is None else self.space.atol)).all()
             )
         return error, fits
 

@@ -19,8 +19,8 @@ RARE = tuple(Activation(name) for name in ACTIVATIONS if name not in HIDDEN + LA
 
 
 @dataclass(frozen=True)
-class Clues:
-    """What the user already knows."""
+class SearchSpace:
+    """The readings that a search tries, narrowed by what the user already knows."""
 
     layouts: Sequence[Layout]
     sizes: Sizes | None = None
@@ -34,8 +34,8 @@ class Clues:
     scaling: Scaling = field(default_factory=Scaling)
 
     def __post_init__(self) -> None:
-        check_tolerance("--atol", self.atol)
+        check_tolerance("atol", self.atol)
 
-    def with_rare(self) -> "Clues":
+    def with_rare(self) -> "SearchSpace":
         hidden, last = (*self.hidden, *self.rare_hidden), (*self.last, *self.rare_last)
         return replace(self, hidden=hidden, last=last, rare_hidden=(), rare_last=())

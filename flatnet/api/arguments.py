@@ -1,0 +1,119 @@
+"""Take a model or a batch in whichever form the caller has it: in memory, or as a file."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TypeAlias, TypeGuard
+
+from numpy.typing import ArrayLike
+
+from flatnet.core.arrays import FLOAT64, Array, DType, as_batch, as_floats
+from flatnet.core.classes import Labelled, has_classes, labelled
+from flatnet.core.errors import DataError, UsageError
+from flatnet.core.frames import by_name, headings_of
+from flatnet.core.names import places_of
+from flatnet.core.network import Network
+from flatnet.core.spelling import option
+from flatnet.core.wording import excerpt, items
+from flatnet.files.access import PathLike, as_path, refuse_overwrite
+from flatnet.formats.opening import Model, ModelFile, open_model
+from flatnet.formats.options import ModelOptions
+from flatnet.formats.reading import interpret
+from flatnet.tables.expected import read_expected, read_outputs
+from flatnet.tables.labels import label_cells
+from flatnet.tables.reading import read_rows
+from flatnet.tables.table import Request
+
+Batch: TypeAlias = ArrayLike | PathLike
+ColumnNames: TypeAlias = str | Sequence[str | int]
+"""Names, or numbers from 1: in a list, or in one text with commas."""
+Progress: TypeAlias = Callable[[int, int | None], None]
+"""Called now and then with the work done and the total, if that is known."""
+OnNote: TypeAlias = Callable[[str], None]
+
+_INPUTS, _EXPECTED = "The batch of inputs", "The batch of expected outputs"
+
+
+def is_path(given: object) -> TypeGuard[PathLike]:
+    return isinstance(given, str | os.PathLike)
+
+
+def require_network(network: Network) -> Network:
+    if not isinstance(network, Network):
+        raise UsageError(
+            f"Expected a Network, but got {excerpt(network)}. flatnet.load and Network.from_flat make one."
+        )
+    return network
+
+
+def warn(note: str) -> None:
+    warnings.warn(note, stacklevel=2)
+
+
+@contextmanager
+def opened(model: Model, options: ModelOptions, output: Path | None, batches: Iterable[object]) -> Iterator[ModelFile]:
+    """Open a model. Refuse an ``output`` that is any of the files which are read, or which the model refers to."""
+    with open_model(model, options.format, options.graph_output) as file:
+        if output is not None:
+            sources = [as_path(each) for each in (model, *batches, *options.scaling.files) if is_path(each)]
+            refuse_overwrite(output, chain(sources, file.companions()))
+        yield file
+
+
+def read_network(model: Model, options: ModelOptions, output: Path, batch: object, on_note: OnNote) -> Network:
+    with opened(model, options, output, [batch]) as file:
+        reading = interpret(file, file.read(), options)
+    for note in reading.notes:
+        on_note(note)
+    return reading.network
+
+
+def listed(names: ColumnNames | None) -> list[str]:
+    return [] if names is None else items(names)
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to find the inputs in a file of rows."""
+
+    columns: ColumnNames | None
+    header: bool | None
+
+    def request(self, dtype: DType, width: int | None, names: Sequence[str] | None) -> Request:
+        columns = listed(self.columns)
+        return Request(dtype, width, columns, header=self.header, names=() if columns else names or ())
+
+    def rows(self, inputs: Batch, width: int | None, names: Sequence[str] | None) -> Array:
+        if is_path(inputs):
+            return read_rows(as_path(inputs), self.request(FLOAT64, width, names))
+        if isinstance(inputs, Network):
+            raise UsageError(f"The inputs are a Network. To compare two models, give the second as {option('other')}.")
+        if self.columns is not None or self.header is not None:
+            raise UsageError(f"{option('columns')} and {option('header')} apply only to inputs that are in a file.")
+        return as_batch(by_name(inputs, names, _INPUTS), width, FLOAT64, _INPUTS)
+
+    def rows_for(self, network: Network, inputs: Batch | None) -> Array | None:
+        return None if inputs is None else self.rows(inputs, network.sizes[0], network.input_names)
+
+
+def expected_outputs(expected: Batch, width: int | None, names: Sequence[str] | None, rows: int) -> Array:
+    if is_path(expected):
+        return read_outputs(as_path(expected), Request(FLOAT64, width, names=names or ()), rows)
+    # Under other headings altogether they go by position. If that is wrong, it shows as a disagreement.
+    if names and any(places_of(names, list(map(str, headings_of(expected) or ())))):
+        expected = by_name(expected, names, _EXPECTED)
+    values = as_floats(expected, _EXPECTED, DataError)
+    return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, _EXPECTED)
+
+
+def expected_outputs_or_labels(expected: Batch, network: Network, rows: int, prefer_numbers: bool) -> Array | Labelled:
+    if is_path(expected):
+        return read_expected(as_path(expected), network, rows, prefer_numbers=prefer_numbers)
+    labels = None
+    if has_classes(network) and (cells := label_cells(expected, network)) is not None:
+        labels = labelled(cells, network, rows, _EXPECTED, prefer_numbers=prefer_numbers)
+    return expected_outputs(expected, None, network.output_names, rows) if labels is None else labels

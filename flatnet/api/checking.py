@@ -1,0 +1,109 @@
+"""`verify` checks a reading, and `detect` finds one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from flatnet.api.arguments import (
+    Batch,
+    ColumnNames,
+    Progress,
+    TableOptions,
+    expected_outputs,
+    expected_outputs_or_labels,
+    is_path,
+    opened,
+)
+from flatnet.api.networks import save
+from flatnet.core.arrays import as_floats
+from flatnet.core.errors import UsageError
+from flatnet.core.sizes import SizesLike
+from flatnet.detection.result import Detection
+from flatnet.detection.search import search
+from flatnet.detection.sources import vectors_and_space
+from flatnet.files.access import PathLike, as_path, refuse_overwrite
+from flatnet.formats.opening import Model
+from flatnet.formats.options import KeywordsButSizes, ModelKeywords, ModelOptions
+from flatnet.formats.writing import choose_target
+from flatnet.plugin.backend import Backend
+from flatnet.plugin.format import Arrays
+from flatnet.verification.comparison import FixedTolerance
+from flatnet.verification.files import open_models
+from flatnet.verification.report import Report
+from flatnet.verification.verify import Checks, verify_network
+
+
+def verify(
+    network: Model,
+    inputs: Batch | None = None,
+    expected: Batch | None = None,
+    backends: str | Backend | Sequence[str | Backend] | None = None,
+    *,
+    other: Model | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    progress: Progress | None = None,
+    **model_options: Unpack[ModelKeywords],
+) -> Report:
+    """Check the backends, ``expected`` outputs or labels, and any ``other`` model against the reference.
+
+    Each model is a network or a file. A file with a runtime of its own, such as ONNX, is also run in that.
+    """
+    fixed = FixedTolerance.of(atol, rtol)
+    if isinstance(backends, str | Backend):
+        backends = [backends]
+    elif backends is None and other is not None:
+        backends = ()
+    with open_models(network, other, ModelOptions.of(model_options)) as models:
+        rows = TableOptions(columns, header).rows_for(models.network, inputs)
+        checks = Checks(rows, backends=backends, files=models.originals, other=models.other, fixed=fixed)
+        notes = list(models.notes)
+        if expected is not None:
+            count = 0 if rows is None else len(rows)
+            wanted = expected_outputs_or_labels(expected, models.network, count, prefer_numbers=fixed is not None)
+            checks = replace(checks, expected=wanted)
+        elif models.caveat:
+            notes.append(models.caveat)
+        report = verify_network(models.network, checks, progress)
+    return replace(report, notes=(*report.notes, *notes))
+
+
+def detect(
+    params: Batch,
+    inputs: Batch,
+    expected: Batch,
+    sizes: SizesLike | None = None,
+    *,
+    atol: float | None = None,
+    output: PathLike | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    progress: Progress | None = None,
+    **model_options: Unpack[KeywordsButSizes],
+) -> Detection:
+    """Find how to read a flat list from a few of its producer's inputs and outputs. Model options narrow the search.
+
+    If a reading fits, it is saved as ``output``.
+    """
+    options = ModelOptions.of({**model_options, "sizes": sizes})
+    target = None if output is None else as_path(output)
+    if target and choose_target(target, None, None).layout:
+        raise UsageError(f"{target} would not record what was found. Give a name that ends in .json or .onnx.")
+    if is_path(params):
+        with opened(params, options, target, [inputs, expected]) as file, file.named_in_errors():
+            vectors, space = vectors_and_space(file.read(), options)
+    else:
+        if target:
+            refuse_overwrite(
+                target, [as_path(each) for each in (inputs, expected, *options.scaling.files) if is_path(each)]
+            )
+        vectors, space = vectors_and_space(Arrays({"": as_floats(params, "The parameter list")}), options)
+    input_width, output_width = (space.sizes[0], space.sizes[-1]) if space.sizes else (None, None)
+    rows = TableOptions(columns, header).rows(inputs, input_width, options.input_names)
+    outputs = expected_outputs(expected, output_width, options.output_names, len(rows))
+    detection = search(vectors, rows, outputs, replace(space, atol=atol), progress).named(options)
+    if target and detection.network is not None:
+        save(detection.network, target)
+    return detection

@@ -1,0 +1,78 @@
+"""`convert` writes a model in another format, and keeps the file only if it agrees with the source."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from flatnet.api.arguments import Batch, ColumnNames, TableOptions, opened
+from flatnet.core.arrays import FLOAT32, FLOAT64, as_dtype
+from flatnet.core.errors import ConversionError, UsageError
+from flatnet.core.layouts import Layout
+from flatnet.core.network import Network
+from flatnet.core.sizes import spell
+from flatnet.core.spelling import option, option_list
+from flatnet.core.tolerance import check_tolerance
+from flatnet.files.access import STDIN, PathLike, as_path, replacing
+from flatnet.formats.opening import Model
+from flatnet.formats.options import ModelKeywords, ModelOptions
+from flatnet.formats.reading import interpret, remarks
+from flatnet.formats.writing import Target, choose_target
+from flatnet.verification.conversion import Conversion, check_conversion
+from flatnet.verification.files import caveat, original_runners
+from flatnet.verification.narrowing import narrowing_fault
+
+
+def convert(
+    source: Model,
+    target: PathLike,
+    *,
+    to: str | None = None,
+    to_layout: str | Layout | None = None,
+    inputs: Batch | None = None,
+    atol: float | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    **model_options: Unpack[ModelKeywords],
+) -> Conversion:
+    """Write a network or a model file as ``target``, then read that back or run it, and return the report.
+
+    If it does not agree with the source, or ``dtype="float32"`` would spoil the outputs, nothing is written and
+    `ConversionError` is raised.
+    """
+    path, options = as_path(target), ModelOptions.of(model_options)
+    if path == STDIN:
+        raise UsageError(f"convert writes a file. To print the result, give /dev/stdout and {option('to')}.")
+    check_tolerance("atol", atol)
+    writing = choose_target(path, to, to_layout, options.bias)
+    wants_float32 = options.dtype is not None and as_dtype(options.dtype) == FLOAT32
+    with opened(source, options, path, [inputs]) as file:
+        contents = file.read()
+        reading = interpret(file, contents, replace(options, dtype=None) if wants_float32 else options)
+        network = reading.network
+        rows = TableOptions(columns, header).rows_for(network, inputs)
+        if wants_float32 and network.dtype == FLOAT64:
+            if fault := narrowing_fault(network, rows, atol):
+                raise ConversionError(f"{fault}\n{path} was not written.")
+            network = network.astype(FLOAT32)
+        with replacing(path) as draft:
+            writing.write(network, draft)
+            originals = original_runners(file, network, options.scaling)
+            checked = check_conversion(network, writing, draft, path, originals, rows)
+    afterwards = [caveat(contents, reading), writing.lost_names(network), _advice(network, writing, path)]
+    return replace(checked, notes=(*remarks(reading), *checked.notes, *filter(None, afterwards)))
+
+
+def _advice(network: Network, target: Target, path: Path) -> str:
+    if target.layout is None:
+        return target.format.advice(network)
+    needed = target.options_to_read(network)
+    values = {
+        "sizes": spell(network.sizes),
+        "layout": needed.layout,
+        "activation": needed.activation,
+        "output_activation": needed.output_activation,
+        "dtype": needed.dtype,
+        "format": None if path.suffix.lower() in target.format.suffixes else needed.format,
+        "bias": None if needed.bias else False,
+    }
+    return f"To read it back, give: {option_list(values)}"

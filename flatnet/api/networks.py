@@ -1,0 +1,108 @@
+"""Load, save and run networks."""
+
+import warnings
+from typing import Unpack
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from flatnet.api.arguments import require_network
+from flatnet.core.activations import Names, per_layer
+from flatnet.core.arrays import FLOAT64, as_batch, as_dtype
+from flatnet.core.flat import flat_plan
+from flatnet.core.layouts import Layout, as_layout
+from flatnet.core.network import Network, as_vector, flat_activations
+from flatnet.core.population import Population
+from flatnet.core.rounding import DECIMALS, check_decimals
+from flatnet.core.sizes import SizesLike, as_sizes, check_bias
+from flatnet.files.access import PathLike, as_path, replacing
+from flatnet.formats.options import ModelKeywords, ModelOptions
+from flatnet.formats.reading import read_file
+from flatnet.formats.writing import choose_target
+from flatnet.plugin.backend import Backend, as_float64, rounding
+from flatnet.plugin.format import Reading
+from flatnet.running.choosing import AUTO, choose_backend
+from flatnet.running.prepared import Prepared, PreparedPopulation
+
+_LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
+
+
+def network_forward(
+    batch: ArrayLike,
+    sizes: SizesLike,
+    params: ArrayLike,
+    *,
+    activation: Names = "relu",
+    output_activation: str = "identity",
+    backend: str | Backend = "auto",
+    decimals: int | None = DECIMALS,
+) -> list[list[float]]:
+    """Run a batch, one row for each example, through a flat list in the native layout.
+
+    The work is done in float64, and rounded once at the end. ``decimals=None`` leaves it unrounded.
+    """
+    sizes = as_sizes(sizes)
+    activations = per_layer(len(sizes) - 1, activation, output_activation)
+    vector, rows = as_vector(as_float64(params), sizes), as_batch(batch, sizes[0], FLOAT64)
+    outputs = None
+    if backend == AUTO and decimals is not None and 0 < len(rows) * len(vector) <= _LIGHT_WORK:
+        outputs = flat_plan(sizes, activations).rounded_outputs(vector, rows, check_decimals(decimals))
+    if outputs is None:
+        network = Network(sizes, vector, activations)
+        chosen = choose_backend(backend, network, len(rows))
+        run = Prepared(network, chosen, None) if decimals is None else rounding(chosen, network, decimals)
+        outputs = run(rows)
+    lists: list[list[float]] = outputs.tolist()
+    return lists
+
+
+def load(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Network:
+    """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
+    return read(path, **model_options).network
+
+
+def read(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Reading:
+    """Like `load`, but return the network together with the notes that the commands would print."""
+    return read_file(as_path(path), ModelOptions.of(model_options))
+
+
+def save(
+    network: Network,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    layout: str | Layout | None = None,
+    bias: bool = True,
+) -> None:
+    """Write a network, whole or not at all. ``layout`` and ``bias`` shape a bare vector."""
+    target = choose_target(as_path(path), format, layout, check_bias(bias), "format")
+    with replacing(as_path(path)) as draft:
+        target.write(require_network(network), draft)
+    if loss := target.lost_names(network):
+        warnings.warn(loss, stacklevel=2)
+
+
+def prepare(network: Network, backend: str | Backend = "auto", threads: int | None = None) -> Prepared:
+    """Return a function from a batch to unrounded outputs ``[rows, out]`` in the network's dtype."""
+    return Prepared(require_network(network), backend, threads)
+
+
+def prepare_population(
+    sizes: SizesLike,
+    dtype: DTypeLike = "float32",
+    backend: str | Backend = "auto",
+    threads: int | None = None,
+    *,
+    layout: str | Layout = "native",
+    bias: bool = True,
+    activation: Names | None = None,
+    output_activation: str | None = None,
+) -> PreparedPopulation:
+    """Return a function from a batch and parameters ``[members, n]`` to outputs ``[members, rows, out]``.
+
+    The batch is ``[rows, in]``, shared by all members, or ``[members, rows, in]``.
+    """
+    sizes, layout = as_sizes(sizes), as_layout(layout)
+    activations = flat_activations(sizes, layout, activation, output_activation)
+    return PreparedPopulation(
+        Population(sizes, as_dtype(dtype), activations, layout, check_bias(bias)), backend, threads
+    )

@@ -1,0 +1,103 @@
+"""`run` streams a table from one file to another."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Unpack
+
+from flatnet.api.arguments import ColumnNames, OnNote, Progress, TableOptions, is_path, listed, read_network, warn
+from flatnet.core.arrays import FLOAT64
+from flatnet.core.classes import top_classes
+from flatnet.core.errors import UsageError
+from flatnet.core.network import Network
+from flatnet.core.spelling import option
+from flatnet.files.access import STDIN, PathLike, as_path, replacing, reported
+from flatnet.formats.opening import Model
+from flatnet.formats.options import ModelKeywords, ModelOptions
+from flatnet.plugin.backend import Backend, Forward, bind, may_round, require_unrounded, rounding
+from flatnet.running.choosing import check_threads, choose_backend
+from flatnet.tables.digits import for_text, rounding_refusal
+from flatnet.tables.reading import open_table
+from flatnet.tables.streaming import Job, stream, workers_for
+from flatnet.tables.writing import Outputs, writer_for
+
+_BLOCK_OUTPUTS = 2**19
+
+
+def run(
+    model: Model,
+    inputs: PathLike,
+    output: PathLike,
+    *,
+    backend: str | Backend = "auto",
+    decimals: int | None = None,
+    round: bool = True,
+    predict: bool = False,
+    keep: ColumnNames | None = None,
+    threads: int | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    progress: Progress | None = None,
+    on_note: OnNote = warn,
+    **model_options: Unpack[ModelKeywords],
+) -> int:
+    """Run the table in ``inputs`` in constant memory, write the results to ``output``, and return the number of rows.
+
+    ``-`` is standard input or output. For rows that are in memory, use `prepare`.
+    """
+    source, target = as_path(inputs), as_path(output)
+    if not round and decimals is not None:
+        raise UsageError(f"{option('decimals')} and {option('round', False)} contradict each other. Give one of them.")
+    if predict and decimals is not None:
+        raise UsageError(
+            f"{option('predict', True)} gives classes, which have no decimals. Leave out {option('decimals')}."
+        )
+    if is_path(model) and as_path(model) == source == STDIN:
+        raise UsageError("Standard input can hold the model or the inputs, but not both.")
+    writer_type, threads = writer_for(target), check_threads(threads)
+    network = read_network(model, ModelOptions.of(model_options), target, source, on_note)
+    request = TableOptions(columns, header).request(network.dtype, network.sizes[0], network.input_names)
+    block_rows = max(writer_type.fewest_rows, _BLOCK_OUTPUTS // network.sizes[-1])
+    is_exact = not round or (decimals is None and not writer_type.is_text)
+    outputs = Outputs.classes(network) if predict else Outputs.scores(network, network.dtype if is_exact else FLOAT64)
+    with ExitStack() as stack:
+        table = stack.enter_context(open_table(source, replace(request, keep=listed(keep), block_rows=block_rows)))
+        workers = workers_for(table, threads)
+        rows_each = None if table.rows is None else table.rows // workers
+        chosen = choose_backend(backend, network, rows_each, 1 if workers > 1 else threads)
+        job = Job(partial(_classifier, chosen, network)) if predict else _job(chosen, network, decimals, is_exact)
+        writer = writer_type(stack.enter_context(_opened(target)), table, outputs)
+        stack.enter_context(closing(writer))
+        rows = stream(table, job, writer, workers, progress)
+    if writer.defused:
+        on_note("Cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")
+    return rows
+
+
+def _classifier(backend: Backend, network: Network) -> Forward:
+    require_unrounded(backend)  # Rounding would make ties of scores that differ.
+    forward = bind(backend, network)
+    return lambda batch: top_classes(forward(batch))
+
+
+def _job(backend: Backend, network: Network, decimals: int | None, is_exact: bool) -> Job:
+    if decimals is not None:
+        return Job(partial(rounding, backend, network, decimals))
+    if not is_exact:
+        return Job(partial(bind, backend, network), partial(for_text, backend, network))
+    if may_round(backend):
+        raise rounding_refusal(backend, "this output gets every digit")
+    return Job(partial(bind, backend, network))
+
+
+@contextmanager
+def _opened(target: Path) -> Iterator[IO[bytes]]:
+    if target == STDIN:
+        with reported("write", target):
+            yield sys.stdout.buffer
+    else:
+        with replacing(target) as draft, draft.open("wb") as file:
+            yield file

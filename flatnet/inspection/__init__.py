@@ -1,0 +1,1 @@
+"""Look inside a network: its layers and weights, and what each layer gives on some rows."""
