@@ -77,7 +77,7 @@ def oldest(session: nox.Session) -> None:
 @nox.session
 def plugins(session: nox.Session) -> None:
     """Each plugin but torch, and the pages of the docs that use them."""
-    install(session, *(f"./{plugin}" + "[test]" * plugin.endswith("jit") for plugin in PLUGINS))
+    install(session, *(f"./{plugin}[test]" if plugin.endswith("jit") else f"./{plugin}" for plugin in PLUGINS))
     pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py", "--ignore-glob=*_devices.py")
 
 

@@ -1,7 +1,7 @@
 """Damage the graphs that the other tests build. FLATNET_FUZZ multiplies the number of examples."""
 
-import json
 import os
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 import flatnet
 from tests.graphs import PATTERNS, Graph
-from tests.helpers import cli, write
+from tests.helpers import write
 
 EXAMPLES = 200 * int(os.environ.get("FLATNET_FUZZ", "1"))
 
@@ -98,30 +98,52 @@ def set_opset(draw, model):
 CHANGES = [set_attribute, set_operator, reorder_operands, rewire, set_output, set_input, set_constant, set_opset]
 
 
-def assert_right_or_refused(contents):
+def outcome_of(contents):
+    """Return "refused", or how the reading did against ONNX Runtime: "passed", or "skipped" if that cannot run it."""
     path = write("model.onnx", contents)
     try:
         flatnet.load(path, format="onnx")
     except flatnet.FlatnetError as error:
         assert "could not be read as" not in str(error)  # noqa: PT017
-        return
-    report = json.loads(cli("verify", path, "--format", "onnx", "--backend", "numpy", "--json").stdout)
-    assert report["results"][-1]["status"] in ("passed", "skipped")
+        return "refused"
+    report = flatnet.verify(path, backends="numpy", format="onnx")
+    assert report.ok, report
+    status = report.results[-1].status
+    assert status in ("passed", "skipped")
+    return status
 
 
-@settings(max_examples=2 * EXAMPLES)
-@given(files, st.lists(st.sampled_from(CHANGES), min_size=1, max_size=3), st.data())
-def test_changed_graphs(contents, changes, data):
-    model = onnx.load_model_from_string(contents)
-    for change in changes:
-        change(data.draw, model)
-    assert_right_or_refused(model.SerializeToString())
+def assert_both_kinds_were_tried(outcomes):
+    """Refusing every graph must not pass, and nor must damage that never matters."""
+    assert outcomes["passed"] > outcomes.total() / 10, outcomes
+    assert outcomes["refused"] > outcomes.total() / 10, outcomes
 
 
-@settings(max_examples=EXAMPLES)
-@given(files, st.randoms(use_true_random=True), st.integers(1, 3))
-def test_changed_bytes(contents, random, count):
-    damaged = bytearray(contents)
-    for place in random.sample(range(len(damaged)), count):
-        damaged[place] = random.choice([random.randrange(256), damaged[place] ^ (1 << random.randrange(8))])
-    assert_right_or_refused(bytes(damaged))
+def test_changed_graphs():
+    outcomes = Counter()
+
+    @settings(max_examples=2 * EXAMPLES)
+    @given(files, st.lists(st.sampled_from(CHANGES), min_size=1, max_size=3), st.data())
+    def try_one(contents, changes, data):
+        model = onnx.load_model_from_string(contents)
+        for change in changes:
+            change(data.draw, model)
+        outcomes[outcome_of(model.SerializeToString())] += 1
+
+    try_one()
+    assert_both_kinds_were_tried(outcomes)
+
+
+def test_changed_bytes():
+    outcomes = Counter()
+
+    @settings(max_examples=EXAMPLES)
+    @given(files, st.randoms(use_true_random=True), st.integers(1, 3))
+    def try_one(contents, random, count):
+        damaged = bytearray(contents)
+        for place in random.sample(range(len(damaged)), count):
+            damaged[place] = random.choice([random.randrange(256), damaged[place] ^ (1 << random.randrange(8))])
+        outcomes[outcome_of(bytes(damaged))] += 1
+
+    try_one()
+    assert_both_kinds_were_tried(outcomes)

@@ -81,7 +81,7 @@ class Chain:
         if len(body) < len(shortcut) and not (keep_order and body):
             shortcut, body = body, shortcut
         size = self.size + other.size - fork.size + 1
-        depth = 1 + max((each.depth for end in (self, other) for each in end._since(fork)), default=0)
+        depth = 1 + max((each.depth for end in (self, other) for each in end.since(fork)), default=0)
         limits.OPERATIONS.check(size, "The graph")
         limits.RESIDUAL_DEPTH.check(depth, "The graph")
         link = Branches(shortcut, body or [Scale(np.ones(self.width))])
@@ -95,9 +95,9 @@ class Chain:
         return twice.then(Scale(np.repeat([-1.0, 1.0], self.width)), self.link)
 
     def links_since(self, start: "Chain | None") -> list[Link]:
-        return [chain.link for chain in reversed(self._since(start)) if chain.link is not None]
+        return [chain.link for chain in reversed(self.since(start)) if chain.link is not None]
 
-    def _since(self, start: "Chain | None") -> "list[Chain]":
+    def since(self, start: "Chain | None") -> "list[Chain]":
         chains, chain = [], self
         while chain is not start and chain.before is not None:
             chains.append(chain)

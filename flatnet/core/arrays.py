@@ -46,8 +46,10 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
     try:
         array = np.asarray(values)
     except ValueError:
-        advice = " Flatten and join them: np.concatenate([np.ravel(part) for part in parts])." * (error is ModelError)
-        raise error(f"{subject} must be one array of numbers, but its parts differ in length.{advice}") from None
+        message = f"{subject} must be one array of numbers, but its parts differ in length."
+        if error is ModelError:
+            message += " Flatten and join them: np.concatenate([np.ravel(part) for part in parts])."
+        raise error(message) from None
     except (TypeError, RuntimeError) as cause:
         raise error(f"{subject} cannot be read as numbers. {describe(cause)}") from None
     if array.dtype is FLOAT64 or array.dtype is FLOAT32:
@@ -151,13 +153,10 @@ def contiguous(array: Array) -> Array:
 
 
 def _refuse_uneven_row(batch: object, width: int | None, subject: str) -> None:
-    if isinstance(batch, list | tuple):
-        for number, row in enumerate(batch, 1):
-            if (
-                isinstance(row, Sized)
-                and getattr(row, "shape", None) != ()
-                and len(row) != (width := width or len(row))
-            ):
+    for number, row in enumerate(batch if isinstance(batch, list | tuple) else (), 1):
+        if isinstance(row, Sized) and getattr(row, "shape", None) != ():
+            width = width or len(row)
+            if len(row) != width:
                 raise DataError(f"{subject} has {counted(len(row), 'value')} in row {number}, but should have {width}.")
 
 

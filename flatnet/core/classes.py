@@ -89,7 +89,7 @@ def classes_of(texts: Sequence[str], labels: Sequence[Label]) -> dict[str, int]:
     """Find the class that each distinct text stands for. Texts that stand for none are left out."""
     names, distinct = list(map(str, labels)), list(dict.fromkeys(texts))
     found = {text: NO_CLASS for text in distinct if _folded(text) in ("", "nan")}
-    by_value = {value: number for number, name in enumerate(names) if (value := _value(name)) is not None}
+    by_value = {value: number for number, value in enumerate(map(_value, names)) if value is not None}
     exact, folded = ({spell(name): number for number, name in enumerate(names)} for spell in (str, _folded))
     for text in distinct:
         unquoted = text.removeprefix("'")  # flatnet's own CSV marks text that looks like a formula.

@@ -14,8 +14,8 @@ WeightOrder = Literal["by_neuron", "by_input"]
 BiasPlace = Literal["after_layer", "before_layer", "at_end", "at_start", "first_in_neuron", "last_in_neuron"]
 
 
-class Block(NamedTuple):
-    """One run of a flat list: a layer's weights, its biases, or both in one matrix."""
+class Segment(NamedTuple):
+    """One stretch of a flat list: a layer's weights, its biases, or both in one matrix."""
 
     layer: int
     holds: Literal["weights", "biases", "both"]
@@ -43,22 +43,22 @@ class Layout:
         if self.weights == "by_input" and self.biases.endswith("in_neuron"):
             raise UsageError(f"Layout {self.name} lists weights by input, so its biases cannot lie within neurons.")
 
-    def blocks(self, sizes: Sizes, bias: bool = True) -> list[Block]:
-        """List the runs that make up a flat list, in the order they are stored."""
-        blocks = []
+    def segments(self, sizes: Sizes, bias: bool = True) -> list[Segment]:
+        """List the segments that make up a flat list, in the order they are stored."""
+        segments = []
         for layer in sorted(range(len(sizes) - 1), key=self.layer_key):
             inputs, outputs = sizes[layer : layer + 2]
-            weights = Block(layer, "weights", (outputs, inputs) if self.weights == "by_neuron" else (inputs, outputs))
-            biases = Block(layer, "biases", (outputs,))
+            weights = Segment(layer, "weights", (outputs, inputs) if self.weights == "by_neuron" else (inputs, outputs))
+            biases = Segment(layer, "biases", (outputs,))
             if not bias:
-                blocks += [weights]
+                segments += [weights]
             elif self.biases.endswith("in_neuron"):
-                blocks += [Block(layer, "both", (outputs, inputs + 1))]
+                segments += [Segment(layer, "both", (outputs, inputs + 1))]
             else:
-                blocks += [biases, weights] if self.biases == "before_layer" else [weights, biases]
+                segments += [biases, weights] if self.biases == "before_layer" else [weights, biases]
         if self.biases in ("at_end", "at_start"):
-            blocks.sort(key=lambda block: block.holds == "biases", reverse=self.biases == "at_start")
-        return blocks
+            segments.sort(key=lambda segment: segment.holds == "biases", reverse=self.biases == "at_start")
+        return segments
 
     def split(self, flat: Array, sizes: Sizes, bias: bool = True) -> list[tuple[Array, Array]]:
         """Return each layer's weights ``[..., out, in]`` and biases ``[..., out]`` from lists along the last axis."""
@@ -80,7 +80,7 @@ class Layout:
 
     def _views(self, flat: Array, sizes: Sizes, bias: bool) -> tuple[dict[int, Array], dict[int, Array]]:
         weights, biases, start = {}, {}, 0
-        for layer, holds, shape in self.blocks(sizes, bias):
+        for layer, holds, shape in self.segments(sizes, bias):
             stop = start + (shape[0] if holds == "biases" else shape[0] * shape[1])
             view, start = flat[..., start:stop].reshape(flat.shape[:-1] + shape), stop
             if holds == "biases":

@@ -54,8 +54,9 @@ class Network:
         input_steps: Iterable[Step] = (),
         output_steps: Iterable[Step] = (),
         *,
-        _adopt: bool = False,  # flatnet's own code has just made `params`, so they need no copy.
+        copy: bool = True,
     ) -> None:
+        """With ``copy=False``, the network keeps ``params`` itself, read-only. Nobody else may write to it."""
         sizes = as_sizes(sizes)
         params = as_vector(params, sizes)
         require_finite(params, "The parameter list")
@@ -63,7 +64,7 @@ class Network:
             sizes=sizes,
             dtype=params.dtype,
             is_plain=True,
-            params=read_only(contiguous(params) if _adopt else params.copy()),
+            params=read_only(params.copy() if copy else contiguous(params)),
             activations=per_layer(len(sizes) - 1) if activations is None else _fit(activations, sizes, params.dtype),
             input_steps=fit_steps(input_steps, sizes[0], params.dtype) if input_steps else (),
             output_steps=fit_steps(output_steps, sizes[-1], params.dtype) if output_steps else (),
@@ -83,7 +84,7 @@ class Network:
         sizes, layout, bias = as_sizes(sizes), as_layout(layout), check_bias(bias)
         layers = layout.split(as_vector(params, sizes, bias), sizes, bias)
         activations = flat_activations(sizes, layout, activation, output_activation)
-        return cls(sizes, NATIVE.join(layers), activations, _adopt=True)
+        return cls(sizes, NATIVE.join(layers), activations, copy=False)
 
     @classmethod
     def from_layers(
@@ -114,7 +115,7 @@ class Network:
         if not arrays:
             raise ModelError("A network needs at least one layer.")
         sizes = as_sizes([arrays[0][0].shape[1], *(len(biases) for _, biases in arrays)])
-        return cls(sizes, NATIVE.join(arrays), activations, input_steps, output_steps, _adopt=True)
+        return cls(sizes, NATIVE.join(arrays), activations, input_steps, output_steps, copy=False)
 
     @classmethod
     def from_operations(cls, operations: Iterable[Operation | str]) -> Self:
@@ -211,12 +212,12 @@ class Network:
             return self._named_alike(self._general(self.operations, dtype))
         params = cast(self.params, dtype, "The parameter list")
         steps = self.input_steps, self.output_steps
-        return self._named_alike(type(self)(self.sizes, params, self.activations, *steps, _adopt=True))
+        return self._named_alike(type(self)(self.sizes, params, self.activations, *steps, copy=False))
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
         """Return the same network between other steps."""
         if self.is_plain:
-            stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, _adopt=True)
+            stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, copy=False)
             return self._named_alike(stepped)
         before = fit_steps(input_steps, self.sizes[0], self.dtype)
         after = fit_steps(output_steps, self.sizes[-1], self.dtype)

@@ -43,9 +43,9 @@ def _log_softmax(row: Row) -> Row:
 
 def _softmax(row: Row) -> Row:
     top = max(row)
-    shares = [math.exp(z - top) for z in row]
-    total = math.fsum(shares)
-    return [share / total for share in shares]
+    powers = [math.exp(z - top) for z in row]
+    total = math.fsum(powers)
+    return [power / total for power in powers]
 
 
 # Every comparison is written so that NaN takes the branch that keeps it.

@@ -38,7 +38,7 @@ class Scorer:
         def ordered(layout: Layout, values: Array) -> Array:
             return NATIVE.join(layout.split(values, structure.sizes, structure.bias))
 
-        network = Network(structure.sizes, ordered(structure.layout, vector), guess.activations, _adopt=True)
+        network = Network(structure.sizes, ordered(structure.layout, vector), guess.activations, copy=False)
         network = self.space.scaling.around(network)
         errors = np.abs(_forward(network, network.params, self.inputs[self.sample]) - self.expected[self.sample])
         error, fits = float(np.nan_to_num(errors.max(), nan=np.inf)), False
@@ -54,7 +54,8 @@ class Scorer:
     def _fit(self, network: Network, blur: Array) -> tuple[float, bool]:
         """Allow for a producer in float32, and for the digits lost in printing the outputs and the parameters."""
         error, fits, random = 0.0, True, np.random.default_rng(0)
-        nudged = [network.params + blur * random.choice([-1, 1], len(blur)) for _ in range(12 * bool(blur.any()))]
+        trials = 12 if blur.any() else 0
+        nudged = [network.params + blur * random.choice([-1, 1], len(blur)) for _ in range(trials)]
         for start in range(0, len(self.inputs), _MOST_ROWS):
             rows = slice(start, start + _MOST_ROWS)
             found = estimate(network, self.inputs[rows], FLOAT32, narrowed=True)

@@ -167,7 +167,7 @@ def _ranked(candidates: list[Candidate], space: SearchSpace, scale: float) -> tu
 
     def rank(candidate: Candidate) -> tuple[object, ...]:
         if not candidate.fits or candidate.error > 2 * least + 1e-14 * scale:
-            return 2 - candidate.fits, candidate.error
+            return 1 if candidate.fits else 2, candidate.error
         *hidden, last = candidate.network.activations
         names = [layout.name for layout in space.layouts]
         return (

@@ -22,7 +22,7 @@ def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layo
     shapes = [array.shape[::-1] if by_column else array.shape for array in parts.values()]
 
     def runs_of(candidate: Layout) -> list[Shape]:
-        return [block.shape for block in candidate.blocks(sizes, bias)]
+        return [segment.shape for segment in candidate.segments(sizes, bias)]
 
     if _fit(shapes, runs_of(layout)):
         return
@@ -75,7 +75,8 @@ def _fit(shapes: list[Shape], runs: list[Shape]) -> bool:
                 return False
             has_square |= height == width
         elif covered:
-            has_transposed |= covered == [shape[::-1]] != [shape]
+            if covered == [shape[::-1]] and covered != [shape]:
+                has_transposed = True
             if len(covered) == 1 and len(covered[0]) != len(shape) and stop - start > 1:
                 misranked.add(len(shape))
         elif any(start < bound < stop for bound in bounds):

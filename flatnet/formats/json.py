@@ -121,7 +121,7 @@ def _described(fields: dict[str, Any]) -> Network | Arrays:
         raise ModelError("The field params must be one flat list of numbers.")
     activations = _list(fields, "activations") if "activations" in fields else None
     before, after = (read_steps(fields.get(key, []), key) for key in ("input_steps", "output_steps"))
-    return Network(sizes, parts["params"], activations, before, after, _adopt=True).with_names(*names)
+    return Network(sizes, parts["params"], activations, before, after, copy=False).with_names(*names)
 
 
 def _whole(number: Any) -> Any:

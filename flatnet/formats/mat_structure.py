@@ -28,7 +28,8 @@ def check_structure(data: bytes) -> None:
         for kind, body in _elements(memoryview(data)[_HEADER:], order, padded=False):
             if kind == _COMPRESSED:
                 inflated = zlib.decompressobj().decompress(body, limit.most - unpacked + 1)
-                limit.check(unpacked := unpacked + len(inflated), "The file")
+                unpacked += len(inflated)
+                limit.check(unpacked, "The file")
                 kind, body = next(_elements(memoryview(inflated), order), (0, body))
             _require(kind == _MATRIX and len(body) > 0)
             _check_matrix(body, order, 0)

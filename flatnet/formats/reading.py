@@ -88,7 +88,7 @@ def _from_vector(vector: Array, sizes: Sizes, layout: Layout, arrays: Arrays, op
         assumed["output_activation"] = str(activations[-1])
     if layout != NATIVE or not options.bias:
         vector = NATIVE.join(layout.split(vector, sizes, options.bias))
-    return Reading(Network(sizes, vector, activations, _adopt=True), assumed=option_list(assumed))
+    return Reading(Network(sizes, vector, activations, copy=False), assumed=option_list(assumed))
 
 
 def _from_tensors(layers: list[NamedLayer], options: ModelOptions) -> Network:
@@ -115,7 +115,7 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
             raise contradiction("naming activations", "operations that are not a plain chain of layers")
         *hidden, last = network.activations
         stated = per_layer(len(network.layers), options.activation or hidden, options.output_activation or last)
-        stated = Network(network.sizes, network.params, stated, _adopt=True).activations
+        stated = Network(network.sizes, network.params, stated, copy=False).activations
         if stated != network.activations:
             keyword = "activation" if stated[:-1] != tuple(hidden) else "output_activation"
             raise contradiction(option(keyword), f"the activations {','.join(network.activations)}")

@@ -1,7 +1,7 @@
 """Scaling that lives outside a model's file: the means and deviations of its inputs and its outputs."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -58,7 +58,8 @@ class Scaling:
 
     @property
     def given(self) -> list[Statistic]:
-        return [statistic for each in fields(self) if (statistic := getattr(self, each.name))]
+        statistics = [self.input_mean, self.input_std, self.output_std, self.output_mean]
+        return [statistic for statistic in statistics if statistic]
 
     @property
     def files(self) -> list[Path]:

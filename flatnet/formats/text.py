@@ -1,4 +1,8 @@
-"""A list of numbers as people save or print it: find what surrounds the numbers, then read them piece by piece."""
+"""A list of numbers as people save or print it: find what surrounds the numbers, then read them piece by piece.
+
+The reader of batches cannot serve here. It needs rows of equal length, and asks where a line could be a header.
+A flat list may be wrapped anywhere or printed as code, and its count of numbers settles what a table must ask about.
+"""
 
 import re
 from collections.abc import Iterator
@@ -36,17 +40,17 @@ class TextFormat(Format):
 
     def read(self, path: Path, output: str | None = None) -> Arrays:
         with path.open("rb") as file:
-            dialect = _sniff(_line_starts(file))
+            framing = _find_framing(_line_starts(file))
             file.seek(0)
             values, line, within_line = [np.empty(0)], 1, False
             for piece in _pieces(file):
-                skipped = max(0, dialect.skipped_lines + 1 - line)
+                skipped = max(0, framing.skipped_lines + 1 - line)
                 cells = b"".join(piece.split(b"\n", skipped)[skipped:])
-                if dialect.index:
-                    cells = _without_labels(cells, line + skipped, dialect.index, within_line and not skipped)
-                values.append(parse_numbers(cells, line + skipped, decimal_comma=dialect.decimal_comma))
+                if framing.index:
+                    cells = _without_labels(cells, line + skipped, framing.index, within_line and not skipped)
+                values.append(parse_numbers(cells, line + skipped, decimal_comma=framing.decimal_comma))
                 line, within_line = line + count_lines(piece), not piece.endswith(b"\n")
-        return Arrays({"": np.concatenate(values)}, note=dialect.note)
+        return Arrays({"": np.concatenate(values)}, note=framing.note)
 
     def write_flat(self, params: Array, path: Path) -> None:
         with path.open("wb") as file:
@@ -100,7 +104,9 @@ def _line_starts(file: IO[bytes]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class _Framing:
+    """What surrounds the numbers."""
+
     skipped_lines: int = 0
     index: re.Pattern[bytes] | None = None
     """Matches the row label that starts each line."""
@@ -108,13 +114,13 @@ class _Dialect:
     note: str = ""
 
 
-def _sniff(raw: list[str]) -> _Dialect:
+def _find_framing(raw: list[str]) -> _Framing:
     plain = undecorated("\n".join(raw)).split("\n")
     filled = [number for number, line in enumerate(plain) if tokens(line)]
     titles = list(takewhile(lambda number: _is_title(raw[number], plain[number]), filled))
     body = [raw[number] for number in filled[len(titles) :]]
     if not body:
-        return _Dialect()
+        return _Framing()
     skipped, header = filled[len(titles)], raw[titles[-1]] if titles else ""
     notes = [f"The numbers were read from line {skipped + 1} on, below a title or header."] if titles else []
     if not _lacks_first_value(header, body) and _is_numbered_header(body):
@@ -127,7 +133,7 @@ def _sniff(raw: list[str]) -> _Dialect:
         notes.append("The first column was read as row labels.")
     if decimal_comma := _has_decimal_commas("" if index else header, "\n".join(body)):
         notes.append("Its commas were read as decimal commas.")
-    return _Dialect(skipped, index, decimal_comma, " ".join(notes))
+    return _Framing(skipped, index, decimal_comma, " ".join(notes))
 
 
 def _is_value(token: str) -> bool:

@@ -79,9 +79,9 @@ def _as_refusal(node: Node, error: Exception, progress: int) -> Refusal:
     if not isinstance(error, NotAChainError):  # Operands that the operator's specification rules out.
         detail = " ".join(reason.split())[: None if isinstance(error, FlatnetError) else 200].rstrip(".")
         reason = f"cannot be applied to its inputs ({detail})"
-    blamed = refusal(node.title, reason, progress)
-    blamed.__cause__ = error
-    return blamed
+    refused = refusal(node.title, reason, progress)
+    refused.__cause__ = error
+    return refused
 
 
 class _Run:
@@ -104,8 +104,8 @@ class _Run:
         except (LimitError, MemoryError):
             raise
         except Exception as error:
-            blamed = fault or _as_refusal(node, error, progress)
-            raise blamed from blamed.__cause__
+            refused = fault or _as_refusal(node, error, progress)
+            raise refused from refused.__cause__
 
     def _step(self, node: Node, progress: int, fault: Exception | None) -> None:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]

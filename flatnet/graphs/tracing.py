@@ -93,8 +93,11 @@ def _likely_widths(graph: Graph, nodes: list[Node]) -> tuple[int, ...]:
 def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[_Reading]:
     """Yield each way to tell rows from features, the usual one first."""
     axes = list(range(len(shape)))
-    choices = [axes[:1], [], *(axes[:count] for count in range(2, len(axes))), axes[-1:]]
-    for row_axes in choices[1::-1] if len(axes) == 1 else choices:
+    if len(axes) == 1:
+        choices = [[], axes]  # One row, or else one value for each row.
+    else:
+        choices = [axes[:1], [], *(axes[:count] for count in range(2, len(axes))), axes[-1:]]
+    for row_axes in choices:
         feature_axes = [axis for axis in axes if axis not in row_axes]
         unknown = [axis for axis in feature_axes if shape[axis] is None]
         if unknown and (len(feature_axes) > 1 or (unknown == [0] and row_axes and shape[-1] is not None)):

@@ -86,10 +86,10 @@ def _add_plain_facts(layers: list[dict[str, Any]], reading: Reading, layout: Lay
     for layer, tensors in zip(layers, reading.tensors, strict=False):
         layer["tensors"] = list(tensors)
     start = 0
-    for block in layout.blocks(reading.network.sizes, bias):
-        stop = start + int(np.prod(block.shape))
-        for part in ("weights", "biases") if block.holds == "both" else (block.holds,):
-            layers[block.layer][part]["range"] = [start, stop]
+    for segment in layout.segments(reading.network.sizes, bias):
+        stop = start + int(np.prod(segment.shape))
+        for part in ("weights", "biases") if segment.holds == "both" else (segment.holds,):
+            layers[segment.layer][part]["range"] = [start, stop]
         start = stop
 
 

@@ -124,12 +124,12 @@ def require_unrounded(backend: Backend) -> None:
 
 
 def failure(backend: Backend, error: Exception) -> Exception:
-    """Blame a backend for an exception, unless it already explains itself."""
+    """Name the backend in an exception from it, unless that already explains itself."""
     if isinstance(error, FlatnetError | MemoryError):
         return error
-    blamed = PluginError(f"The backend {backend.name} failed. {describe(error)}")
-    blamed.__cause__ = error
-    return blamed
+    named = PluginError(f"The backend {backend.name} failed. {describe(error)}")
+    named.__cause__ = error
+    return named
 
 
 def wrong_shape(backend: Backend, found: object, expected: tuple[int, ...]) -> PluginError:

@@ -145,4 +145,4 @@ def _first_row(found: list[Record], known: dict[str, int], rows: int) -> int:
         start += 1
     # pandas heads an unnamed column with 0, which may also be a class.
     is_numbered = len(found) - start == rows + 1 and [cell.strip() for cell in found[start].cells] in (["0"], ["", "0"])
-    return start + is_numbered
+    return start + 1 if is_numbered else start

@@ -58,11 +58,11 @@ def table_in(file: IO[bytes], path: Path, request: Request) -> Iterator[Table]:
         else:
             file = io.BufferedReader(_Rejoined(head, file))
         table = _READERS[kind](file, length, label(path), request)
-        yield replace(table, blocks=_blaming(path, table.blocks))
+        yield replace(table, blocks=_naming_errors(path, table.blocks))
 
 
-def _blaming(path: Path, blocks: Iterator[Callable[[], Block]]) -> Iterator[Callable[[], Block]]:
-    """Name the input where it fails, before the error reaches code that would blame an output."""
+def _naming_errors(path: Path, blocks: Iterator[Callable[[], Block]]) -> Iterator[Callable[[], Block]]:
+    """Name the input where it fails, before the error reaches code that would put it down to an output."""
     with reported("read", path):
         yield from blocks
 

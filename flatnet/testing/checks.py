@@ -104,7 +104,9 @@ class _Bench:
             raise Fault(f"{network} gave shape {got.shape}, not {wanted.shape}.")
         if got.dtype != self.dtype and not may_round(self.backend):
             raise Fault(f"{network} gave {got.dtype}.")
-        allowed = estimate(network, batch, self.dtype).tolerance + ROUNDING_ALLOWANCE * may_round(self.backend)
+        allowed = estimate(network, batch, self.dtype).tolerance
+        if may_round(self.backend):
+            allowed += ROUNDING_ALLOWANCE
         tally = Tally()
         tally.add(got, wanted, allowed, batch, np.arange(len(batch)))
         if (worst := tally.worst) and tally.failed:
@@ -118,7 +120,8 @@ class _Bench:
 
     def shape(self, sizes: Sequence[int]) -> None:
         for _ in range(3):  # One draw can leave a narrow network's neurons all off.
-            self.compare(network := self.network(sizes), self.rows(network))
+            network = self.network(sizes)
+            self.compare(network, self.rows(network))
 
     def activation(self, name: str) -> None:
         for spelling in (name, f"{name}:0.3", f"{name}:1.7") if DEFINITIONS[name].default_slope else (name,):
@@ -133,7 +136,8 @@ class _Bench:
             batch = np.concatenate([self.rows(network, 3, scale) for scale in (0, 1e-6, 3e-3, 1, 30)])
             batch[10, 0] = np.nan
             forward = bind(self.backend, network)
-            self.expect(network, batch, forward(given := batch.copy()))
+            given = batch.copy()
+            self.expect(network, batch, forward(given))
             self.compare(network, batch[-1:], forward)
             if not np.array_equal(given, batch, equal_nan=True):
                 raise Fault(f"{network} changed the batch.")
@@ -148,9 +152,11 @@ class _Bench:
 
     def nan(self) -> None:
         for pair in self.pairs:
-            batch = self.rows(network := self.network((3, 9, 4), *pair))
+            network = self.network((3, 9, 4), *pair)
+            batch = self.rows(network)
             batch[1, 0] = batch[8, 2] = np.nan
-            self.compare(network, batch, forward := bind(self.backend, network))
+            forward = bind(self.backend, network)
+            self.compare(network, batch, forward)
             self.compare(network, batch[8:], forward)
         # NaN times zero is NaN, but libraries take short cuts past zeros, above all in layers that are one wide.
         for sizes in ((1, 1), (1, 4), (4, 1), (2, 1, 1), (5, 5)):
@@ -158,7 +164,8 @@ class _Bench:
             network = Network.from_layers((0 * each.weights, each.biases, each.activation) for each in drawn.layers)
             batch = self.rows(network, 3)
             batch[:2, 0] = np.nan
-            self.compare(network, batch, forward := bind(self.backend, network))
+            forward = bind(self.backend, network)
+            self.compare(network, batch, forward)
             self.compare(network, batch[:1], forward)
 
     def large_logits(self) -> None:
@@ -178,14 +185,18 @@ class _Bench:
 
     def untouched_inputs(self) -> None:
         for pair in self.pairs:
-            batch = self.rows(network := self.network((4, 4, 4), *pair))
-            bind(self.backend, network)(given := batch.copy())
+            network = self.network((4, 4, 4), *pair)
+            batch = self.rows(network)
+            given = batch.copy()
+            bind(self.backend, network)(given)
             if not np.array_equal(given, batch):
                 raise Fault("The batch was changed.")
 
     def unshared_outputs(self) -> None:
-        forward = bind(self.backend, network := self.network((4, 4, 4)))
-        first = forward(batch := self.rows(network))
+        network = self.network((4, 4, 4))
+        forward = bind(self.backend, network)
+        batch = self.rows(network)
+        first = forward(batch)
         second = forward(self.rows(network))
         if np.may_share_memory(first, second) or np.may_share_memory(first, batch):
             raise Fault("A result shares its memory with another result, or with the batch.")
@@ -198,7 +209,8 @@ class _Bench:
             self.compare(network, batch, forward)
 
     def threads(self) -> None:
-        forward = bind(self.backend, network := self.network((6, 24, 3)))
+        network = self.network((6, 24, 3))
+        forward = bind(self.backend, network)
         batches = [self.rows(network, 5 + 8 * number) for number in range(24)]
         with ThreadPoolExecutor(4) as pool:
             for batch, got in zip(batches, pool.map(forward, batches), strict=True):

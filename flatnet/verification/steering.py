@@ -105,9 +105,9 @@ def _through_activation(gradients: Array, activation: Activation, before: Array,
         slopes = (activate(before + nudge, activation) - after) / nudge
         pulled = gradients * np.where(np.abs(slopes) < _LEAST_SLOPE, _LEAST_SLOPE, slopes)
     else:
-        shares = np.exp(after) if activation == "log_softmax" else after
-        weighted = gradients if activation == "log_softmax" else gradients * (shares + _LEAST_SLOPE)
-        pulled = weighted - shares * weighted.sum(axis=1, keepdims=True)
+        probabilities = np.exp(after) if activation == "log_softmax" else after
+        weighted = gradients if activation == "log_softmax" else gradients * (probabilities + _LEAST_SLOPE)
+        pulled = weighted - probabilities * weighted.sum(axis=1, keepdims=True)
     return pulled
 
 

@@ -64,7 +64,8 @@ class CBackend(flatnet.Backend):
             library.run(batch.ctypes.data, outputs.ctypes.data, len(batch))
             return outputs
 
-        weakref.finalize(forward, _ctypes.dlclose, library._handle).atexit = False  # ctypes never unloads by itself.
+        # ctypes never unloads a library by itself, and has no public way to.
+        weakref.finalize(forward, _ctypes.dlclose, library._handle).atexit = False  # noqa: SLF001
         return forward
 
 

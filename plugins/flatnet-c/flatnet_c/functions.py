@@ -39,9 +39,9 @@ for (i = 0; i < $n; ++i) $y[i] /= total;""",
     "log_softmax": _TOP
     + """\
 for (i = 0; i < $n; ++i) {
-    $T share = $y[i] = $x[i] - top;
-    $exp(&share, 1, &share);
-    total += share;
+    $T power = $y[i] = $x[i] - top;
+    $exp(&power, 1, &power);
+    total += power;
 }
 total = log$f(total);
 for (i = 0; i < $n; ++i) $y[i] -= total;""",

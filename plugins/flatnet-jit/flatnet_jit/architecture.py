@@ -12,7 +12,7 @@ from flatnet_jit.machine import Machine
 from flatnet_jit.packing import Place, Source, is_thin, packed_size, vectors_for
 from flatnet_jit.passes import BATCH, Pass, Rows, period_for
 
-_SHARED_BYTES = 2**17  # A layer smaller than this is done before a second thread could help with it.
+_SPLIT_BYTES = 2**17  # A layer smaller than this is done before a second thread could help with it.
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Architecture:
         words = -(-max(inputs for inputs, _ in self.layers) // WORD)
         return self.buffers * self.buffer_bytes(rows) + rows * words * (WORD // 8)
 
-    def is_worth_sharing(self, inputs: int, outputs: int) -> bool:
-        return inputs * outputs * self.machine.dtype.itemsize >= _SHARED_BYTES and outputs > GROUP * self.machine.lanes
+    def is_worth_splitting(self, inputs: int, outputs: int) -> bool:
+        return inputs * outputs * self.machine.dtype.itemsize >= _SPLIT_BYTES and outputs > GROUP * self.machine.lanes
 
 
 def forward(
@@ -76,15 +76,15 @@ def forward(
     The result is not zero if members brought parameters of their own that may not be finite.
     """
     buffers = {number: scratch + buffer_bytes * number for number in range(shape.buffers + 1)}
-    block = _Block(code, shape, rows, {BATCH: batch, **buffers}, weights, operands, helpers)
+    writer = _PassWriter(code, shape, rows, {BATCH: batch, **buffers}, weights, operands, helpers)
     for each in shape.passes:
-        _KERNELS[each.kernel](block, each)
+        _KERNELS[each.kernel](writer, each)
     result = shape.passes[-1].target
-    block.copy_rows(buffers[result.buffer], outputs, result, padding=False)
-    return block.suspect
+    writer.copy_rows(buffers[result.buffer], outputs, result, padding=False)
+    return writer.suspect
 
 
-class _Block:
+class _PassWriter:
     """Writes the call for each pass."""
 
     def __init__(
@@ -132,16 +132,16 @@ class _Block:
 
     def _tiled_dense(self, source: Rows, target: Rows) -> None:
         code, m = self.code, self.machine
-        vectors, is_shared = vectors_for(m, target.width), self.shape.is_worth_sharing(source.width, target.width)
-        share: Operand = vectors
-        if is_shared:
-            share = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
-        self.product.set(vectors=vectors, masks=0, next=0, share=share)
+        vectors, is_split = vectors_for(m, target.width), self.shape.is_worth_splitting(source.width, target.width)
+        chunk: Operand = vectors
+        if is_split:
+            chunk = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
+        self.product.set(vectors=vectors, masks=0, next=0, chunk=chunk)
         if source.may_be_zero and (group := dense.skipping_width(source.width, vectors)):
             self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
-        if is_shared:
-            code.call(m.routine(threads.share), m.routine(dense.multiply), self.product, self.helpers)
+        if is_split:
+            code.call(m.routine(threads.run_on_threads), m.routine(dense.multiply), self.product, self.helpers)
         else:
             code.call(m.routine(dense.multiply), self.product)
 
@@ -183,11 +183,11 @@ class _Block:
         return self.operands + each.operands * self.machine.dtype.itemsize
 
 
-_KERNELS: dict[str, Callable[[_Block, Pass], None]] = {
-    "dense": _Block.dense,
-    "elementwise": _Block.elementwise,
-    "add": _Block.add,
-    "softmax": _Block.softmax,
-    "normalize": _Block.normalize,
-    "copy": _Block.copy,
+_KERNELS: dict[str, Callable[[_PassWriter, Pass], None]] = {
+    "dense": _PassWriter.dense,
+    "elementwise": _PassWriter.elementwise,
+    "add": _PassWriter.add,
+    "softmax": _PassWriter.softmax,
+    "normalize": _PassWriter.normalize,
+    "copy": _PassWriter.copy,
 }

@@ -193,7 +193,12 @@ class Variable:
         self._slot[0] = value
 
 
-class Record:
+def cache_line(*fields: str) -> tuple[str, ...]:
+    """Pad a `Struct`'s fields to 64 bytes, so that writing later ones does not disturb the threads that read these."""
+    return (*fields, *["padding"] * (8 - len(fields)))
+
+
+class Struct:
     """Named 64-bit integers in memory. Subclasses list them in ``FIELDS``."""
 
     FIELDS: ClassVar[tuple[str, ...]]
@@ -203,9 +208,9 @@ class Record:
 
     @classmethod
     def on_stack(cls, code: "Code", **fields: Operand) -> Self:
-        record = cls(code, code.stack(INT, len(cls.FIELDS)).address)
-        record.set(**fields)
-        return record
+        struct = cls(code, code.stack(INT, len(cls.FIELDS)).address)
+        struct.set(**fields)
+        return struct
 
     def set(self, **fields: Operand) -> None:
         for name, value in fields.items():
@@ -277,15 +282,16 @@ class Code:
     def count(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         counter = Variable(self.integer(start))
         with self.as_long_as(lambda: counter.value < stop):
-            yield (current := counter.value)
+            current = counter.value
+            yield current
             counter.value = current + step
 
     def give(self, result: Operand = 0) -> None:
         self.builder.ret(self.integer(result).ir)
 
-    def call(self, address: Operand, *arguments: "Operand | Pointer | Record") -> Value:
+    def call(self, address: Operand, *arguments: "Operand | Pointer | Struct") -> Value:
         """Call any function whose arguments and result are integers or pointers."""
-        given = [each.start if isinstance(each, Record) else each for each in arguments]
+        given = [each.start if isinstance(each, Struct) else each for each in arguments]
         values = [(each.address if isinstance(each, Pointer) else self.integer(each)).ir for each in given]
         callee = _Callee(self.pointer(address, BYTE).ir, ir.FunctionType(INT, [INT] * len(values)))
         return Value(self, self.builder.call(callee, values))

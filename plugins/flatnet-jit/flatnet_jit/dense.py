@@ -6,7 +6,7 @@ row or vector again, and stores the same result twice.
 
 import math
 
-from flatnet_jit.code import BIT, INT, Code, Pointer, Record, Value, Variable
+from flatnet_jit.code import BIT, INT, Code, Pointer, Struct, Value, Variable
 from flatnet_jit.machine import Machine
 from flatnet_jit.packing import PANEL, column
 
@@ -18,18 +18,18 @@ _WIDE_GROUPS = (12, 14)
 _SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
 
 
-class Product(Record):
+class Product(Struct):
     FIELDS = (
         *("source", "source_stride", "target", "target_stride", "rows"),
         *("weights", "inputs", "vectors", "relu"),
         "masks",  # For each word of inputs and each row, which are not zero; or null, to use them all.
         "skipping",  # The kernel that follows the masks.
-        *("next", "share"),  # The next vector that no thread has taken, and how many each takes.
+        *("next", "chunk"),  # The next vector that no thread has taken, and how many each takes.
     )
 
 
 def multiply(code: Code, m: Machine, address: Value) -> None:
-    """Compute shares of a product's vectors until none is left."""
+    """Compute chunks of a product's vectors until none is left."""
     product, rows = Product(code, address), m.cpu.tile_rows
 
     def compute(first: Value, stop: Value) -> None:
@@ -48,15 +48,15 @@ def multiply(code: Code, m: Machine, address: Value) -> None:
                 code.call(m.routine(tiles, height=8, width=1), product, whole, stop)
 
     first = Variable(code.integer(0))
-    is_shared = product.share < product.vectors
+    is_split = product.chunk < product.vectors
 
     def take() -> None:
-        with code.when(is_shared):
-            first.value = product.at("next").atomically("add", product.share)
+        with code.when(is_split):
+            first.value = product.at("next").atomically("add", product.chunk)
 
     take()
     with code.as_long_as(lambda: first.value < product.vectors):
-        compute(first.value, (first.value + product.share).at_most(product.vectors))
+        compute(first.value, (first.value + product.chunk).at_most(product.vectors))
         first.value = product.vectors
         take()
 
@@ -117,7 +117,8 @@ def skipping_width(inputs: int, vectors: int) -> int:
 
     Each visit to a row ends in a branch that cannot be predicted, and costs about as much as five more vectors.
     """
-    width = min((GROUP, *_WIDE_GROUPS * (vectors > 16)), key=lambda width: -(-vectors // width) * (width + 5))
+    choices = (GROUP, *_WIDE_GROUPS) if vectors > 16 else (GROUP,)
+    width = min(choices, key=lambda width: -(-vectors // width) * (width + 5))
     return width if inputs >= 1.5 * WORD and vectors >= 0.7 * (vectors + -vectors % width) else 0
 
 
@@ -167,9 +168,8 @@ def find_zeros(code: Code, m: Machine, address: Value, space: Value) -> None:
     with code.as_long_as(lambda: (row.value < rows) & (pays() | (row.value < 4))):
         given = m.reals(code, product.source) + row.value * product.source_stride
         with code.count(0, inputs, WORD) as nominal:
-            start = nominal.at_most(
-                inputs - WORD
-            )  # The last word overlaps the one before, so as not to read past the row.
+            # The last word overlaps the one before, so as not to read past the row.
+            start = nominal.at_most(inputs - WORD)
             bits = given.vector(start, WORD).differs(0).convert("bitcast", INT)
             mask = bits >> (nominal - start)
             masks[nominal // WORD * rows + row.value] = mask

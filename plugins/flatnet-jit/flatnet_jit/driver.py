@@ -12,7 +12,7 @@ import numpy as np
 
 import flatnet
 from flatnet_jit import threads
-from flatnet_jit.code import INT, Code, Record, Value, Variable
+from flatnet_jit.code import INT, Code, Struct, Value, Variable, cache_line
 from flatnet_jit.machine import Machine
 
 NOT_FINITE, NO_MEMORY = 1, 2
@@ -32,7 +32,7 @@ def _check_array_layout() -> None:
 _check_array_layout()
 
 
-class Plan(Record):
+class Plan(Struct):
     """How to run one lap of a job, for one number of rows and of members. Sizes are in bytes."""
 
     FIELDS = (
@@ -46,8 +46,8 @@ class Plan(Record):
     )
 
 
-class _Job(Record):
-    FIELDS = ("plan", "params", "batch", "outputs", "status", *"   ", "next")
+class _Job(Struct):
+    FIELDS = (*cache_line("plan", "params", "batch", "outputs", "status"), "next")
 
 
 def _work(code: Code, m: Machine, address: Value) -> None:
@@ -103,7 +103,7 @@ def _enter(code: Code, m: Machine, module: Value, arguments: Value, count: Value
     with code.when(plan.release_gil.differs(0)):
         threads.recruit(code, m, plan.helpers + plan.layer_helpers)
         state.value = code.call_python("PyEval_SaveThread")
-    code.call(m.routine(threads.share), m.routine(_work), job, plan.helpers)
+    code.call(m.routine(threads.run_on_threads), m.routine(_work), job, plan.helpers)
     with code.when(plan.release_gil.differs(0)):
         code.call_python("PyEval_RestoreThread", state.value)
     return code.call_python("PyLong_FromLongLong", job.status)

@@ -66,9 +66,9 @@ def softmax(
         top = largest.value.fold(Value.at_least)
         with code.count(0, width, m.lanes) as start:
             lowered = logits(start) - top
-            share = activate("exp", lowered)
-            total.value += share
-            results[start] = lowered if log else share
+            power = activate("exp", lowered)
+            total.value += power
+            results[start] = lowered if log else power
         whole = total.value.fold()
         logarithm = code.intrinsic("log", whole.first_lane()).spread(m.lanes) if log else None
         with code.count(0, width, m.lanes) as start:

@@ -69,12 +69,9 @@ def find_cpu(level: str | None) -> Cpu:
     if level is None:
         return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), present, frozenset(flags) - present)
     levels = list(_LEVELS)
-    needed = (
-        frozenset(" ".join(map(_LEVELS.__getitem__, levels[: levels.index(level) + 1])).split())
-        if level in levels
-        else None
-    )
-    if needed is None or not needed <= present:
+    included = levels[: levels.index(level) + 1] if level in levels else []
+    needed = frozenset(feature for name in included for feature in _LEVELS[name].split())
+    if not needed or not needed <= present:
         raise flatnet.UnsupportedError(
             f"This machine cannot run code for {level!r}. The levels are {', '.join(_LEVELS)}."
         )

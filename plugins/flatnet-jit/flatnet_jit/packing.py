@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from llvmlite import ir
 
-from flatnet_jit.code import INT, Code, Operand, Pointer, Record, Value, Variable
+from flatnet_jit.code import INT, Code, Operand, Pointer, Struct, Value, Variable
 from flatnet_jit.machine import Machine
 
 Length = TypeVar("Length", int, Value)
@@ -22,7 +22,7 @@ _LOOKAHEAD = 8192
 def vectors_for(m: Machine, outputs: int) -> int:
     """The vectors that hold a layer's outputs: whole panels, unless the layer is so narrow that half of one matters."""
     vectors = -(-outputs // m.lanes)
-    return vectors + vectors % PANEL * (vectors > 16)
+    return vectors + vectors % PANEL if vectors > 16 else vectors
 
 
 def is_thin(m: Machine, inputs: int, outputs: int) -> bool:
@@ -58,7 +58,7 @@ class Place(NamedTuple):
     """1, -1 where they are stored negated, or 0 where there are none."""
 
 
-class Source(Record):
+class Source(Struct):
     """A layer to pack. A thin one has no ``vectors``. ``packed`` is where it goes."""
 
     FIELDS = ("inputs", "outputs", "vectors", *Place._fields, "packed")

@@ -65,7 +65,7 @@ def _cycles(shape: Architecture, rows: int) -> int:
 
 
 def _is_mostly_wide(shape: Architecture) -> bool:
-    wide = sum(inputs * outputs for inputs, outputs in shape.layers if shape.is_worth_sharing(inputs, outputs))
+    wide = sum(inputs * outputs for inputs, outputs in shape.layers if shape.is_worth_splitting(inputs, outputs))
     return 2 * wide > shape.layer_offsets[-1]
 
 

@@ -123,7 +123,7 @@ def prepare_population(
             "layers": len(sources),
             "packed": -(-program.shape.layer_offsets[-1] * dtype.itemsize // 64) * 64,
             "member_params": list_bytes,
-            "member_batch": own_batches * rows * sizes[0] * dtype.itemsize,
+            "member_batch": rows * sizes[0] * dtype.itemsize if own_batches else 0,
         }
         return [program.plan(**lap, **fields) for lap in schedule(program.shape, rows, members, threads)]
 

@@ -1,7 +1,17 @@
-"""Helper threads that never touch Python. They spin for a moment after each job, then sleep until woken.
+"""Helper threads that never touch Python, since handing work to a Python thread takes longer than 256 rows do.
 
-Handing work to a Python thread takes longer than a whole batch of 256 rows does. A caller here posts its job on the
-board and starts on it at once; any helper that arrives in time takes a share.
+All callers and helpers meet at one *board*. A job is a function that takes pieces of work from a counter until none is
+left, so it gives the same result however many threads run it. The protocol:
+
+1. The caller swaps 1 into ``taken``. If that was 1 already, another caller has the helpers, and this one works alone.
+2. It writes ``function`` and ``argument``, clears ``finished``, and only then sets ``seats`` to the number of helpers
+   that it wants. It wakes any that are asleep, and starts on the job without waiting for them.
+3. A helper that sees seats subtracts one. If there was one to take, it runs the job and adds one to ``finished``.
+4. When the caller runs out of work, it swaps 0 into ``seats``. No helper can join after that, and the old value tells
+   how many did. It waits until as many have finished, and clears ``taken``.
+
+An idle helper spins for a moment. Then it sets its ``asleep`` flag, and blocks on its own lock. Whoever clears that
+flag releases the lock. A helper that falls asleep just as a job is posted misses that job, which costs only time.
 """
 
 import ctypes
@@ -9,20 +19,23 @@ import os
 import sys
 from collections.abc import Callable
 
-from flatnet_jit.code import INT32, VOID, Code, Record, Value, Variable, address_of
+from flatnet_jit.code import INT32, VOID, Code, Struct, Value, Variable, address_of, cache_line
 from flatnet_jit.machine import Machine
 
 MOST_HELPERS = 255
 _SPINS, _SPINS_PER_YIELD = 8192, 128  # About 200 microseconds in all.
 
 
-class Board(Record):
-    # Helpers watch the first cache line, and the caller the second.
-    FIELDS = ("seats", "function", "argument", *"     ", "finished", *"       ", "taken", "started", *"      ")
+class Board(Struct):
+    FIELDS = (
+        *cache_line("seats", "function", "argument"),  # Idle helpers watch this line.
+        *cache_line("finished"),  # The waiting caller watches this one.
+        *cache_line("taken", "started"),  # ``started`` counts the helpers that exist.
+    )
 
 
-class _Helper(Record):
-    FIELDS = ("asleep", "lock", *"      ")
+class _Helper(Struct):
+    FIELDS = cache_line("asleep", "lock")
 
 
 _BOARD_BYTES, _HELPER_BYTES = 8 * len(Board.FIELDS), 8 * len(_Helper.FIELDS)
@@ -71,7 +84,7 @@ def recruit(code: Code, m: Machine, wanted: Value) -> None:
 def _serve(code: Code, m: Machine, address: Value) -> None:
     board, helper = Board(code, _BOARD), _Helper(code, address)
     seats = board.at("seats")
-    with code.as_long_as(lambda: address.differs(0)):
+    with code.as_long_as(lambda: address.differs(0)):  # That is, for ever.
         _spin(code, m, lambda spins: (seats.latest() <= 0) & (spins < _SPINS))
         with code.when(seats.latest() <= 0):
             helper.at("asleep").atomically("xchg", 1)
@@ -81,7 +94,7 @@ def _serve(code: Code, m: Machine, address: Value) -> None:
             board.at("finished").atomically("add", 1)
 
 
-def share(code: Code, m: Machine, function: Value, argument: Value, helpers: Value) -> None:
+def run_on_threads(code: Code, m: Machine, function: Value, argument: Value, helpers: Value) -> None:
     """Call ``function(argument)`` here and on up to ``helpers`` other threads, and wait for all that joined."""
     board, owns = Board(code, _BOARD), Variable(code.integer(0))
     with code.when(helpers > 0), code.when(board.at("taken").atomically("xchg", 1).equals(0)):
@@ -89,7 +102,8 @@ def share(code: Code, m: Machine, function: Value, argument: Value, helpers: Val
         board.set(function=function, argument=argument, finished=0)
         board.at("seats").atomically("xchg", helpers)
         with code.count(0, helpers) as number:
-            asleep = (helper := _helper(code, number)).at("asleep")
+            helper = _helper(code, number)
+            asleep = helper.at("asleep")
             with code.when(asleep.latest().differs(0)), code.when(asleep.atomically("xchg", 0).differs(0)):
                 code.call_python("PyThread_release_lock", helper.lock)
     code.call(function, argument)

@@ -25,6 +25,8 @@ from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, ro
 
 CPUS = [None, "x86-64", "x86-64-v2"] if platform.machine() == "x86_64" else [None]
 EXAMPLES = int(os.environ.get("JIT_EXAMPLES", "250"))  # Fewer under an emulator.
+ELEMENTWISE = [name for name in flatnet.ACTIVATIONS if flatnet.Activation(name).is_elementwise]
+GROWING_ERROR = ["gelu", "gelu_tanh", "sin", "exp"]
 WIDTHS = st.one_of(st.integers(1, 20), st.integers(21, 140), st.sampled_from([64, 96, 128, 191, 256, 333, 517]))
 ROWS = st.one_of(st.integers(1, 14), st.integers(15, 300))
 
@@ -167,7 +169,7 @@ def test_a_job_of_several_laps():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "elu", "silu", "softplus", "softsign", "mish", "selu"])
+@pytest.mark.parametrize("activation", [name for name in ELEMENTWISE if name not in GROWING_ERROR])
 def test_activations_over_their_whole_range(dtype, activation):
     magnitudes = np.r_[np.geomspace(1e-30, np.finfo(dtype).max / 4, 3000), np.linspace(0, 40, 40_000)]
     rows = np.r_[magnitudes, -magnitudes].astype(dtype)[:, None]
@@ -177,7 +179,7 @@ def test_activations_over_their_whole_range(dtype, activation):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "sin", "exp"])
+@pytest.mark.parametrize("activation", GROWING_ERROR)
 @pytest.mark.parametrize("cpu", CPUS)
 def test_activations_whose_error_grows_with_their_input(dtype, activation, cpu):
     rows = np.linspace(-80, 80, 80_001).astype(dtype)[:, None]
@@ -292,7 +294,9 @@ def test_code_for_other_cpus_compiles(cpu, marks, dtype):
 
     foreign, wide = Foreign(cpu, np.dtype(dtype)), make([19, 400, 400, 19], "relu")
     network = flatnet.Network.from_operations([*helpers.with_every_operation(19).operations, *wide.operations])
-    foreign.compile(forward, shape=Architecture(foreign, plan_passes(foreign, network.astype(dtype))[0]))
+    passes, _ = plan_passes(foreign, network.astype(dtype))
+    assert {each.name for each in passes} >= set(flatnet.ACTIVATIONS)
+    foreign.compile(forward, shape=Architecture(foreign, passes))
     foreign.routine(packing.pack)
     driver.entry_point(foreign)
     assert all(mark in "".join(listings) for mark in marks)

@@ -47,7 +47,7 @@ def refuse_branches_on_values(module: nn.Module, example: tuple[torch.Tensor, ..
 def without_argument_checks() -> Iterator[None]:
     """A policy's distribution checks its arguments with just such branches."""
     distribution = torch.distributions.Distribution
-    was_checking = distribution._validate_args
+    was_checking = distribution._validate_args  # noqa: SLF001 - PyTorch has a public setter, but no getter.
     distribution.set_default_validate_args(False)
     try:
         yield
