@@ -84,9 +84,10 @@ def plugins(session: nox.Session) -> None:
 @nox.session(python=PYTHONS[0])
 def torch(session: nox.Session) -> None:
     """The PyTorch plugin, on files from PyTorch and Stable-Baselines3 themselves. It is a large download."""
-    install(session, TORCH, "./plugins/flatnet-torch[test]", "mypy", "types-protobuf")
+    install(session, TORCH, "./plugins/flatnet-torch[test]", "./plugins/flatnet-c", "mypy", "types-protobuf")
     session.run("mypy", "plugins/flatnet-torch/flatnet_torch")
-    pytest(session, "plugins/flatnet-torch", "tests/test_docs.py::test_page[pytorch.md]")
+    pages = [f"tests/test_docs.py::test_page[{page}]" for page in ("pytorch.md", "guide-robot.md")]
+    pytest(session, "plugins/flatnet-torch", *pages)
 
 
 @nox.session(python=PYTHONS[0])

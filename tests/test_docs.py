@@ -15,9 +15,10 @@ from tests.helpers import FIXTURES, ROOT
 
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 NEEDS = {
-    "README.md": ["flatnet_jit"],
+    "README.md": ["flatnet_jit", "flatnet_c", "flatnet_keras"],
     "scaling.md": ["flatnet_jit", "distributed"],
-    "tables.md": ["flatnet_c"],
+    "guide-table.md": ["flatnet_c"],
+    "guide-robot.md": ["flatnet_c", "flatnet_torch", "stable_baselines3"],
     "c.md": ["flatnet_c"],
     "pytorch.md": ["flatnet_torch"],
     "plugins.md": ["flatnet_example"],
@@ -73,3 +74,11 @@ def test_the_readme_lists_every_page_and_ci_runs_its_test_command():
 
 def test_the_tutorial_shows_the_example_plugin_as_it_is():
     assert (ROOT / "plugins/flatnet-example/flatnet_example.py").read_text() in blocks("plugins.md", "python")
+
+
+def test_every_install_line_names_the_core():
+    """A plugin installed alone would ask the index for flatnet-mlp, which anyone could register."""
+    texts = [path.read_text() for path in [*PAGES.values(), *ROOT.glob("flatnet/**/*.py")]]
+    lines = [line for text in texts for line in re.findall(r"pip install[^`\n]*", text) if "flatnet" in line]
+    assert len(lines) > 5
+    assert [line for line in lines if not re.search(r' \. |"\.\[|flatnet-mlp @ git', line)] == []

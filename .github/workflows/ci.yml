@@ -23,7 +23,7 @@ jobs:
             3.13
             3.12
             3.11
-      - if: matrix.session == 'devices'
+      - if: matrix.session == 'devices' || matrix.session == 'torch'
         run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
       - if: matrix.session == 'aarch64'
         run: |
