@@ -89,6 +89,8 @@ def test_auto_keeps_small_probabilities_and_stays_within_bounds():
         ([0, 1], r"single row as \[row\]"),
         ([[0, "1"]], "'1' in row 1, column 2"),
         ([[0, None]], "None in row 1, column 2"),
+        ([[0, np.complex128(2 + 1j)]], "row 1, column 2, where a number was expected"),
+        ([[0, np.datetime64(3, "ns")]], "row 1, column 2, where a number was expected"),
         (np.ma.array([[0, 1]], mask=[[0, 1]]), "masked"),
         (np.array([[0, 1j]]), "number was expected"),
         (None, "None"),
@@ -111,6 +113,12 @@ def test_lists_of_any_numbers(rows):
 def test_a_bad_row_among_lists(row):
     with pytest.raises(flatnet.DataError):
         flatnet.network_forward([[0.0, 1.0], row], *XOR)
+
+
+@pytest.mark.parametrize("value", [np.complex128(2 + 1j), np.datetime64(3, "ns")])
+def test_a_parameter_that_is_not_a_real_number(value):
+    with pytest.raises(flatnet.ModelError, match="at index 1, where a number was expected"):
+        flatnet.Network([1, 1], [1.0, value])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

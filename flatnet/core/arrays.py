@@ -1,10 +1,10 @@
 """Turn what callers pass into arrays of floats, or say why not."""
 
 import struct
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Sized
 from decimal import Decimal
 from functools import lru_cache
-from itertools import starmap
+from itertools import chain, starmap
 from numbers import Real
 from operator import countOf
 from typing import Any, TypeAlias
@@ -64,16 +64,22 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
 
 
 def _packed(values: list[Any]) -> Array | None:
-    """Read a list of Python's own numbers, or of equal lists of them, three times as fast as NumPy does."""
+    """Read a list of Python's own numbers, or of equal lists of them, faster than NumPy does."""
     try:
         first = values[0]
-        if type(first) is float or type(first) is int:
+        if type(first) in (float, int) and _are_plain(values):
             return np.frombuffer(_pack_numbers(values))
-        if type(first) is list and type(first[0]) in (float, int) and countOf(map(type, values), list) == len(values):
+        are_rows = type(first) is list and countOf(map(type, values), list) == len(values)
+        if are_rows and type(first[0]) in (float, int) and _are_plain(chain.from_iterable(values)):
             return np.ndarray((len(values), len(first)), FLOAT64, _pack_rows(values))
-    except (IndexError, OverflowError, struct.error):
+    except (IndexError, OverflowError, TypeError, struct.error):
         pass  # NumPy's way finds out what is wrong.
     return None
+
+
+def _are_plain(numbers: Iterable[Any]) -> bool:
+    """Packing would take a complex number or a date from NumPy. One of those changes the type of a sum."""
+    return type(sum(numbers, 0.0)) is float
 
 
 def _pack_numbers(numbers: list[Any]) -> bytearray:
