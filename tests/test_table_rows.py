@@ -151,6 +151,7 @@ def test_long_json_lines(spell, kept, prefix):
         (as_object, '{"id": "x", "a": 1, "b": 2, "b": 3}', "the field 'b' twice"),
         (as_object, '{"id": "x", "a": 1, "b": 2, "c": 3}', "row 20001 is .* were expected"),
         (as_object, '{"id": "x", "a": 1, "b": 2} {"id": "x", "a": 1, "b": 2}', "line 20001"),
+        (as_object, '{"id": "x", "a": 1, "b": 2} {"id": "x", "a": 1, "b": 2}\n', "line 20001"),
         (as_list, "[1, 2]", "row 20001 has 2 values"),
         (as_list, "[1, 2, null]", "row 20001, .* is empty"),
         (as_list, '[1, 2, "3"]', "row 20001, .* holds '3'"),

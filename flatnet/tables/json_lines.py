@@ -32,6 +32,13 @@ def _rows(lines: list[bytes], first_number: int, name: str) -> list[Row]:
     return [(number, parse_json(text, name, DataError, number)) for number, text in texts if text]
 
 
+def _is_one_flat_object_a_line(text: bytes, lines: int) -> bool:
+    """pyarrow would also take two objects on a line, or one over two lines."""
+    characters = np.frombuffer(text, np.uint8)
+    braces = np.flatnonzero(characters == ord("{"))
+    return b"[" not in text and len(braces) == lines and bool((characters[braces[1:] - 1] == ord("\n")).all())
+
+
 @dataclass(frozen=True)
 class _Parser:
     name: str
@@ -81,8 +88,11 @@ class _Parser:
         features, kept = ([names[place] for place in each] for each in (self.selection.features, self.selection.kept))
         kinds = {str: pa.string(), int: pa.int64()}
         kept_types = {title: kinds.get(type(self.first_row[title])) for title in kept}
-        is_flat = b"[" not in text and np.count_nonzero(np.frombuffer(text, np.uint8) == ord("{")) == len(lines)
-        if not is_flat or None in kept_types.values() or kept_types.keys() & features:
+        if (
+            not _is_one_flat_object_a_line(text, len(lines))
+            or None in kept_types.values()
+            or kept_types.keys() & features
+        ):
             return None
         try:
             text.decode()  # pyarrow does not check that it is UTF-8.
