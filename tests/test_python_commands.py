@@ -145,3 +145,9 @@ def test_no_message_outside_the_command_line_spells_a_flag_itself():
             texts = [node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in docstrings]
             flags = [flag for text in texts for flag in re.findall(r"--[a-z]{2}[\w-]*", str(text.value))]
             assert set(flags) <= {"--no-", "--rows"}, path  # The second is C's decrement.
+
+
+def test_format_is_not_taken_for_the_format_to_write():
+    with pytest.raises(flatnet.UsageError, match="give to="):
+        flatnet.convert(flatnet.Network([1, 1], [2, 0]), "net.bin", format="onnx")
+    assert not Path("net.bin").exists()

@@ -40,6 +40,16 @@ def test_a_layer_ends_where_a_block_begins_and_a_blocks_last_layer_has_its_sum()
     assert got == [[[3, 4]], [[6, 4]], [[10]]]
 
 
+def test_a_final_block_with_no_layer_is_part_of_the_last_layer():
+    network = flatnet.Network.from_operations([Dense([[1]]), Residual(["relu"]), flatnet.Shift(10)])
+    assert [layer.tolist() for layer in flatnet.trace(network, [[1]])] == [[[12]]]
+
+
+def test_the_model_and_the_inputs_cannot_both_be_piped():
+    model = (FIXTURES / "xor.json").read_text()
+    assert "not both" in cli("inspect", "-", "--inputs", "-", stdin=model, status=2).stderr
+
+
 @settings(max_examples=60)
 @given(general_networks())
 def test_the_last_layer_gives_the_outputs(network):

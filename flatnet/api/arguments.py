@@ -19,7 +19,7 @@ from flatnet.core.names import places_of
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt, items
-from flatnet.files.access import PathLike, as_path, refuse_overwrite
+from flatnet.files.access import STDIN, PathLike, as_path, refuse_overwrite
 from flatnet.formats.opening import Model, ModelFile, open_model
 from flatnet.formats.options import ModelOptions
 from flatnet.formats.reading import interpret
@@ -57,10 +57,12 @@ def warn(note: str) -> None:
 @contextmanager
 def opened(model: Model, options: ModelOptions, output: Path | None, batches: Iterable[object]) -> Iterator[ModelFile]:
     """Open a model. Refuse an ``output`` that is any of the files which are read, or which the model refers to."""
+    paths = [as_path(each) for each in (model, *batches, *options.scaling.files) if is_path(each)]
+    if paths.count(STDIN) > 1:
+        raise UsageError("Standard input can hold the model or the inputs, but not both.")
     with open_model(model, options.format, options.graph_output) as file:
         if output is not None:
-            sources = [as_path(each) for each in (model, *batches, *options.scaling.files) if is_path(each)]
-            refuse_overwrite(output, chain(sources, file.companions()))
+            refuse_overwrite(output, chain(paths, file.companions()))
         yield file
 
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet import plotting
-from flatnet.api.arguments import Batch, ColumnNames, OnNote, TableOptions, read_network, require_network, warn
+from flatnet.api.arguments import Batch, ColumnNames, OnNote, TableOptions, opened, read_network, require_network, warn
 from flatnet.core.arrays import Array, as_batch
 from flatnet.core.frames import by_name
 from flatnet.core.network import Network
 from flatnet.files.access import PathLike, as_path, replacing
-from flatnet.formats.opening import Model, open_model
+from flatnet.formats.opening import Model
 from flatnet.formats.options import ModelKeywords, ModelOptions
 from flatnet.inspection.summary import Inspection, summarise
 from flatnet.inspection.tracing import trace_layers
@@ -35,7 +35,7 @@ def inspect(
 ) -> Inspection:
     """Describe a model's layers and weights and, with ``inputs``, what each layer does on them."""
     options = ModelOptions.of(model_options)
-    with open_model(model, options.format, options.graph_output) as file:
+    with opened(model, options, None, [inputs]) as file:
         inspection = summarise(file, options)
     rows = TableOptions(columns, header).rows_for(inspection.network, inputs)
     return inspection if rows is None else inspection.traced(rows)

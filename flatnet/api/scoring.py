@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Unpack
 
-from flatnet.api.arguments import ColumnNames, OnNote, Progress, TableOptions, is_path, listed, read_network, warn
+from flatnet.api.arguments import ColumnNames, OnNote, Progress, TableOptions, listed, read_network, warn
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.classes import top_classes
 from flatnet.core.errors import UsageError
@@ -55,8 +55,6 @@ def run(
         raise UsageError(
             f"{option('predict', True)} gives classes, which have no decimals. Leave out {option('decimals')}."
         )
-    if is_path(model) and as_path(model) == source == STDIN:
-        raise UsageError("Standard input can hold the model or the inputs, but not both.")
     writer_type, threads = writer_for(target), check_threads(threads)
     network = read_network(model, ModelOptions.of(model_options), target, source, on_note)
     request = TableOptions(columns, header).request(network.dtype, network.sizes[0], network.input_names)

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from flatnet.core import limits
 from flatnet.core.errors import FlatnetError, ModelError, PluginError, UsageError, describe
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 from flatnet.files.access import PathLike, as_path, label, reading
 from flatnet.formats.identifying import identify, named_format
@@ -79,6 +80,11 @@ class _InMemory(ModelFile):
 def open_model(source: Model, format: str | None = None, graph_output: str | None = None) -> Iterator[ModelFile]:
     """Open a model. A pipe is copied to a file for as long as the block lasts, since formats need to seek."""
     if isinstance(source, Network):
+        if format is not None:
+            raise UsageError(
+                f"{option('format')} says how to read a file, but the model is a Network. "
+                f"To choose what convert writes, give {option('to')}."
+            )
         yield _InMemory("network", Path(), _NoFormat(), graph_output, source)
         return
     if not isinstance(source, str | os.PathLike):

@@ -38,6 +38,7 @@ def trace_layers(network: Network, rows: Array) -> list[LayerTrace]:
             # A stage works in place unless it starts a branch, so this one carries on the latest layer.
             layers[-1].outputs = after
             _note_idle_neurons(layers[-1], stage.operation, before, after)
+    layers[-1].outputs = after  # A final block may have no dense layer of its own.
     return layers
 
 
