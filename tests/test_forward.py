@@ -97,6 +97,7 @@ def test_auto_keeps_small_probabilities_and_stays_within_bounds():
         ([[1e300, 0]], "too large for float32"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")  # As an error, it would do the refusing.
 def test_bad_batches(batch, message):
     with pytest.raises(flatnet.DataError, match=message):
         flatnet.prepare(flatnet.Network(*XOR).astype("float32"))(batch)
@@ -116,6 +117,7 @@ def test_a_bad_row_among_lists(row):
 
 
 @pytest.mark.parametrize("value", [np.complex128(2 + 1j), np.datetime64(3, "ns")])
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_a_parameter_that_is_not_a_real_number(value):
     with pytest.raises(flatnet.ModelError, match="at index 1, where a number was expected"):
         flatnet.Network([1, 1], [1.0, value])

@@ -58,7 +58,7 @@ _STRANGERS = (
         "a pickle or a joblib file",
         rb"\x80[\x04\x05]\x95|\x80[\x02\x03][c\]}(]",
         (".pkl", ".pickle", ".joblib"),
-        "flatnet never unpickles. Load it in Python where you trust it. For a scikit-learn model, "
+        "Loading one can run any code, so do it yourself in Python, if you trust it. For a scikit-learn model, "
         'flatnet.save(flatnet.from_sklearn(model), "model.json") then keeps its scaling and activations too. '
         "For other tools, see docs/producers.md.",
     ),

@@ -97,8 +97,8 @@ class Model:
 
     def signature_names(self) -> dict[int, str]:
         """Return what the model's author called its inputs and outputs, where the converter kept that."""
-        for number in range(min(self._model.SignatureDefsLength(), 1)):
-            signature = self._model.SignatureDefs(number)
+        if self._model.SignatureDefsLength():
+            signature = self._model.SignatureDefs(0)
             self._count(100 * (signature.InputsLength() + signature.OutputsLength()))
             ports = [signature.Inputs(place) for place in range(signature.InputsLength())]
             ports += [signature.Outputs(place) for place in range(signature.OutputsLength())]
