@@ -16,7 +16,7 @@ UNIT_LENGTH = Normalize("l2_norm", 10 * float(np.finfo(np.float64).eps))
 
 
 class NotAChainError(Exception):
-    """Why one node cannot be part of a network. The tracer adds which node."""
+    """Why one node cannot be part of a network. The caller adds which node."""
 
 
 class ShapeError(NotAChainError):

@@ -1,4 +1,4 @@
-"""From the links that a trace met to a network's operations: choices of features and inner steps go into layers."""
+"""From a chain's links to a network's operations: choices of features and inner steps go into layers."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

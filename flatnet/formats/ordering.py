@@ -14,7 +14,7 @@ from flatnet.core.arrays import Array
 from flatnet.core.sizes import Sizes
 from flatnet.formats.leftovers import words
 
-_MOST_RUNS = 8  # To try in every order.
+_MOST_SEGMENTS = 8  # To try in every order.
 _MOST_PARTS = 16  # To suggest keys for.
 _LONGEST_GAP = 8  # An nn.Sequential also numbers the activations, and whatever else lies between its layers.
 _SIDE_BY_SIDE = {"head", "heads", "branch", "branches", "expert", "experts", "tower", "towers", "out", "output"}
@@ -44,7 +44,7 @@ class NamedLayer:
         return len(self.weights)
 
 
-Run: TypeAlias = list[NamedLayer]
+Segment: TypeAlias = list[NamedLayer]
 """Layers whose numbers put them one after another."""
 
 
@@ -57,21 +57,21 @@ def chains(layers: Iterable[NamedLayer]) -> bool:
 
 
 def in_order(layers: list[NamedLayer], sizes: Sizes | None) -> list[NamedLayer]:
-    runs: list[Run] = []
+    segments: list[Segment] = []
     for family in _families(layers):
-        own_runs = _runs(family)
+        own_segments = _segments(family)
         for first, second in pairwise(layer.name for layer in family):
             # Neighbouring numbers in a family that is otherwise not plainly numbered are like fc21 and fc22 after fc1.
-            if _look_parallel(first, second) or (len(own_runs) > 1 and _counts_on(first, second)):
+            if _look_parallel(first, second) or (len(own_segments) > 1 and _counts_on(first, second)):
                 raise UnsettledError(f"may not be one chain: {first} and {second} could be side by side")
-        runs += own_runs
-    if sum(len(run) > 1 for run in runs) > 1:
+        segments += own_segments
+    if sum(len(segment) > 1 for segment in segments) > 1:
         raise UnsettledError("form several stacks")
     if _mixes_policy_and_value(layers):
         raise UnsettledError("hold both a policy and a value")
-    if len(runs) > _MOST_RUNS:
+    if len(segments) > _MOST_SEGMENTS:
         raise UnsettledError("are not numbered in one sequence")
-    orders = (list(chain(*order)) for order in permutations(runs))
+    orders = (list(chain(*order)) for order in permutations(segments))
     fitting = [order for order in orders if chains(order)]
     if len(fitting) > 1:
         fitting = [order for order in fitting if sizes_of(order) == sizes] or fitting
@@ -80,30 +80,30 @@ def in_order(layers: list[NamedLayer], sizes: Sizes | None) -> list[NamedLayer]:
     return fitting[0]
 
 
-def complete_chains(layers: list[NamedLayer]) -> list[list[Run]]:
-    """List the chains of runs that nothing else could precede or follow, such as a policy's trunk with each head."""
-    splits = [_split_where_broken(run) for family in _families(layers) for run in _runs(family)]
-    runs = list(chain(*splits))
+def complete_chains(layers: list[NamedLayer]) -> list[list[Segment]]:
+    """List the chains of segments that nothing could precede or follow, such as a policy's trunk with each head."""
+    splits = [_split_where_broken(segment) for family in _families(layers) for segment in _segments(family)]
+    segments = list(chain(*splits))
     are_twins = all(part[0].inputs == parts[0][0].inputs for parts in splits for part in parts)
-    if len(runs) > _MOST_PARTS or not are_twins:
+    if len(segments) > _MOST_PARTS or not are_twins:
         return []
-    links = _links(runs)
+    links = _links(segments)
 
-    def continued(path: list[Run]) -> Iterator[list[Run]]:
+    def continued(path: list[Segment]) -> Iterator[list[Segment]]:
         following = [second for first, second in links if first is path[-1]]
         if not following:
             yield path
-        # A run that takes the same width as the one before it could as well be beside it, and then nothing is certain.
-        elif all(run not in path and run[0].inputs != path[-1][0].inputs for run in following):
-            for run in following:
-                yield from continued([*path, run])
+        # A segment with the same input width as the one before it could as well be beside it. Then nothing is certain.
+        elif all(segment not in path and segment[0].inputs != path[-1][0].inputs for segment in following):
+            for segment in following:
+                yield from continued([*path, segment])
 
-    def is_start(run: Run) -> bool:
-        if len(run) == 1:  # A lone layer that anything could feed is more likely a head, whatever their names.
-            return not any(other is not run and other[-1].outputs == run[0].inputs for other in runs)
-        return not any(second is run for _, second in links)
+    def is_start(segment: Segment) -> bool:
+        if len(segment) == 1:  # A lone layer that anything could feed is more likely a head, whatever their names.
+            return not any(other is not segment and other[-1].outputs == segment[0].inputs for other in segments)
+        return not any(second is segment for _, second in links)
 
-    starts = filter(is_start, runs)
+    starts = filter(is_start, segments)
     return list(islice((path for start in starts for path in continued([start])), _MOST_PARTS))
 
 
@@ -120,8 +120,8 @@ def numbers_in(name: str) -> list[int]:
     return [int(digits[:18]) for digits in re.findall("[0-9]+", name)]
 
 
-def _runs(family: list[NamedLayer]) -> list[Run]:
-    """A family is one run if its numbering is plain throughout. Otherwise its numbers say nothing."""
+def _segments(family: list[NamedLayer]) -> list[Segment]:
+    """A family is one segment if its numbering is plain throughout. Otherwise its numbers say nothing."""
     is_plain = all(_counts_on(first.name, second.name) for first, second in pairwise(family))
     return [family] if is_plain else [[layer] for layer in family]
 
@@ -144,10 +144,10 @@ def _look_parallel(first: str, second: str) -> bool:
     return False
 
 
-def _split_where_broken(run: Run) -> list[Run]:
+def _split_where_broken(segment: Segment) -> list[Segment]:
     """Twin networks, such as qf0.0, qf0.2, qf1.0 and qf1.2, are numbered like one."""
-    parts = [[run[0]]]
-    for before, after in pairwise(run):
+    parts = [[segment[0]]]
+    for before, after in pairwise(segment):
         if before.outputs == after.inputs:
             parts[-1].append(after)
         else:
@@ -155,12 +155,12 @@ def _split_where_broken(run: Run) -> list[Run]:
     return parts
 
 
-def _links(runs: list[Run]) -> list[tuple[Run, Run]]:
-    """Pair each run with those that could feed it. Of several, those in the nearest module are taken."""
+def _links(segments: list[Segment]) -> list[tuple[Segment, Segment]]:
+    """Pair each segment with those that could feed it. Of several, those in the nearest module are taken."""
     links = []
-    for head in runs:
-        fitting = [run for run in runs if run is not head and run[-1].outputs == head[0].inputs]
-        trunks = [run for run in fitting if not _mixes_policy_and_value([*run, *head])]
+    for head in segments:
+        fitting = [segment for segment in segments if segment is not head and segment[-1].outputs == head[0].inputs]
+        trunks = [segment for segment in fitting if not _mixes_policy_and_value([*segment, *head])]
         nearness = [_shared_modules(trunk[-1].name, head[0].name) for trunk in trunks]
         links += [(trunk, head) for trunk, near in zip(trunks, nearness, strict=True) if near == max(nearness)]
     return links

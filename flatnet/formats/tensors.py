@@ -72,11 +72,11 @@ def _listed(layers: list[NamedLayer]) -> str:
 def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, Array]) -> str:
     """Suggest only keys that give a whole network: no layer could come before or after it, or lie within it."""
     choices, scalers = [], []
-    for runs in complete_chains(layers):
-        chained = [layer for run in runs for layer in run]
+    for segments in complete_chains(layers):
+        chained = [layer for segment in segments for layer in segment]
         scalers.append(scaler_advice(others, sizes_of(chained), Scaling()))
         if not any(_may_act_within(name, array, chained) for name, array in others.items()):
-            choices.append(",".join(key for run in runs for key in _keys(run, arrays)))
+            choices.append(",".join(key for segment in segments for key in _keys(segment, arrays)))
     advice = f"List with {option('key')} the layers, or the prefixes, of one network in the order in which they run."
     if choices:
         keys = [option("key", choice) for choice in choices[:8]]
@@ -96,12 +96,12 @@ def _may_act_within(name: str, array: Array, layers: list[NamedLayer]) -> bool:
     return not is_optimiser_state and array.ndim == 1 and any(array.size == layer.outputs for layer in layers[:-1])
 
 
-def _keys(run: list[NamedLayer], arrays: Arrays) -> list[str]:
-    """One prefix for a run of layers, if there is one that takes in nothing else; otherwise a key for each layer."""
+def _keys(segment: list[NamedLayer], arrays: Arrays) -> list[str]:
+    """One prefix for the segment, if there is one that takes in nothing else; otherwise a key for each layer."""
 
     def covering(layers: list[NamedLayer]) -> list[str]:
         names = [name for layer in layers for name in layer.tensors]
         return shortest_keys(names, arrays.named.keys() - set(names))
 
-    whole = covering(run)
-    return whole if len(whole) == 1 else [layer.name for layer in run]
+    whole = covering(segment)
+    return whole if len(whole) == 1 else [layer.name for layer in segment]

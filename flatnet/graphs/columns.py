@@ -3,7 +3,7 @@
 import re
 
 from flatnet.graphs.graph import Graph
-from flatnet.graphs.tracing import Trace
+from flatnet.graphs.routes import Route
 
 # What exporters call inputs that nobody named.
 _AUTOMATIC = re.compile(
@@ -13,7 +13,7 @@ _AUTOMATIC = re.compile(
 _WHOLE_ARRAY = re.compile(r"x|.*input.*|features?|data", re.IGNORECASE)
 
 
-def column_inputs(graph: Graph, found: Trace) -> list[str] | None:
+def column_inputs(graph: Graph, found: Route) -> list[str] | None:
     """A model exported from a DataFrame has an input for each column. Return those that the network uses."""
     if any(flow.places.size != flow.rows for flow in found.starts.values()):
         return None

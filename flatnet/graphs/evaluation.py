@@ -28,7 +28,7 @@ _SHAPE_KEEPING = {"Expand", "RandomNormalLike", "RandomUniformLike", "Cos", "Flo
 
 
 class Refusal(UnsupportedError):
-    """A node that breaks the chain, and how far the trace had come."""
+    """A node that breaks the chain, and how many nodes were followed before it."""
 
     def __init__(self, message: str, progress: int = 0) -> None:
         super().__init__(message)

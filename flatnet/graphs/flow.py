@@ -1,4 +1,4 @@
-"""A tensor that depends on the graph's input, as a trace sees it."""
+"""A tensor that depends on the graph's input. It holds, in place of each number, which row and feature that is."""
 
 import math
 from collections.abc import Callable, Sequence

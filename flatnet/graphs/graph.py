@@ -65,7 +65,7 @@ class Port(NamedTuple):
 
     @property
     def has_whole_numbers(self) -> bool:
-        """A DataFrame's column may. The trace checks that they are cast before anything is computed from them."""
+        """A DataFrame's column may. They must then be cast before anything is computed from them."""
         return self.element in ("INT64", "INT32", "BOOL")
 
     @property

@@ -6,7 +6,7 @@ from flatnet.core.wording import excerpt, listing
 from flatnet.graphs.columns import column_inputs
 from flatnet.graphs.evaluation import carrying_nodes
 from flatnet.graphs.graph import Graph, Node
-from flatnet.graphs.tracing import Trace, trace
+from flatnet.graphs.routes import Route, find_route
 from flatnet.plugin.format import Reading
 
 _DENSE = ("Gemm", "MatMul", "Conv")
@@ -20,12 +20,12 @@ def read_graph(graph: Graph, asked: str | None) -> Reading:
     return Reading(network, _notes_on(graph, name, found), name, inputs=tuple(found.starts), folded=found.folded)
 
 
-def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
+def choose_output(graph: Graph, asked: str | None) -> tuple[str, Route]:
     """Take the output that was asked for, or else the only chain, provided that no other output comes before it."""
     if asked is not None:
         _check_choice(graph, asked)
     names = [asked] if asked else [name for name in graph.outputs if _is_computed(graph, name)]
-    traces: dict[str, Trace] = {}
+    routes: dict[str, Route] = {}
     refusals: dict[str, UnsupportedError] = {}
     seen: set[str] = set()
     behind_seen: set[str] = set()
@@ -40,21 +40,21 @@ def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
             if not head:
                 raise UnsupportedError(_NO_LAYER)
             if graph.original(tensor) not in seen and not (is_label and head[-1] in behind_seen):
-                traces[name] = trace(graph, nodes, [name for name in graph.inputs if name in used], tensor)
+                routes[name] = find_route(graph, nodes, [name for name in graph.inputs if name in used], tensor)
                 seen.add(graph.original(tensor))
                 behind_seen.update(head)
         except UnsupportedError as error:
             refusals[name] = error
-    if not traces:
+    if not routes:
         raise next((refusals[name] for name in names), UnsupportedError(_NO_LAYER))
-    if len(traces) > 1:
-        scores = [tails[name][0] for name in traces if tails[name][1]]
+    if len(routes) > 1:
+        scores = [tails[name][0] for name in routes if tails[name][1]]
         labels = f" For a label, give the scores behind it: {listing(scores, 20)}." if scores else ""
         raise UsageError(
-            f"Several outputs are dense chains: {listing(traces, 20)}. "
+            f"Several outputs are dense chains: {listing(routes, 20)}. "
             f"Choose one with {option('graph_output')}.{labels}"
         )
-    ((chosen, found),) = traces.items()
+    ((chosen, found),) = routes.items()
     if earlier := next((name for name in names[: names.index(chosen)] if name in refusals), None):
         raise UsageError(
             f"Its output {excerpt(earlier)} cannot be read. {refusals[earlier]} A later output can, but may be "
@@ -69,7 +69,7 @@ def choose_output(graph: Graph, asked: str | None) -> tuple[str, Trace]:
     return chosen, found
 
 
-def _may_be_a_value(graph: Graph, name: str, found: Trace) -> bool:
+def _may_be_a_value(graph: Graph, name: str, found: Route) -> bool:
     samples = any(node.operator.startswith(("Random", "Multinomial")) for node in graph.producers.values())
     return found.chain.width == 1 and (samples or "value" in name.lower())
 
@@ -88,7 +88,7 @@ def _check_choice(graph: Graph, asked: str) -> None:
     )
 
 
-def _notes_on(graph: Graph, chosen: str, found: Trace) -> tuple[str, ...]:
+def _notes_on(graph: Graph, chosen: str, found: Route) -> tuple[str, ...]:
     notes = []
     if len(found.starts) > 1 and not column_inputs(graph, found):
         parts = (f"{excerpt(name)} ({flow.places.size // flow.rows})" for name, flow in found.starts.items())

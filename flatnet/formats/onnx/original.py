@@ -1,4 +1,4 @@
-"""Run an ONNX file as it is, in ONNX Runtime. flatnet's trace says only where the rows go in and come out."""
+"""Run an ONNX file as it is, in ONNX Runtime. flatnet's reading says only where the rows go in and come out."""
 
 import math
 from dataclasses import dataclass, replace

@@ -41,7 +41,7 @@ def unwrapped(field: Any) -> Any:
     return field["config"]["value"] if isinstance(field, dict) else field
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a layer stands in its model. Files find its weights by name, or else by its class and its turn."""
 
     name: str
@@ -52,16 +52,16 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layer:
+class KerasLayer:
     kind: str
     """The name of its class."""
     fields: dict[str, Any]
     module: str
-    path: tuple[Place, ...]
+    path: tuple[Position, ...]
     """Its place in each model around it, from the outermost."""
 
     @classmethod
-    def of(cls, entry: dict[str, Any], path: tuple[Place, ...] = ()) -> "Layer":
+    def of(cls, entry: dict[str, Any], path: tuple[Position, ...] = ()) -> "KerasLayer":
         fields = entry["config"]
         if isinstance(fields, list):  # Before Keras 2.2.3, a Sequential's config was the bare list of its layers.
             fields = {"layers": fields}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import flatnet
 from flatnet_keras import hdf5
 from flatnet_keras.bare import bare_weights, legacy_layers
-from flatnet_keras.config import Layer, parse
+from flatnet_keras.config import KerasLayer, parse
 from flatnet_keras.models import read_model
 from flatnet_keras.weights import ByName, ByTurn, in_order
 
@@ -55,7 +55,7 @@ class _LegacyWeights:
         self._layers = legacy_layers(store, store.root["model_weights"])
         self._nested = {name: ByName(weights) for name, weights in self._layers.items()}
 
-    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+    def __call__(self, layer: KerasLayer, roles: Sequence[str]) -> list[NDArray[Any]]:
         outermost = layer.path[0].name
         if len(layer.path) > 1:
             return self._nested[outermost](layer, roles)

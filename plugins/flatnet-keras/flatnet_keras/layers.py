@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras.config import Layer, unwrapped
+from flatnet_keras.config import KerasLayer, unwrapped
 
-Weights: TypeAlias = Callable[[Layer, Sequence[str]], list[NDArray[Any]]]
+Weights: TypeAlias = Callable[[KerasLayer, Sequence[str]], list[NDArray[Any]]]
 """Return a layer's weights, given Keras's names for them in Keras's order."""
 Constant: TypeAlias = NDArray[Any]
 
@@ -47,7 +47,7 @@ class Call:
     """One use of a layer."""
 
     graph: flatnet.GraphBuilder
-    layer: Layer
+    layer: KerasLayer
     operands: list[Tensor | Constant]
     weights: Weights
 
@@ -123,7 +123,7 @@ def _activated(call: Call, x: Tensor) -> Tensor:
         raise call.layer.refusal(f"has the custom activation {given['config']!r:.40}, whose code is not in the file")
     if given["class_name"] not in ("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax"):
         raise call.layer.refusal(f"has a {given['class_name']!s:.40} as its activation. Make that a layer of its own")
-    return apply_layer(replace(call, layer=Layer.of(given, call.layer.path), operands=[x]))
+    return apply_layer(replace(call, layer=KerasLayer.of(given, call.layer.path), operands=[x]))
 
 
 def _dense(call: Call) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import flatnet
-from flatnet_keras.config import MODELS, Layer, Place, as_damage
+from flatnet_keras.config import MODELS, KerasLayer, Position, as_damage
 from flatnet_keras.layers import Call, Constant, Tensor, Weights, apply_layer
 
 _CallId = tuple[str, int]
@@ -30,7 +30,7 @@ class _Inbound(NamedTuple):
 def read_model(config: Any, weights: Weights, output: str | None) -> flatnet.Reading:
     graph = flatnet.GraphBuilder()
     with as_damage("config"):
-        model = Layer.of(config)
+        model = KerasLayer.of(config)
         if model.kind not in MODELS or not model.is_keras_own:
             raise model.refusal(
                 "is a class of its own, whose code is not in the file. If it is a chain of Dense layers, "
@@ -44,7 +44,7 @@ class _Follower:
     def __init__(self, graph: flatnet.GraphBuilder, weights: Weights) -> None:
         self._graph, self._weights, self._calls = graph, weights, 0
 
-    def model(self, model: Layer, inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+    def model(self, model: KerasLayer, inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
         """Return each output under its layer's name. The outermost model has no ``inputs``, and declares its own."""
         layers = _layers_of(model)
         if not layers:
@@ -52,7 +52,9 @@ class _Follower:
         follow = self._sequential if model.kind == "Sequential" else self._functional
         return follow(model, layers, inputs)
 
-    def _sequential(self, model: Layer, layers: list[Layer], inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+    def _sequential(
+        self, model: KerasLayer, layers: list[KerasLayer], inputs: list[Tensor] | None
+    ) -> list[tuple[str, Tensor]]:
         tensors = [self._input("input", layers[0], model)] if inputs is None else inputs
         for layer in layers:
             if layer.kind != "InputLayer":
@@ -60,7 +62,9 @@ class _Follower:
         (last,) = tensors
         return [(layers[-1].path[-1].name or "output", last)]
 
-    def _functional(self, model: Layer, layers: list[Layer], inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
+    def _functional(
+        self, model: KerasLayer, layers: list[KerasLayer], inputs: list[Tensor] | None
+    ) -> list[tuple[str, Tensor]]:
         by_name = {layer.path[-1].name: layer for layer in layers}
         inbound: dict[_CallId, _Inbound] = {}
         for layer, entry in zip(layers, model.fields["layers"], strict=True):
@@ -92,7 +96,7 @@ class _Follower:
         names = _distinct([end.call[0] for end in ends])
         return [(name, results[end.call][end.place]) for name, end in zip(names, ends, strict=True)]
 
-    def _input(self, name: str, first: Layer, model: Layer) -> Tensor:
+    def _input(self, name: str, first: KerasLayer, model: KerasLayer) -> Tensor:
         """Keras casts any numbers to the first layer's dtype, so only float64 is kept apart."""
         while first.kind in MODELS:
             first = _layers_of(first)[0]
@@ -104,7 +108,7 @@ class _Follower:
         dtype = "float64" if first.fields.get("dtype") == "float64" else "float32"
         return Tensor(self._graph.input(name, extents, dtype), len(extents))
 
-    def _call(self, layer: Layer, operands: list[Tensor | Constant], keywords: dict[str, Any]) -> list[Tensor]:
+    def _call(self, layer: KerasLayer, operands: list[Tensor | Constant], keywords: dict[str, Any]) -> list[Tensor]:
         self._calls += 1
         flatnet.limits.OPERATIONS.check(self._calls, "The model")
         if layer.is_operator:  # Keras 2 passes its settings in the call.
@@ -118,7 +122,7 @@ class _Follower:
         return [apply_layer(Call(self._graph, layer, operands, self._weights))]
 
 
-def _layers_of(model: Layer) -> list[Layer]:
+def _layers_of(model: KerasLayer) -> list[KerasLayer]:
     entries = model.fields["layers"]
     flatnet.limits.JSON_DEPTH.check(len(model.path), "The model")
     totals, turns = Counter(entry["class_name"] for entry in entries), Counter[str]()
@@ -126,7 +130,7 @@ def _layers_of(model: Layer) -> list[Layer]:
     for entry in entries:
         kind, fields = entry["class_name"], entry["config"]
         name = entry.get("name") or (fields.get("name", "") if isinstance(fields, dict) else "")
-        layers.append(Layer.of(entry, (*model.path, Place(str(name), str(kind), turns[kind], totals[kind]))))
+        layers.append(KerasLayer.of(entry, (*model.path, Position(str(name), str(kind), turns[kind], totals[kind]))))
         turns[kind] += 1
     return layers
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras.config import Layer
+from flatnet_keras.config import KerasLayer
 
 Lazy: TypeAlias = Callable[[], NDArray[Any]]
 """An array that is read only if it is needed. A file may also hold an optimiser's."""
@@ -17,7 +17,7 @@ Lazy: TypeAlias = Callable[[], NDArray[Any]]
 CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
 
 
-def in_order(arrays: Sequence[Lazy], layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+def in_order(arrays: Sequence[Lazy], layer: KerasLayer, roles: Sequence[str]) -> list[NDArray[Any]]:
     if len(arrays) != len(roles):
         raise flatnet.ModelError(
             f"Its {layer.title} should have {len(roles)} arrays of weights ({', '.join(roles)}), but has {len(arrays)}."
@@ -34,7 +34,7 @@ class ByName:
             *scope, role = name.removesuffix(":0").split("/")
             self._scopes[scope[-1] if scope else ""].setdefault(tuple(scope), {})[role] = array
 
-    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+    def __call__(self, layer: KerasLayer, roles: Sequence[str]) -> list[NDArray[Any]]:
         scopes, names = self._scopes[layer.path[-1].name], tuple(place.name for place in layer.path)
         if len(scopes) > 1:  # Layers in different models may have one name.
             scopes = {scope: arrays for scope, arrays in scopes.items() if scope[-len(names) :] == names}
@@ -52,7 +52,7 @@ class ByTurn:
     def __init__(self, tree: dict[str, Any]) -> None:
         self._tree = tree
 
-    def __call__(self, layer: Layer, roles: Sequence[str]) -> list[NDArray[Any]]:
+    def __call__(self, layer: KerasLayer, roles: Sequence[str]) -> list[NDArray[Any]]:
         group = self._tree
         for place in layer.path:
             siblings: dict[str, Any] = next((group[name] for name in CONTAINERS if name in group), {})

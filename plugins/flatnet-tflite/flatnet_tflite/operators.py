@@ -28,7 +28,7 @@ _SAME = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Call:
     """One operator, with the values that came before it."""
 
     graph: flatnet.GraphBuilder
@@ -69,136 +69,136 @@ def data_inputs(operator: Operator) -> list[int]:
     return operator.inputs[1:] if operator.kind == "FILL" else operator.inputs
 
 
-def apply_operator(step: Step) -> list[Any]:
+def apply_operator(call: Call) -> list[Any]:
     """Return a value for each of the operator's outputs."""
-    kind = step.operator.kind
+    kind = call.operator.kind
     if kind in ("SPLIT", "SPLIT_V"):
-        return _split(step)
+        return _split(call)
     if kind in _SAME or kind in _BOUNDS:
-        result = _elementwise(step, kind, *step.operands)
+        result = _elementwise(call, kind, *call.operands)
     elif kind in _OTHERS:
-        result = _OTHERS[kind](step)
+        result = _OTHERS[kind](call)
     else:
-        raise step.refusal("is not an operator that flatnet reads")
-    fused = FUSED.get(step.option("fusedActivationFunction"), "unknown")
-    if fused == "NONE" and kind in ("FULLY_CONNECTED", "ADD") and _cannot_be_negative(step):
+        raise call.refusal("is not an operator that flatnet reads")
+    fused = FUSED.get(call.option("fusedActivationFunction"), "unknown")
+    if fused == "NONE" and kind in ("FULLY_CONNECTED", "ADD") and _cannot_be_negative(call):
         fused = "RELU"
-    return [result if fused == "NONE" else _elementwise(step, fused, result)]
+    return [result if fused == "NONE" else _elementwise(call, fused, result)]
 
 
-def _cannot_be_negative(step: Step) -> bool:
+def _cannot_be_negative(call: Call) -> bool:
     """The converter may leave out a ReLU where the range of the integers does the same."""
-    quantization = step.model.quantization(step.operator.outputs[0])
-    lowest = {"INT8": -128, "UINT8": 0}.get(step.model.type(step.operator.outputs[0]))
+    quantization = call.model.quantization(call.operator.outputs[0])
+    lowest = {"INT8": -128, "UINT8": 0}.get(call.model.type(call.operator.outputs[0]))
     return quantization is not None and bool((quantization[1] == lowest).all())
 
 
-def _elementwise(step: Step, kind: str, *operands: Any) -> str:
+def _elementwise(call: Call, kind: str, *operands: Any) -> str:
     if kind in _BOUNDS:
-        return step.graph.node("Clip", *operands, *_BOUNDS[kind])
+        return call.graph.node("Clip", *operands, *_BOUNDS[kind])
     if kind not in _SAME:
-        raise step.refusal(f"has the activation {kind}, which flatnet does not have")
-    return step.graph.node(_SAME[kind], *operands)
+        raise call.refusal(f"has the activation {kind}, which flatnet does not have")
+    return call.graph.node(_SAME[kind], *operands)
 
 
-def _fully_connected(step: Step) -> str:
-    x, weights, biases = map(step.operand, range(3))
-    if not isinstance(weights, np.ndarray) or weights.ndim != 2 or step.option("weightsFormat"):
-        raise step.refusal("has weights that are computed, shuffled or not one matrix")
-    if not step.option("keepNumDims"):
-        x = step.graph.node("Reshape", x, np.array([-1, weights.shape[1]]))
-    x = step.graph.node("MatMul", x, weights.T)
-    return x if biases is None else step.graph.node("Add", x, biases)
+def _fully_connected(call: Call) -> str:
+    x, weights, biases = map(call.operand, range(3))
+    if not isinstance(weights, np.ndarray) or weights.ndim != 2 or call.option("weightsFormat"):
+        raise call.refusal("has weights that are computed, shuffled or not one matrix")
+    if not call.option("keepNumDims"):
+        x = call.graph.node("Reshape", x, np.array([-1, weights.shape[1]]))
+    x = call.graph.node("MatMul", x, weights.T)
+    return x if biases is None else call.graph.node("Add", x, biases)
 
 
-def _batch_matmul(step: Step) -> str:
-    x, weights = step.operands
-    if step.option("adjX") or not isinstance(weights, np.ndarray):
-        raise step.refusal("is not a row times constant weights")
-    return step.graph.node("MatMul", x, weights.swapaxes(-1, -2) if step.option("adjY") else weights)
+def _batch_matmul(call: Call) -> str:
+    x, weights = call.operands
+    if call.option("adjX") or not isinstance(weights, np.ndarray):
+        raise call.refusal("is not a row times constant weights")
+    return call.graph.node("MatMul", x, weights.swapaxes(-1, -2) if call.option("adjY") else weights)
 
 
-def _softmax(step: Step) -> str:
-    x, beta = step.operand(0), step.option("beta")
-    return step.graph.node("Softmax", x if beta == 1 else step.graph.node("Mul", x, float(beta)))
+def _softmax(call: Call) -> str:
+    x, beta = call.operand(0), call.option("beta")
+    return call.graph.node("Softmax", x if beta == 1 else call.graph.node("Mul", x, float(beta)))
 
 
-def _unit_length(step: Step) -> str:
-    x, node = step.operand(0), step.graph.node
+def _unit_length(call: Call) -> str:
+    x, node = call.operand(0), call.graph.node
     return node("Div", x, node("Max", node("ReduceL2", x, axes=[-1]), _LEAST_LENGTH))
 
 
-def _reduce(operator: str, step: Step) -> str:
-    axes = step.integers(1).tolist()
-    return step.graph.node(
-        operator, step.operand(0), axes=axes, keepdims=int(step.option("keepDims")), noop_with_empty_axes=1
+def _reduce(operator: str, call: Call) -> str:
+    axes = call.integers(1).tolist()
+    return call.graph.node(
+        operator, call.operand(0), axes=axes, keepdims=int(call.option("keepDims")), noop_with_empty_axes=1
     )
 
 
-def _reshape(step: Step) -> Any:
-    x, inputs = step.operand(0), step.operator.inputs
-    is_given = step.operator.kind == "RESHAPE" and len(inputs) > 1 and step.model.is_constant(inputs[1])
-    shape = step.integers(1) if is_given else step.shape
-    if not is_given and (width := step.model.width_taken(step.operator.outputs[0])):
+def _reshape(call: Call) -> Any:
+    x, inputs = call.operand(0), call.operator.inputs
+    is_given = call.operator.kind == "RESHAPE" and len(inputs) > 1 and call.model.is_constant(inputs[1])
+    shape = call.integers(1) if is_given else call.shape
+    if not is_given and (width := call.model.width_taken(call.operator.outputs[0])):
         shape = np.array([*shape[:-2], -1, width])  # The converter declares any extent that it does not know as 1.
-    return x.reshape(shape) if isinstance(x, np.ndarray) else step.graph.node("Reshape", x, shape)
+    return x.reshape(shape) if isinstance(x, np.ndarray) else call.graph.node("Reshape", x, shape)
 
 
-def _fill(step: Step) -> NDArray[Any]:
-    if not isinstance(value := step.operand(1), np.ndarray):
-        raise step.refusal("repeats one of the network's values")
-    flatnet.limits.GRAPH_VALUES.check(int(np.prod(step.shape, dtype=object)), f"The {step.graph.title}")
-    return np.broadcast_to(value, tuple(step.shape))
+def _fill(call: Call) -> NDArray[Any]:
+    if not isinstance(value := call.operand(1), np.ndarray):
+        raise call.refusal("repeats one of the network's values")
+    flatnet.limits.GRAPH_VALUES.check(int(np.prod(call.shape, dtype=object)), f"The {call.graph.title}")
+    return np.broadcast_to(value, tuple(call.shape))
 
 
-def _strided_slice(step: Step) -> str:
-    if any(step.option(name) for name in ("ellipsisMask", "newAxisMask", "offset")):
-        raise step.refusal("uses an ellipsis, a new axis or an offset")
-    starts, ends, strides = (step.integers(place).copy() for place in (1, 2, 3))
+def _strided_slice(call: Call) -> str:
+    if any(call.option(name) for name in ("ellipsisMask", "newAxisMask", "offset")):
+        raise call.refusal("uses an ellipsis, a new axis or an offset")
+    starts, ends, strides = (call.integers(place).copy() for place in (1, 2, 3))
     far = 2**40 * np.sign(strides)
     for axis in range(len(starts)):
-        if step.option("beginMask") >> axis & 1:
+        if call.option("beginMask") >> axis & 1:
             starts[axis] = -far[axis]
-        if step.option("endMask") >> axis & 1:
+        if call.option("endMask") >> axis & 1:
             ends[axis] = far[axis]
-        if step.option("shrinkAxisMask") >> axis & 1:
+        if call.option("shrinkAxisMask") >> axis & 1:
             ends[axis], strides[axis] = starts[axis] + 1 or 2**40, 1
-    sliced = step.graph.node("Slice", step.operand(0), starts, ends, np.arange(len(starts)), strides)
-    return step.graph.node("Reshape", sliced, step.shape)
+    sliced = call.graph.node("Slice", call.operand(0), starts, ends, np.arange(len(starts)), strides)
+    return call.graph.node("Reshape", sliced, call.shape)
 
 
-def _split(step: Step) -> list[str]:
+def _split(call: Call) -> list[str]:
     x, axis = (
-        (step.operand(1), step.integers(0)) if step.operator.kind == "SPLIT" else (step.operand(0), step.integers(2))
+        (call.operand(1), call.integers(0)) if call.operator.kind == "SPLIT" else (call.operand(0), call.integers(2))
     )
-    ends = np.cumsum([step.model.shape(tensor)[axis.item()] for tensor in step.operator.outputs])
-    return [step.graph.node("Slice", x, [start], [end], axis) for start, end in zip([0, *ends], ends, strict=False)]
+    ends = np.cumsum([call.model.shape(tensor)[axis.item()] for tensor in call.operator.outputs])
+    return [call.graph.node("Slice", x, [start], [end], axis) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def _squared_difference(step: Step) -> str:
-    return step.graph.node("Pow", step.graph.node("Sub", *step.operands), 2.0)
+def _squared_difference(call: Call) -> str:
+    return call.graph.node("Pow", call.graph.node("Sub", *call.operands), 2.0)
 
 
-_OTHERS: dict[str, Callable[[Step], Any]] = {
+_OTHERS: dict[str, Callable[[Call], Any]] = {
     "FULLY_CONNECTED": _fully_connected,
     "BATCH_MATMUL": _batch_matmul,
     "SOFTMAX": _softmax,
-    "LEAKY_RELU": lambda step: step.graph.node("LeakyRelu", step.operand(0), alpha=step.option("alpha")),
-    "GELU": lambda step: step.graph.node(
-        "Gelu", step.operand(0), approximate="tanh" if step.option("approximate") else "none"
+    "LEAKY_RELU": lambda call: call.graph.node("LeakyRelu", call.operand(0), alpha=call.option("alpha")),
+    "GELU": lambda call: call.graph.node(
+        "Gelu", call.operand(0), approximate="tanh" if call.option("approximate") else "none"
     ),
     "L2_NORMALIZATION": _unit_length,
     "MEAN": partial(_reduce, "ReduceMean"),
     "SUM": partial(_reduce, "ReduceSum"),
-    "SQUARE": lambda step: step.graph.node("Pow", step.operand(0), 2.0),
+    "SQUARE": lambda call: call.graph.node("Pow", call.operand(0), 2.0),
     "SQUARED_DIFFERENCE": _squared_difference,
-    "RSQRT": lambda step: step.graph.node("Reciprocal", step.graph.node("Sqrt", step.operand(0))),
-    "CONCATENATION": lambda step: step.graph.node("Concat", *step.operands, axis=step.option("axis")),
-    "TRANSPOSE": lambda step: step.graph.node("Transpose", step.operand(0), perm=step.integers(1).tolist()),
+    "RSQRT": lambda call: call.graph.node("Reciprocal", call.graph.node("Sqrt", call.operand(0))),
+    "CONCATENATION": lambda call: call.graph.node("Concat", *call.operands, axis=call.option("axis")),
+    "TRANSPOSE": lambda call: call.graph.node("Transpose", call.operand(0), perm=call.integers(1).tolist()),
     "STRIDED_SLICE": _strided_slice,
     "FILL": _fill,
-    "ARG_MAX": lambda step: step.graph.node("ArgMax", step.operand(0)),
+    "ARG_MAX": lambda call: call.graph.node("ArgMax", call.operand(0)),
     **dict.fromkeys(_RESHAPING, _reshape),
     # Constants are already real numbers, and the network's own values always are.
-    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), lambda step: step.operand(0)),
+    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), lambda call: call.operand(0)),
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import flatnet
 from flatnet_tflite.model import Model, Operator, as_damage
-from flatnet_tflite.operators import Step, apply_operator, data_inputs
+from flatnet_tflite.operators import Call, apply_operator, data_inputs
 
 _NEAR = (
     "This is the float network with the model's weights. It is near the integer model, not equal to it: nothing is "
@@ -36,7 +36,7 @@ def read_model(model: Model, output: str | None, *, dequantize: bool) -> flatnet
         values[tensor] = graph.input(names[tensor], input_shape(model, tensor))
     for operator in operators:
         graph.title = f"{operator.kind} operator {model.name(operator.outputs[0])!r:.80}"
-        values |= zip(operator.outputs, apply_operator(Step(graph, model, operator, values)), strict=True)
+        values |= zip(operator.outputs, apply_operator(Call(graph, model, operator, values)), strict=True)
     computed = {names[tensor]: values[tensor] for tensor in model.outputs if isinstance(values.get(tensor), str)}
     reading = graph.read(computed, output)
     return replace(reading, notes=(*reading.notes, _NEAR)) if in_integers else reading

@@ -1,9 +1,10 @@
-"""Find the reading of the input's axes under which one tensor of a graph is a dense chain."""
+"""Find the arrangement of the input's axes under which one tensor of a graph is a dense chain."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,18 @@ _TRIAL_ROWS = 3
 _MOST_AXES = 32
 """NumPy broadcasts no more."""
 
-_Reading = tuple[list[Array], int, bool]
-"""The places of each input, the number of rows, and whether that may vary."""
+
+class _Arrangement(NamedTuple):
+    """One way to tell rows from features in the graph's inputs."""
+
+    places: list[Array]
+    """For each input, where each of its numbers lies in the batch."""
+    rows: int
+    rows_may_vary: bool
 
 
 @dataclass(frozen=True)
-class Trace:
+class Route:
     """A chain, and where its rows lie in the graph's own input and output."""
 
     starts: dict[str, Flow]
@@ -50,7 +57,7 @@ class Trace:
         return Network.from_operations(as_operations(self.links, self.end.widest))
 
 
-def trace(graph: Graph, nodes: list[Node], sources: list[str], tensor: str) -> Trace:
+def find_route(graph: Graph, nodes: list[Node], sources: list[str], tensor: str) -> Route:
     dtypes = [graph.inputs[source].dtype for source in sources]
     shapes = [graph.inputs[source].shape for source in sources]
     for source, shape in zip(sources, shapes, strict=True):
@@ -58,10 +65,10 @@ def trace(graph: Graph, nodes: list[Node], sources: list[str], tensor: str) -> T
             raise Refusal(f"Its input {excerpt(source)} has {len(shape):,} axes, but flatnet follows {_MOST_AXES}.")
     widths = _likely_widths(graph, nodes)
 
-    def attempt(rows: int) -> Trace:
+    def attempt(rows: int) -> Route:
         refusals = []
-        readings = _readings(shapes[0], widths, rows) if len(sources) == 1 else _side_by_side(sources, shapes, rows)
-        for parts, count, is_open in readings:
+        choices = _arrangements(shapes[0], widths, rows) if len(sources) == 1 else _side_by_side(sources, shapes, rows)
+        for parts, count, is_open in choices:
             size = sum(places.size for places in parts)
             graph.visit(size)
             chain = Chain(size // count)
@@ -90,7 +97,7 @@ def _likely_widths(graph: Graph, nodes: list[Node]) -> tuple[int, ...]:
     return next((each.shape for each in constants if each is not None and each.ndim == 2 and each.size), ())
 
 
-def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[_Reading]:
+def _arrangements(shape: list[int | None], widths: tuple[int, ...], rows: int) -> Iterator[_Arrangement]:
     """Yield each way to tell rows from features, the usual one first."""
     axes = list(range(len(shape)))
     if len(axes) == 1:
@@ -108,10 +115,10 @@ def _readings(shape: list[int | None], widths: tuple[int, ...], rows: int) -> It
             order = row_axes + feature_axes
             places = np.arange(math.prod(extents)).reshape([extents[axis] for axis in order])
             count, is_open = math.prod(extents[axis] for axis in row_axes), None in (shape[axis] for axis in row_axes)
-            yield [places.transpose(np.argsort(order))], count, is_open
+            yield _Arrangement([places.transpose(np.argsort(order))], count, is_open)
 
 
-def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int) -> Iterator[_Reading]:
+def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int) -> Iterator[_Arrangement]:
     """Several inputs all have their rows on the first axis. A row holds the features of one after another."""
     if not all(shape and shape[0] == shapes[0][0] and None not in shape[1:] for shape in shapes):
         raise Refusal(f"Its inputs {listing(map(excerpt, sources))} need one batch size, and a fixed width each.")
@@ -119,10 +126,10 @@ def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int)
     limits.GRAPH_VALUES.check(count * sum(widths), "The graph's input")
     parts = np.split(np.arange(count * sum(widths)).reshape(count, -1), np.cumsum(widths)[:-1], axis=1)
     shaped = [part.reshape(count, *filter(None, shape[1:])) for part, shape in zip(parts, shapes, strict=True)]
-    yield shaped, count, shapes[0][0] is None
+    yield _Arrangement(shaped, count, shapes[0][0] is None)
 
 
-def _finish(graph: Graph, starts: dict[str, Flow], tensor: str, end: Flow, progress: int) -> Trace:
+def _finish(graph: Graph, starts: dict[str, Flow], tensor: str, end: Flow, progress: int) -> Route:
     flat, rows = end.places.ravel(), end.places // end.chain.width
     positions = np.argsort(rows, axis=None, kind="stable")
     try:
@@ -135,4 +142,4 @@ def _finish(graph: Graph, starts: dict[str, Flow], tensor: str, end: Flow, progr
         chain = end.chain.select(end.whole_rows(flat[positions])[1])
     except NotAChainError as error:
         raise refusal(f"output of the {graph.producers[tensor].title}", str(error), progress) from None
-    return Trace(starts, tensor, end, positions, chain)
+    return Route(starts, tensor, end, positions, chain)
