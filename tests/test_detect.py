@@ -84,7 +84,7 @@ def test_full_precision_is_not_given_that_allowance():
 def test_the_simplest_of_equal_fits_comes_first():
     found = flatnet.detect(XOR[1], TRUTH_TABLE, [0, 1, 1, 0])
     assert found.network == flatnet.Network(*XOR)
-    assert "--output-activation relu" in str(found)
+    assert "output_activation='relu'" in str(found)
     assert "Several readings fit" in str(found)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
-from flatnet.core.spelling import flag, option
+from flatnet.core.spelling import flag, option, option_list
 from flatnet.core.wording import aligned, printable
 from flatnet.formats.options import ModelOptions
 
@@ -26,8 +26,8 @@ class Candidate:
     """The array of the file that holds the vector, where there was a choice."""
     same_layouts: tuple[str, ...] = ()
     """Other names for this very ordering."""
-    scaling: str = ""
-    """The options for any scaling that the search was given."""
+    scaling: tuple[tuple[str, str], ...] = ()
+    """The keyword and the value of each scaling option that the search was given."""
 
     @property
     def activation(self) -> str | None:
@@ -35,8 +35,8 @@ class Candidate:
         return ",".join(hidden[:1] if len(set(hidden)) == 1 else hidden) or None
 
     @property
-    def options(self) -> str:
-        """The command-line options that read the vector in this way."""
+    def keywords(self) -> dict[str, Any]:
+        """The keywords with which `load` reads the vector in this way."""
         values = {
             "sizes": spell(self.network.sizes),
             "layout": self.layout,
@@ -44,9 +44,14 @@ class Candidate:
             "key": self.key or None,
             "activation": self.activation,
             "output_activation": self.network.activations[-1],
+            **dict(self.scaling),
         }
-        flags = [flag(keyword, value) for keyword, value in values.items() if value is not None]
-        return " ".join([*flags, self.scaling]).rstrip()
+        return {keyword: value for keyword, value in values.items() if value is not None}
+
+    @property
+    def options(self) -> str:
+        """The same for the command line."""
+        return " ".join(flag(keyword, value) for keyword, value in self.keywords.items())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -102,7 +107,7 @@ class Detection:
             )
         best, fitting = self.candidates[0], sum(each.fits for each in self.candidates)
         shown = self.candidates[: max(2, min(fitting + 1, _SHOWN))]
-        rows = [("fits" if each.fits else "no", f"{each.error:.1e}", each.options) for each in shown]
+        rows = [("fits" if each.fits else "no", f"{each.error:.1e}", option_list(each.keywords)) for each in shown]
         lines = [aligned([("", "error", "reading"), *rows]), ""]
         if not self.ok:
             lines.append(
@@ -111,7 +116,7 @@ class Detection:
                 f"Past three hidden layers, give {option('sizes')}; for an inexact producer, {option('atol')}."
             )
         else:
-            lines.append(f"The best of {self.tried:,} readings: {best.options}")
+            lines.append(f"The best of {self.tried:,} readings: {option_list(best.keywords)}")
         if self.ok and best.same_layouts:
             lines.append(f"For these sizes, {best.layout} is the same order as {', '.join(best.same_layouts)}.")
         if fitting > 1:

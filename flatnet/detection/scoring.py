@@ -48,7 +48,8 @@ class Scorer:
             each.name for each in self.space.layouts if fits and np.array_equal(ordered(each, vector), network.params)
         ]
         name = same[0] if same else structure.layout.name
-        key, scaling = self.keys[structure.vector], " ".join(each.as_flag() for each in self.space.scaling.given)
+        key = self.keys[structure.vector]
+        scaling = tuple((each.keyword, each.as_text()) for each in self.space.scaling.given)
         return Candidate(network, name, structure.bias, error, fits, key, tuple(same[1:]), scaling)
 
     def _fit(self, network: Network, blur: Array) -> tuple[float, bool]:

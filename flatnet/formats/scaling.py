@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from flatnet.core.arrays import FLOAT64, Array, as_floats, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
-from flatnet.core.spelling import flag, option
+from flatnet.core.spelling import option
 from flatnet.core.steps import Scale, Shift, Step
 from flatnet.core.wording import counted, items, listing
 from flatnet.files.access import PathLike
@@ -43,8 +43,9 @@ class Statistic:
             )
         return np.broadcast_to(self.values, width)
 
-    def as_flag(self) -> str:
-        return flag(self.keyword, self.file or ",".join(map(repr, self.values.tolist())))
+    def as_text(self) -> str:
+        """Spell it so that the option would take it again, in Python or in the shell."""
+        return str(self.file) if self.file else ",".join(map(repr, self.values.tolist()))
 
 
 @dataclass(frozen=True)
