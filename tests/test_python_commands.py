@@ -1,16 +1,31 @@
 """Python can do what the command line can."""
 
 import ast
+import io
 import json
 import pickle
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 import flatnet
-from tests.helpers import FIXTURES, IRIS, IRIS_ROWS, ROOT, TRUTH_TABLE, XOR, XOR_FILE, XOR_INPUTS, cli, make, write
+from tests.helpers import (
+    FIXTURES,
+    IRIS,
+    IRIS_ROWS,
+    ROOT,
+    TRUTH_TABLE,
+    XOR,
+    XOR_FILE,
+    XOR_INPUTS,
+    cli,
+    forward,
+    make,
+    write,
+)
 
 PARAMS, INPUTS, EXPECTED = (FIXTURES / f"iris_{name}" for name in ("params.txt", "inputs.csv", "expected.csv"))
 RECIPE = {"sizes": [4, 8, 3], "layout": "sklearn-packed", "activation": "relu", "output_activation": "softmax"}
@@ -92,6 +107,25 @@ def test_detect_on_paths_saves_what_it_found():
     assert flatnet.load("found.json") == flatnet.load(PARAMS, **RECIPE)
 
 
+def test_what_detect_prints_can_be_pasted_into_python():
+    scaled = flatnet.load(PARAMS, **RECIPE, input_mean=[1, 2, 0.5, 0])
+    rows = np.loadtxt(INPUTS, delimiter=",", skiprows=1)
+    found = flatnet.detect(PARAMS, rows, forward(scaled, rows), input_mean=[1, 2, 0.5, 0])
+    keywords = re.search("The best of .* readings: (.*)", str(found))[1]
+    assert eval(f"flatnet.load(PARAMS, {keywords})") == scaled
+    assert flatnet.load(PARAMS, **found.candidates[0].keywords) == scaled
+    assert found.to_json()["candidates"][0]["options"].endswith("--input-mean 1.0,2.0,0.5,0.0")
+
+
+def test_standard_streams_that_carry_only_text_are_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("0,1\n"))
+    with pytest.raises(flatnet.FileError, match="Cannot read standard input: it carries only text"):
+        flatnet.run(XOR_FILE, "-", "out.csv")
+    monkeypatch.setattr("sys.stdout", io.StringIO())
+    with pytest.raises(flatnet.FileError, match="Cannot write standard output: it carries only text"):
+        flatnet.run(XOR_FILE, XOR_INPUTS, "-")
+
+
 def test_run_streams_a_file():
     write("rows.csv", "id,b,a\n=x,1,0\ny,1,1\n")
     seen = []
@@ -125,6 +159,11 @@ MISTAKES = [
     (lambda: flatnet.verify(XOR_FILE, TRUTH_TABLE, columns="1,2"), "only to inputs that are in a file"),
     (lambda: flatnet.verify(XOR), "Expected a Network or the path"),
     (lambda: flatnet.run(XOR_FILE, XOR_INPUTS, "out.csv", decimals=2, round=False), "decimals= and round=False"),
+    (lambda: flatnet.verify(XOR_FILE, backends=3), "Unknown backend 3"),
+    (lambda: flatnet.verify(XOR_FILE, backends=flatnet.Backend), r"Pass Backend\(\) instead"),
+    (lambda: flatnet.verify(XOR_FILE, progress=True), "progress= must be a function"),
+    (lambda: flatnet.detect(PARAMS, INPUTS, EXPECTED, progress=True), "progress= must be a function"),
+    (lambda: flatnet.run(XOR_FILE, XOR_INPUTS, "out.csv", progress=True), "progress= must be a function"),
 ]
 
 

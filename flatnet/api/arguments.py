@@ -50,6 +50,11 @@ def require_network(network: Network) -> Network:
     return network
 
 
+def check_progress(progress: object) -> None:
+    if progress and not callable(progress):
+        raise UsageError(f"{option('progress')} must be a function, such as print, but got {excerpt(progress)}.")
+
+
 def warn(note: str) -> None:
     warnings.warn(note, stacklevel=2)
 

@@ -1,6 +1,6 @@
 """`verify` checks a reading, and `detect` finds one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -9,6 +9,7 @@ from flatnet.api.arguments import (
     ColumnNames,
     Progress,
     TableOptions,
+    check_progress,
     expected_outputs,
     expected_outputs_or_labels,
     is_path,
@@ -51,11 +52,12 @@ def verify(
 
     Each model is a network or a file. A file with a runtime of its own, such as ONNX, is also run in that.
     """
+    check_progress(progress)
     fixed = FixedTolerance.of(atol, rtol)
-    if isinstance(backends, str | Backend):
+    if backends is None:
+        backends = None if other is None else ()
+    elif isinstance(backends, str) or not isinstance(backends, Iterable):
         backends = [backends]
-    elif backends is None and other is not None:
-        backends = ()
     with open_models(network, other, ModelOptions.of(model_options)) as models:
         rows = TableOptions(columns, header).rows_for(models.network, inputs)
         checks = Checks(rows, backends=backends, files=models.originals, other=models.other, fixed=fixed)
@@ -87,6 +89,7 @@ def detect(
 
     If a reading fits, it is saved as ``output``.
     """
+    check_progress(progress)
     options = ModelOptions.of({**model_options, "sizes": sizes})
     target = None if output is None else as_path(output)
     if target and choose_target(target, None, None).layout:

@@ -8,13 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Unpack
 
-from flatnet.api.arguments import ColumnNames, OnNote, Progress, TableOptions, listed, read_network, warn
+from flatnet.api.arguments import (
+    ColumnNames,
+    OnNote,
+    Progress,
+    TableOptions,
+    check_progress,
+    listed,
+    read_network,
+    warn,
+)
 from flatnet.core.arrays import FLOAT64
 from flatnet.core.classes import top_classes
 from flatnet.core.errors import UsageError
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
-from flatnet.files.access import STDIN, PathLike, as_path, replacing, reported
+from flatnet.files.access import STDIN, PathLike, as_path, binary, replacing, reported
 from flatnet.formats.opening import Model
 from flatnet.formats.options import ModelKeywords, ModelOptions
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, require_unrounded, rounding
@@ -48,6 +57,7 @@ def run(
 
     ``-`` is standard input or output. For rows that are in memory, use `prepare`.
     """
+    check_progress(progress)
     source, target = as_path(inputs), as_path(output)
     if not round and decimals is not None:
         raise UsageError(f"{option('decimals')} and {option('round', False)} contradict each other. Give one of them.")
@@ -95,7 +105,7 @@ def _job(backend: Backend, network: Network, decimals: int | None, is_exact: boo
 def _opened(target: Path) -> Iterator[IO[bytes]]:
     if target == STDIN:
         with reported("write", target):
-            yield sys.stdout.buffer
+            yield binary(sys.stdout)
     else:
         with replacing(target) as draft, draft.open("wb") as file:
             yield file

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TextIO, TypeAlias
 
 from flatnet.core.errors import FileError, UsageError
 from flatnet.core.wording import excerpt
@@ -42,12 +42,18 @@ def reported(verb: str, path: Path) -> Iterator[None]:
         raise FileError(f"Cannot {verb} {name}: {error.strerror or error}.") from error
 
 
+def binary(standard_stream: TextIO) -> IO[bytes]:
+    if not hasattr(standard_stream, "buffer"):
+        raise OSError("it carries only text here, as in a notebook. Give the name of a file in place of -")
+    return standard_stream.buffer
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, a pipe or, for ``-``, standard input."""
     with reported("read", path):
         if path == STDIN:
-            yield sys.stdin.buffer
+            yield binary(sys.stdin)
         else:
             with path.open("rb") as file:
                 yield file
