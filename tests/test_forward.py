@@ -84,6 +84,9 @@ def test_auto_keeps_small_probabilities_and_stays_within_bounds():
     ("batch", "message"),
     [
         ([[0, 0], [1]], "1 value in row 2, but should have 2"),
+        ([[0, 0], [1], [1, 1, 1]], "1 value in row 2, but should have 2"),
+        ([[0, 0]] * 9000 + [[1, 1, 1]], "3 values in row 9001, but should have 2"),
+        ([[0, 0]] * 9000 + [[1, np.complex128(1j)]], "row 9001, column 2, where a number was expected"),
         ([[0, 0, 0]], "3 values in each row, but should have 2"),
         (np.zeros((2, 3)), "3 values in each row"),
         ([0, 1], r"single row as \[row\]"),
@@ -108,6 +111,14 @@ def test_lists_of_any_numbers(rows):
     batch = [[0.5, 2], [True, np.float32(0.25)], [2**60, Decimal("1.5")]] * (rows // 3)
     assert flatnet.network_forward(batch, [2, 1], [1, -1, 0]) == [[-1.5], [0.75], [2.0**60]] * (rows // 3)
     assert flatnet.Network([rows, 1], list(range(rows + 1))).params.tolist() == list(range(rows + 1))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(9001, 3), (3, 9001)])
+def test_long_lists_keep_their_order_and_are_left_unchanged(rows, width):
+    numbers = np.random.default_rng(0).integers(-9, 9, (rows + 1, width))
+    weights, batch = numbers[0].tolist(), numbers[1:].tolist()
+    assert flatnet.network_forward(batch, [width, 1], [*weights, 0]) == (numbers[1:] @ numbers[:1].T).tolist()
+    assert batch == numbers[1:].tolist()
 
 
 @pytest.mark.parametrize("row", [{0: 1, 1: 1}, {0, 1}, b"01", "01", [0, 10**400], [0, 1j], [0, [1]]], ids=range(7))

@@ -1,12 +1,11 @@
 """Turn what callers pass into arrays of floats, or say why not."""
 
 import struct
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Sized
 from decimal import Decimal
-from functools import lru_cache
-from itertools import chain, starmap
+from functools import lru_cache, partial, reduce
 from numbers import Real
-from operator import countOf
+from operator import countOf, iadd
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,37 +66,36 @@ def _packed(values: list[Any]) -> Array | None:
     """Read a list of Python's own numbers, or of equal lists of them, faster than NumPy does."""
     try:
         first = values[0]
-        if type(first) in (float, int) and _are_plain(values):
+        if type(first) in (float, int):
             return np.frombuffer(_pack_numbers(values))
-        are_rows = type(first) is list and countOf(map(type, values), list) == len(values)
-        if are_rows and type(first[0]) in (float, int) and _are_plain(chain.from_iterable(values)):
-            return np.ndarray((len(values), len(first)), FLOAT64, _pack_rows(values))
+        if type(first) is list and type(first[0]) in (float, int):
+            return np.ndarray((len(values), len(first)), FLOAT64, _pack_rows(values, len(first)))
     except (IndexError, OverflowError, TypeError, struct.error):
         pass  # NumPy's way finds out what is wrong.
     return None
 
 
-def _are_plain(numbers: Iterable[Any]) -> bool:
-    """Packing would take a complex number or a date from NumPy. One of those changes the type of a sum."""
-    return type(sum(numbers, 0.0)) is float
-
-
 def _pack_numbers(numbers: list[Any]) -> bytearray:
-    if len(numbers) <= _PIECE:
-        return bytearray(_packer(len(numbers))(*numbers))
-    data = bytearray()
-    for start in range(0, len(numbers), _PIECE):
-        data += _pack_numbers(numbers[start : start + _PIECE])
-    return data
+    if len(numbers) > _PIECE:
+        return _in_pieces(_pack_numbers, numbers, _PIECE)
+    # Packing would take a complex number or a date from NumPy. One of those changes the type of a sum.
+    if type(sum(numbers, 0.0)) is not float:
+        raise TypeError("not Python's own numbers")
+    return bytearray(_packer(len(numbers))(*numbers))
 
 
-def _pack_rows(rows: list[list[Any]]) -> bytearray:
-    pack, step = _packer(len(rows[0])), _PIECE // len(rows[0]) + 1
-    if len(rows) <= step:
-        return bytearray().join(starmap(pack, rows))
+def _pack_rows(rows: list[list[Any]], width: int) -> bytearray:
+    if len(rows) > 1 and len(rows) * width > _PIECE:
+        return _in_pieces(partial(_pack_rows, width=width), rows, max(1, _PIECE // width))
+    if countOf(map(type, rows), list) != len(rows) or countOf(map(len, rows), width) != len(rows):
+        raise TypeError("not lists of one length")
+    return _pack_numbers(reduce(iadd, rows, []))  # Joins the rows, sooner than itertools.chain does.
+
+
+def _in_pieces(pack: Callable[[list[Any]], bytearray], values: list[Any], step: int) -> bytearray:
     data = bytearray()
-    for start in range(0, len(rows), step):
-        data += b"".join(starmap(pack, rows[start : start + step]))
+    for start in range(0, len(values), step):
+        data += pack(values[start : start + step])
     return data
 
 
