@@ -1,4 +1,4 @@
-"""ONNX. The libraries behind it take most of a second to import, so each method imports what it needs."""
+"""ONNX. The libraries behind it are slow to import, so each method imports what it needs."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,6 +1,6 @@
 """ONNX's protobuf messages, without the rest of the onnx package.
 
-Importing that package takes half a second, and writing a model needs only the module that protoc generated.
+Writing a model needs only the module that protoc generated. The rest would add a tenth to the onnx backend's start.
 """
 
 import runpy
