@@ -54,9 +54,9 @@ def verify(
     """
     check_progress(progress)
     fixed = FixedTolerance.of(atol, rtol)
-    if backends is None:
-        backends = None if other is None else ()
-    elif isinstance(backends, str) or not isinstance(backends, Iterable):
+    if backends is None and other is not None:
+        backends = ()
+    elif isinstance(backends, str) or not isinstance(backends, Iterable | None):
         backends = [backends]
     with open_models(network, other, ModelOptions.of(model_options)) as models:
         rows = TableOptions(columns, header).rows_for(models.network, inputs)

@@ -20,7 +20,7 @@ def for_the_shell() -> Iterator[None]:
 def option(keyword: str, value: object = None) -> str:
     """Return ``graph_output="y"`` or ``--graph-output y``. Without a value, ``graph_output=`` or ``--graph-output``."""
     if _IN_SHELL.get():
-        return flag(keyword, value)
+        return _flag(keyword, value)
     return f"{keyword}=" if value is None else f"{keyword}={value!r}"
 
 
@@ -30,7 +30,7 @@ def option_list(values: Mapping[str, object]) -> str:
     return separator.join(option(keyword, value) for keyword, value in values.items() if value is not None)
 
 
-def flag(keyword: str, value: object = None) -> str:
+def _flag(keyword: str, value: object = None) -> str:
     name = keyword.replace("_", "-")
     if value is False:
         return f"--no-{name}"

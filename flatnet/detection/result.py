@@ -6,7 +6,7 @@ from typing import Any
 
 from flatnet.core.network import Network
 from flatnet.core.sizes import spell
-from flatnet.core.spelling import flag, option, option_list
+from flatnet.core.spelling import for_the_shell, option, option_list
 from flatnet.core.wording import aligned, printable
 from flatnet.formats.options import ModelOptions
 
@@ -51,7 +51,8 @@ class Candidate:
     @property
     def options(self) -> str:
         """The same for the command line."""
-        return " ".join(flag(keyword, value) for keyword, value in self.keywords.items())
+        with for_the_shell():
+            return option_list(self.keywords)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -43,6 +43,7 @@ def reported(verb: str, path: Path) -> Iterator[None]:
 
 
 def binary(standard_stream: TextIO) -> IO[bytes]:
+    """Return the bytes under a standard stream. Call it within `reported`, which names the stream in the error."""
     if not hasattr(standard_stream, "buffer"):
         raise OSError("it carries only text here, as in a notebook. Give the name of a file in place of -")
     return standard_stream.buffer
