@@ -4,6 +4,7 @@ import pytest
 
 import flatnet
 from flatnet.core.cores import cpu_quotas
+from tests.helpers import make, process
 
 V1, V2 = "4:memory:/other\n3:cpu,cpuacct:/docker/abc\n", "0::/pods/one\n"
 
@@ -40,3 +41,19 @@ def test_cpu_quotas(tmp_path, groups, files, wanted):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(cpu_quotas(tmp_path)) == wanted
+
+
+@pytest.mark.parametrize("ending", ["del run; gc.collect()", "run(rows); del run; gc.collect()", "pass"])
+def test_a_forked_child_ends_whatever_it_does_with_an_inherited_session(ending):
+    flatnet.save(make([256, 256, 4], dtype="float32"), "m.json")
+    program = f"""if True:
+        import gc, os, signal, sys, time, numpy, flatnet
+        run = flatnet.prepare(flatnet.load("m.json"), "onnx", threads=2)
+        run(rows := numpy.ones((1500, 256), "float32"))
+        time.sleep(0.3)  # Until the runtime's threads sleep.
+        if not (child := os.fork()):
+            signal.alarm(10)
+            {ending}
+            sys.exit(0)
+        sys.exit(bool(os.waitpid(child, 0)[1]))"""
+    process(program, python=["-c"])

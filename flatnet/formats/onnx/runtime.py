@@ -1,7 +1,9 @@
 """The one place that imports ONNX Runtime."""
 
+import ctypes
 import os
 from collections.abc import Mapping
+from weakref import WeakSet
 
 from flatnet.core.arrays import Array
 from flatnet.core.cores import default_threads
@@ -19,7 +21,8 @@ class Session:
 
     def __init__(self, model: bytes | str, threads: int | None = None, *, optimised: bool = True) -> None:
         self._model, self._threads, self._optimised = model, threads, optimised
-        self._by_process = {os.getpid(): self._start()}
+        self._session: onnxruntime.InferenceSession | None = self._start()
+        _sessions.add(self)
 
     def _start(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
@@ -30,13 +33,25 @@ class Session:
         return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])
 
     def run(self, output: str, inputs: Mapping[str, Array]) -> Array:
-        process = os.getpid()
-        if process not in self._by_process:
-            # The parent's session lost its threads, and closing it would wait for them.
-            _orphans.extend(self._by_process.values())
-            self._by_process = {process: self._start()}
-        result: Array = self._by_process[process].run([output], inputs)[0]
+        if self._session is None:
+            self._session = self._start()
+        result: Array = self._session.run([output], inputs)[0]
         return result
 
+    def abandon(self) -> None:
+        """Never free the parent's session, even at exit: that would wait for threads which a fork does not copy."""
+        if self._session is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+            self._session = None
 
-_orphans: list[object] = []
+
+_sessions: WeakSet[Session] = WeakSet()
+
+
+def _abandon_sessions() -> None:
+    for session in _sessions:
+        session.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
