@@ -129,7 +129,7 @@ def test_suggested_keys_reach_from_the_input_to_the_action():
     named = state_dict(policy, ["mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net"])
     named |= state_dict(value, ["mlp_extractor.value_net.0", "mlp_extractor.value_net.2", "value_net"])
     np.savez("w.npz", log_std=np.zeros(2), **named)
-    assert [flatnet.load("w.npz", key=key, **STATED) for key in suggested_keys("w.npz")] == [policy, value]
+    assert [flatnet.load("w.npz", key=key, **STATED) for key in suggested_keys("w.npz")] == [policy]
     said = cli("convert", "w.npz", "a.json", "--key", "mlp_extractor.policy_net", *FLAGS).stderr
     assert "Left out of the network: log_std, action_net, mlp_extractor.value_net, value_net." in said
 
@@ -138,7 +138,27 @@ def test_a_head_is_suggested_with_its_own_trunk_and_not_with_a_target_networks()
     actor, target = make([5, 8, 8, 2]), make([5, 8, 8, 2], seed=1)
     names = ["latent.0", "latent.2", "mu"]
     np.savez("w.npz", **state_dict(actor, names, "actor."), **state_dict(target, names, "actor_target."))
-    assert [flatnet.load("w.npz", key=key, **STATED) for key in suggested_keys("w.npz")] == [actor, target]
+    assert [flatnet.load("w.npz", key=key, **STATED) for key in suggested_keys("w.npz")] == [actor]
+
+
+@pytest.mark.parametrize("critics", [("qf1.", "qf2."), ("first.", "second.")])
+def test_critics_are_not_suggested_in_place_of_an_actor_that_is_in_doubt(critics):
+    """TD3's actor has buffers that rescale its action."""
+    named = state_dict(make([3, 8, 8, 2]), ["fc1", "fc2", "fc_mu"], "actor.")
+    named |= {"actor.action_scale": np.ones(2), "actor.action_bias": np.zeros(2)}
+    for critic in critics:
+        named |= state_dict(make([5, 8, 8, 1]), ["fc1", "fc2", "fc3"], critic)
+    np.savez("w.npz", **named)
+    assert suggested_keys("w.npz") == []
+    assert "action_bias may act on the network actor.fc1" in cli("inspect", "w.npz", *FLAGS, status=2).stderr
+
+
+@pytest.mark.parametrize(("last_width", "nested"), [(3, 1), (3, 2), (5, 1)])
+def test_a_nested_keras_model_that_could_run_between_two_layers_is_neither_dropped_nor_placed(last_width, nested):
+    shapes = {"layers/dense": (4, 5), "layers/dense_1": (5, last_width)}
+    shapes |= {f"layers/sequential/layers/{name}": (5, 5) for name in ("dense", "dense_1")[:nested]}
+    np.savez("w.npz", **{f"{name}/kernel": np.ones(shape) for name, shape in shapes.items()})
+    assert suggested_keys("w.npz") == []
 
 
 def test_no_key_is_suggested_that_would_drop_a_normalisation():

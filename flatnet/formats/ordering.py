@@ -20,6 +20,7 @@ _LONGEST_GAP = 8  # An nn.Sequential also numbers the activations, and whatever 
 _SIDE_BY_SIDE = {"head", "heads", "branch", "branches", "expert", "experts", "tower", "towers", "out", "output"}
 _POLICY = {"actor", "action", "policy", "pi", "adv", "advantage"}
 _VALUE = {"critic", "value", "val", "vf", "qf", "v"}
+_TRAINING = {"target", "std", "logstd"}
 
 
 class UnsettledError(Exception):
@@ -77,6 +78,8 @@ def in_order(layers: list[NamedLayer], sizes: Sizes | None) -> list[NamedLayer]:
         fitting = [order for order in fitting if sizes_of(order) == sizes] or fitting
     if len(fitting) != 1:
         raise UnsettledError("could chain in several orders" if fitting else "do not form one chain")
+    if any(_is_nested_within(inner, outer) for inner, outer in permutations(segments, 2)):
+        raise UnsettledError("could chain in several orders")
     return fitting[0]
 
 
@@ -86,6 +89,8 @@ def complete_chains(layers: list[NamedLayer]) -> list[list[Segment]]:
     segments = list(chain(*splits))
     are_twins = all(part[0].inputs == parts[0][0].inputs for parts in splits for part in parts)
     if len(segments) > _MOST_PARTS or not are_twins:
+        return []
+    if any(_is_nested_within(inner, outer) for inner, outer in permutations(segments, 2)):
         return []
     links = _links(segments)
 
@@ -105,6 +110,18 @@ def complete_chains(layers: list[NamedLayer]) -> list[list[Segment]]:
 
     starts = filter(is_start, segments)
     return list(islice((path for start in starts for path in continued([start])), _MOST_PARTS))
+
+
+def is_for_training(layers: Iterable[NamedLayer]) -> bool:
+    """Whether the names show an agent's critic, a target network or its exploration, none of which gives the action."""
+    names = set.union(*(words(layer.name) for layer in layers))
+    return bool(names & _TRAINING) or (bool(names & _VALUE) and not names & _POLICY)
+
+
+def _is_nested_within(inner: Segment, outer: Segment) -> bool:
+    """Keras numbers a nested model's layers apart, so the numbers around it do not show where it runs."""
+    is_deeper = inner[0].name.count("/") > outer[0].name.count("/")
+    return is_deeper and any(layer.outputs == inner[0].inputs == inner[-1].outputs for layer in outer[:-1])
 
 
 def _families(layers: list[NamedLayer]) -> list[list[NamedLayer]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,15 @@ from flatnet.core.sizes import Sizes
 from flatnet.core.spelling import option
 from flatnet.core.wording import listing
 from flatnet.formats.leftovers import scaler_advice, shortest_keys
-from flatnet.formats.ordering import NamedLayer, UnsettledError, chains, complete_chains, in_order, sizes_of
+from flatnet.formats.ordering import (
+    NamedLayer,
+    UnsettledError,
+    chains,
+    complete_chains,
+    in_order,
+    is_for_training,
+    sizes_of,
+)
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.format import Arrays
 
@@ -70,20 +79,25 @@ def _listed(layers: list[NamedLayer]) -> str:
 
 
 def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, Array]) -> str:
-    """Suggest only keys that give a whole network: no layer could come before or after it, or lie within it."""
-    choices, scalers = [], []
-    for segments in complete_chains(layers):
-        chained = [layer for segment in segments for layer in segment]
+    """Suggest only keys that give a whole network: no layer could come before or after it, or lie within it.
+
+    If any network is in doubt, suggest none, since it may be the one that the user wants.
+    """
+    networks = complete_chains(layers)
+    choices, doubts, scalers = [], [], []
+    for segments in [each for each in networks if not is_for_training(chain(*each))] or networks:
+        chained = list(chain(*segments))
+        choices.append(option("key", ",".join(key for segment in segments for key in _keys(segment, arrays))))
         scalers.append(scaler_advice(others, sizes_of(chained), Scaling()))
-        if not any(_may_act_within(name, array, chained) for name, array in others.items()):
-            choices.append(",".join(key for segment in segments for key in _keys(segment, arrays)))
+        if acting := [name for name, array in others.items() if _may_act_within(name, array, chained)]:
+            doubts.append(f"{listing(acting, 4)} may act on the network {_listed(chained)}.")
     advice = f"List with {option('key')} the layers, or the prefixes, of one network in the order in which they run."
-    if choices:
-        keys = [option("key", choice) for choice in choices[:8]]
-        advice = f"Give {' or '.join(keys)} to read one whole network."
+    if choices and not doubts:
+        advice = f"Give {' or '.join(choices[:8])} to read one whole network."
     elif others:
         advice = f"If they take part in the network, as BatchNorm's do, export the model to ONNX. Otherwise: {advice}"
-    return " ".join([advice, *filter(None, dict.fromkeys(scalers))])
+    which = doubts[:1] if len(networks) > 1 else []
+    return " ".join([*which, advice, *filter(None, dict.fromkeys(scalers))])
 
 
 def _may_act_within(name: str, array: Array, layers: list[NamedLayer]) -> bool:

@@ -73,7 +73,7 @@ def test_a_checkpoint_with_several_stacks():
     agent.actor(ROWS).sum().backward()
     optimiser.step()
     checkpoint = {"epoch": 3, "model": agent.state_dict(), "optimiser": optimiser.state_dict()}
-    with pytest.raises(flatnet.UnsupportedError, match=r"key='model\.actor' or key='model\.critic' to"):
+    with pytest.raises(flatnet.UnsupportedError, match=r"Give key='model\.actor' to"):
         load(checkpoint)
     with pytest.raises(flatnet.ModelError, match="several stacks"):
         load(checkpoint, key="model")
