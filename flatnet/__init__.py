@@ -8,6 +8,7 @@ from flatnet.api.scoring import run
 from flatnet.core import limits
 from flatnet.core.activations import ACTIVATIONS, Activation, spellable
 from flatnet.core.cores import default_threads
+from flatnet.core.decision import Decision
 from flatnet.core.errors import (
     ConversionError,
     DataError,
@@ -19,6 +20,7 @@ from flatnet.core.errors import (
     UnsupportedError,
     UsageError,
 )
+from flatnet.core.input_rules import InputRules
 from flatnet.core.layouts import Layout
 from flatnet.core.network import Layer, Network
 from flatnet.core.operations import Dense, Normalize, Operation, PRelu, Residual
@@ -52,6 +54,7 @@ __all__ = [
     "Conversion",
     "ConversionError",
     "DataError",
+    "Decision",
     "Dense",
     "Detection",
     "Executable",
@@ -59,6 +62,7 @@ __all__ = [
     "FlatnetError",
     "Format",
     "GraphBuilder",
+    "InputRules",
     "Inspection",
     "Layer",
     "Layout",

@@ -8,7 +8,9 @@ import numpy as np
 
 from flatnet.core.arithmetic import undo
 from flatnet.core.arrays import Array
+from flatnet.core.decision import Decision
 from flatnet.core.errors import UnsupportedError, UsageError
+from flatnet.core.input_rules import NO_RULES
 from flatnet.core.network import Network
 from flatnet.core.steps import Clip
 from flatnet.core.wording import printable
@@ -35,7 +37,8 @@ def plot(network: Network, points: Array, path: Path) -> None:
     except ImportError:
         raise UnsupportedError("Plotting needs matplotlib: pip install matplotlib") from None
 
-    run, points = Prepared(network.astype("float64"), "numpy", None), points[np.isfinite(points).all(axis=1)]
+    run = Prepared(network.astype("float64").with_input_rules(NO_RULES), "numpy", None)
+    points = points[np.isfinite(points).all(axis=1)]
     with rc_context({"text.parse_math": False, "text.usetex": False}):  # A name with two $ in it is no formula.
         figure = Figure(figsize=(5.6, 4.4), dpi=120, layout="constrained")
         axes = figure.subplots()
@@ -88,7 +91,8 @@ def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
         if field.min() < boundary < field.max():
             axes.contour(across, up, field, [boundary], colors="black", linewidths=1)
     else:
-        field, marks = outputs.argmax(axis=1).reshape(across.shape) + 1, marks.argmax(axis=1) + 1
+        decision = run.network.decision if run.network.decision.kind == "threshold" else Decision("largest")
+        field, marks = decision.classes(outputs).reshape(across.shape) + 1, decision.classes(marks) + 1
         colours = colormaps["Set2" if classes <= 8 else "turbo"].resampled(classes)
         norm = Normalize(0.5, classes + 0.5)
     extent = (grid[0, 0], grid[-1, 0], grid[0, 1], grid[-1, 1])
@@ -108,7 +112,9 @@ def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
 
 
 def _boundary(network: Network, marks: Array) -> float:
-    """One half for outputs that run from 0 to 1, and zero for those that take either sign."""
+    """The threshold, if any. Otherwise one half for outputs from 0 to 1, and zero for those of either sign."""
+    if network.decision.kind == "threshold":
+        return network.decision.threshold
     last = network.output_activation
     from_zero_to_one = last != "tanh" and len(marks) and ((marks > -0.25) & (marks < 1.25)).all()
     return 0.5 if last == "sigmoid" or from_zero_to_one else 0.0

@@ -46,8 +46,8 @@ def test_bare_vectors_round_trip_bit_for_bit(data, name, layout, dtype):
     values = st.floats(allow_nan=False, allow_infinity=False, width=int(dtype[-2:]))
     network = flatnet.Network([2, 3, 2], np.array(data.draw(st.lists(values, min_size=17, max_size=17)), dtype))
     flatnet.save(network, name, layout=layout)
-    told = dtype if name.endswith(("txt", "csv", "json")) else None
-    assert_same_bits(flatnet.load(name, sizes="2,3,2", layout=layout, dtype=told, **STATED), network)
+    again = flatnet.load(name, sizes="2,3,2", layout=layout, **STATED)
+    assert_same_bits(again.astype(dtype) if name.endswith(("txt", "csv", "json")) else again, network)
 
 
 @pytest.mark.parametrize("name", [*BARE, "w.weights"])
@@ -89,7 +89,7 @@ def test_nested_json(document):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "flatnet", "version": 3, "weights": []}', "format version 3"),
+        ('{"format": "flatnet", "version": 4, "weights": []}', "format version 4"),
         ('{"sizes": [1, 1], "params": [1, 0], "activation": "tanh"}', "field 'activation'"),
         ('{"sizes": [1, 1], "params": [1, 0], "params": [2, 0]}', "twice"),
         ('{"sizes": [1, 1], "params": [1, NaN]}', "finite"),

@@ -14,7 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     MaxAbsScaler,
@@ -67,6 +67,11 @@ TRANSFORMERS = {
     "nothing chosen": [columns((OneHotEncoder(), []), (StandardScaler(), [-1]))],
     "nested": [StandardScaler(), columns((columns(("passthrough", [1])), [0, 3]), ("passthrough", [2])), PCA()],
     "selector": [StandardScaler(), SelectKBest(k=2), MinMaxScaler()],
+    "union that starts with drop": [
+        FeatureUnion([("a", "drop"), ("b", PCA(1)), ("c", RobustScaler())]),
+        MaxAbsScaler(),
+    ],
+    "union that starts with a pipeline": [make_union(make_pipeline("passthrough", PCA(2)), StandardScaler())],
     "union": [StandardScaler(), make_union(PCA(1), FunctionTransformer())],
 }
 
@@ -121,9 +126,64 @@ def test_a_dropped_column_is_no_input_and_may_hold_text(chosen, used):
     np.testing.assert_allclose(flatnet.prepare(network)(table), model.predict_proba(table), atol=1e-11)
 
 
-def test_a_row_of_zeros_has_no_length():
-    model, rows = classifier(Normalizer()).fit(ROWS, SPECIES), np.array([[0, 0, 0, 0], [1e-13, 0, 0, 0]])
-    np.testing.assert_allclose(flatnet.prepare(flatnet.from_sklearn(model))(rows), model.predict_proba(rows))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_row_that_is_too_short_to_normalize_is_left_alone(dtype):
+    model = classifier(Normalizer()).fit(ROWS.astype(dtype), SPECIES)
+    lengths = np.finfo(dtype).eps * np.array([0, 0.1, 5, 9.9, 10.5, 500, 1e7])
+    rows = (lengths[:, None] * [0.6, 0, -0.8, 0]).astype(dtype)
+    flatnet.convert(flatnet.from_sklearn(model), "m.onnx")
+    np.testing.assert_allclose(flatnet.prepare(flatnet.load("m.onnx"))(rows), model.predict_proba(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("file", ["m.json", "m.onnx"])
+@pytest.mark.parametrize(
+    "target", [TARGETS["binary"], TARGETS["binary"] > 0, TARGETS["classes"] * 2.0, np.full(60, 7), TARGETS["labels"]]
+)
+def test_predict_gives_the_estimators_own_labels(target, file):
+    model = classifier(StandardScaler()).fit(ROWS, target)
+    flatnet.save(flatnet.from_sklearn(model), file)
+    got, wanted = flatnet.prepare(flatnet.load(file)).predict(FAR), model.predict(FAR)
+    assert (got.tolist(), got.dtype) == (wanted.tolist(), wanted.dtype)
+
+
+def test_a_regressor_has_no_classes():
+    model = make_pipeline(StandardScaler(), regressor()).fit(ROWS, TARGETS["values"])
+    for network in (flatnet.from_sklearn(model), exported(model, ROWS)):
+        with pytest.raises(flatnet.UnsupportedError, match="no classes"):
+            flatnet.prepare(network).predict(FAR)
+
+
+class Cautious(MLPClassifier):
+    def predict(self, rows):
+        return self.predict_proba(rows)[:, 1] > 0.9
+
+
+class Logged(Pipeline):
+    def transform(self, rows):
+        return np.log(super().transform(rows))
+
+
+class Patient(MLPClassifier):
+    def fit(self, rows, target):
+        return super().fit(np.r_[rows, rows], np.r_[target, target])
+
+
+def test_a_subclass_may_train_in_its_own_way_but_not_predict():
+    model = Patient(max_iter=5).fit(ROWS, SPECIES)
+    assert flatnet.prepare(flatnet.from_sklearn(model)).predict(FAR).tolist() == model.predict(FAR).tolist()
+    for model, method in [
+        (Cautious(max_iter=5), "predict"),
+        (classifier(Logged([("a", MaxAbsScaler())])), "transform"),
+    ]:
+        with pytest.raises(flatnet.UnsupportedError, match=f"its own {method}"):
+            flatnet.from_sklearn(model.fit(np.abs(ROWS), TARGETS["binary"]))
+
+
+def test_too_many_columns_beside_a_pca():
+    rows = np.random.default_rng(0).normal(size=(6, 7010))
+    model = classifier(columns((PCA(2), [0, 1, 2]), remainder=StandardScaler())).fit(rows, SPECIES[:6])
+    with pytest.raises(flatnet.LimitError, match="7,000 columns"):
+        flatnet.from_sklearn(model)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +267,9 @@ def test_a_single_column_through_skl2onnx():
 
 def test_a_multi_label_classifier_through_skl2onnx():
     model = classifier(StandardScaler()).fit(ROWS, TARGETS["labels"])
-    np.testing.assert_allclose(flatnet.prepare(exported(model, ROWS))(FAR), model.predict_proba(FAR), atol=1e-6)
+    run = flatnet.prepare(exported(model, ROWS))
+    np.testing.assert_allclose(run(FAR), model.predict_proba(FAR), atol=1e-6)
+    assert run.predict(FAR).tolist() == model.predict(FAR).tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import scipy.io
 import flatnet
 from flatnet.core import limits
 from tests.graphs import Graph
-from tests.helpers import ROOT, XOR_FILE, make, process, write
+from tests.helpers import ROOT, XOR_FILE, cli, make, process, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on a process")
 
@@ -108,3 +109,15 @@ def test_memory_stays_flat_over_many_calls_and_architectures():
     before = resident_bytes()
     work(range(1, 400))
     assert resident_bytes() - before < 8 * 2**20
+
+
+@pytest.mark.parametrize("command", ["convert m.json m.onnx --dtype float32", "verify m.json --backend numpy"])
+def test_a_network_with_many_outputs_is_checked_in_blocks(command):
+    flatnet.save(make([4, 8, 10_000]), "m.json")
+    tracemalloc.start()
+    try:
+        cli(*command.split())
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100 * 2**20  # All the probes at once take 20 MB for each of a dozen arrays.

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+from collections import namedtuple
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -152,6 +154,7 @@ def test_columns_go_by_name_where_there_are_names_and_else_by_position(text):
         (["b", "id", "# of rooms"], "# of rooms,b,id"),
         (["2019", "2020", "2021"], "2021,2019,2020"),
         (["400", "450.5", "500"], "500.0,400.0,450.50"),
+        (["t<0", "b", "c"], "c,t_0,b"),
         (["=a", "b", "c"], "c,'=a,b"),
         (["e\N{COMBINING ACUTE ACCENT}", "b", "index"], "index,É,b"),
     ],
@@ -167,6 +170,8 @@ def test_names_that_are_alike_or_look_like_something_else(given, header):
         ("a,b,c", "a,b,c,b\n1,2,3,4\n", "more than one column for 'b'"),
         ("a,b,cd", "a,b,CD,Cd\n1,2,3,4\n", "more than one column for 'cd'"),
         ("a b,a_b,c", "a-b,a_b,c\n1,2,3\n", "no column for 'a b'"),
+        ("car_< 1 Year,b,c", "car_> 1 Year,b,c\n1,2,3\n", "no column for 'car_< 1 Year'"),
+        ("Price ($),b,c", "Price (€),b,c\n1,2,3\n", "no column for 'Price ($)'"),
         ("rate,b,c", "rate %,b,c\n1,2,3\n", "no column for 'rate'"),
         ("a,b,c", "c;a;b\n3,1,2\n", "has the network's names, but not one cell for each column"),
         ("a x,b,c", "c a x b\n3 1 2\n", "has the network's names"),
@@ -220,6 +225,56 @@ def test_a_frame_is_matched_by_name(library):
         prepared(build(FRAME | {"age": ["1", "4"]}))
     with pytest.raises(flatnet.DataError, match="no column for 'Body mass"):
         prepared(build({"age": [1], "2nd dose": [2], "weight": [3]}))
+
+
+Row = namedtuple("Row", "c note a b")
+RECORDS = [{"c": 3, "note": "x", "a": 1, "b": 2}, {"b": 5, "a": 4, "note": None, "c": 6}]
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        RECORDS,
+        [pd.Series(record) for record in RECORDS],
+        [Row(**record) for record in RECORDS],
+        list(pd.DataFrame(RECORDS).itertuples()),
+        pd.DataFrame(RECORDS).to_dict("list"),
+        pd.DataFrame(RECORDS).to_records(),
+        list(pd.DataFrame(RECORDS).to_records()),
+    ],
+)
+def test_rows_that_carry_names(batch):
+    network = BARE.with_names("a,b,c")
+    np.testing.assert_allclose(flatnet.prepare(network)(batch), WANTED)
+    assert flatnet.verify(network, batch, WANTED, "numpy").ok
+    if isinstance(batch, list):
+        np.testing.assert_allclose(flatnet.prepare(network)(batch[1]), WANTED[1:])
+
+
+def test_rows_with_names_for_a_network_without_follow_the_first_row():
+    np.testing.assert_allclose(flatnet.prepare(BARE)([{"p": 1, "q": 2, "r": 3}, {"r": 6, "p": 4, "q": 5}]), WANTED)
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        ([RECORDS[0], {"a": 1, "b": 2, "d": 3}], "in row 2, has no column for 'c'"),
+        ([[1, 2, 3], pd.Series(RECORDS[0])], "not in row 1"),
+        ({"a": [1, 4], "b": [2, 5], "c": [3]}, "one value for each of 2 rows"),
+        (pd.Series([1, 2, 3]), "Write a single row"),
+    ],
+)
+def test_rows_whose_names_do_not_fit(batch, message):
+    with pytest.raises(flatnet.DataError, match=message):
+        flatnet.prepare(BARE.with_names("a,b,c"))(batch)
+
+
+@pytest.mark.parametrize("names", [None, "a,b,c"])
+@pytest.mark.parametrize("cell", [date(2000, 1, 1), datetime(2000, 1, 1), timedelta(1), time(1)])
+def test_a_date_in_polars_is_no_number(cell, names):
+    frame = pytest.importorskip("polars").DataFrame({"a": [1.0], "b": [cell], "c": [2]})
+    with pytest.raises(flatnet.DataError, match="number"):
+        flatnet.prepare(BARE.with_names(names))(frame)
 
 
 def test_pandas_in_particular():

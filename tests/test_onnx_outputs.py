@@ -1,5 +1,8 @@
+import numpy as np
+import pytest
+
 import flatnet
-from tests.graphs import Graph, assert_imports_right
+from tests.graphs import Graph, assert_imports_right, runtime
 from tests.helpers import cli, write
 
 
@@ -61,3 +64,64 @@ def test_labels_of_different_heads_are_different_outputs():
     graph = Graph()
     labels = [graph.ArgMax(head, axis=1) for head in graph.Split(graph.dense(graph.x), axis=1, outputs=2)]
     assert f"{labels[0]}, {labels[1]}. Choose one" in cli("inspect", graph.save(*labels), status=2).stderr
+
+
+def assert_predicts_as_the_runtime(graph, *outputs):
+    """The first output is the label."""
+    path, rows = graph.save(*outputs), 9 * graph.w(40, 4)
+    wanted = runtime(path).run(None, {"x": rows})[0].reshape(40, -1)
+    assert flatnet.prepare(flatnet.load(path)).predict(rows).reshape(40, -1).tolist() == wanted.tolist()
+    assert len(np.unique(wanted)) > 1
+
+
+def binarized(graph, scores, threshold):
+    label = graph.Binarizer(scores, threshold=threshold)
+    graph.nodes[-1].domain = "ai.onnx.ml"
+    return label
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("cut", ["Binarizer", "Greater"])
+def test_a_threshold_in_the_graph(cut, width):
+    graph = Graph()
+    logits = graph.dense(graph.x, 4, width)
+    shares = graph.Sigmoid(logits)
+    label = binarized(graph, shares, 0.8) if cut == "Binarizer" else graph.Greater(shares, 0.8)
+    for outputs in ([label], [label, shares], [label, logits]):
+        assert_predicts_as_the_runtime(graph, *outputs)
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_ties_go_as_the_graph_says(last):
+    graph = Graph()
+    assert_predicts_as_the_runtime(
+        graph, graph.ArgMax(graph.Min(graph.dense(graph.x), 0.5), axis=1, select_last_index=last)
+    )
+
+
+def test_an_argmax_within_groups():
+    graph = Graph()
+    assert_predicts_as_the_runtime(graph, graph.ArgMax(graph.Reshape(graph.dense(graph.x, 4, 6), [-1, 2, 3]), axis=2))
+
+
+@pytest.mark.parametrize("labels", [[30, 10, 20, 40], [5, 5, 9, 9], np.array(["a", "b", "c", "d"], object)])
+def test_labels_that_are_looked_up_before_a_softmax(labels):
+    graph = Graph()
+    logits = graph.dense(graph.x)
+    assert_predicts_as_the_runtime(graph, graph.Gather(labels, graph.ArgMax(logits, axis=1)), graph.Softmax(logits))
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        lambda graph, scores: graph.ArgMax(scores),  # Down the rows.
+        lambda graph, scores: graph.Add(graph.ArgMax(scores, axis=1), [1]),
+        lambda graph, scores: graph.ArgMin(scores, axis=1),
+    ],
+)
+def test_a_label_that_is_not_followed_is_not_replaced_by_the_largest_score(label):
+    graph = Graph()
+    scores = graph.dense(graph.x)
+    path, rows = graph.save(scores, label(graph, scores)), write("rows.csv", "1,2,3,4\n")
+    assert "predicts no class" in cli("run", path, rows).stderr
+    cli("run", path, rows, "--predict", status=2)

@@ -11,8 +11,9 @@ import flatnet
 import flatnet.testing
 from tests.helpers import ROOT
 
-NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Dense Detection Executable
-FileError FlatnetError Format GraphBuilder Inspection Layer Layout LimitError ModelError ModelKeywords Network Normalize
+NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Decision Dense Detection
+Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError ModelError
+ModelKeywords Network Normalize
 Operation PRelu PluginError Plugins Population Prepared PreparedPopulation Reading Report Residual Sample Scale Shift
 Stage Step UnsupportedError UsageError convert default_threads detect from_sklearn get_backend hookimpl inspect limits
 load network_forward option plot plugins prepare prepare_population read run sample save spellable trace verify"""
@@ -69,7 +70,7 @@ def test_signatures(function):
 
 def test_model_options():
     keywords = """activation bias dtype format graph_output input_mean input_names input_std key layout
-    output_activation output_mean output_names output_std sizes"""
+    output_activation output_mean output_names output_std sizes threshold"""
     assert sorted(flatnet.ModelKeywords.__annotations__) == keywords.split()
 
 

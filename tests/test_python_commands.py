@@ -52,7 +52,7 @@ def test_converts_advice_can_be_pasted_into_python():
 def test_a_conversion_that_would_spoil_the_outputs_raises_and_writes_nothing():
     network = flatnet.Network([1, 1], [1, 0], input_steps=[flatnet.Shift(-1.7e9 - 0.3)])
     write("net.onnx", "old")
-    with pytest.raises(flatnet.ConversionError, match=r"accept that with atol=\d") as caught:
+    with pytest.raises(flatnet.ConversionError, match=r"accept that in flatnet.convert with atol=\d") as caught:
         flatnet.convert(network, "net.onnx", dtype="float32")
     assert Path("net.onnx").read_text() == "old"
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

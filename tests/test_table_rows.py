@@ -161,3 +161,11 @@ def test_a_fault_far_down_json_lines(spell, odd, message):
     many_json_lines(spell, odd)
     kept = "id" if spell is as_object else "1"
     assert re.search(message, cli("run", XOR_FILE, "in.jsonl", "--keep", kept, status=2).stderr)
+
+
+@pytest.mark.parametrize("copies", [1, 30_000])
+def test_rows_of_bare_separators_are_counted(copies):
+    Path("x.csv").write_text("a title,\n,\na,b\n,\n" + "0,1\n1,1\n" * copies + ",\n\n0,0\n,\n")
+    done = cli("run", XOR_FILE, "x.csv")
+    assert (len(done.stdout.split()), "Passed over 3 rows" in done.stderr) == (2 * copies + 1, True)
+    assert cli("run", XOR_FILE, "-", stdin="1,0\n\n1,1\n").stderr == ""

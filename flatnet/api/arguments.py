@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias, TypeGuard
@@ -12,9 +13,9 @@ from typing import TypeAlias, TypeGuard
 from numpy.typing import ArrayLike
 
 from flatnet.core.arrays import FLOAT64, Array, DType, as_batch, as_floats
-from flatnet.core.classes import Labelled, has_classes, labelled
+from flatnet.core.classes import Labelled, labelled, labelled_parts, prediction_headings
 from flatnet.core.errors import DataError, UsageError
-from flatnet.core.frames import by_name, headings_of
+from flatnet.core.frames import by_name, headings_of, input_rows, named_row
 from flatnet.core.names import places_of
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
@@ -22,11 +23,11 @@ from flatnet.core.wording import excerpt, items
 from flatnet.files.access import STDIN, PathLike, as_path, refuse_overwrite
 from flatnet.formats.opening import Model, ModelFile, open_model
 from flatnet.formats.options import ModelOptions
-from flatnet.formats.reading import interpret
 from flatnet.tables.expected import read_expected, read_outputs
 from flatnet.tables.labels import label_cells
 from flatnet.tables.reading import read_rows
 from flatnet.tables.table import Request
+from flatnet.verification.files import Narrowing
 
 Batch: TypeAlias = ArrayLike | PathLike
 ColumnNames: TypeAlias = str | Sequence[str | int]
@@ -71,14 +72,6 @@ def opened(model: Model, options: ModelOptions, output: Path | None, batches: It
         yield file
 
 
-def read_network(model: Model, options: ModelOptions, output: Path, batch: object, on_note: OnNote) -> Network:
-    with opened(model, options, output, [batch]) as file:
-        reading = interpret(file, file.read(), options)
-    for note in reading.notes:
-        on_note(note)
-    return reading.network
-
-
 def listed(names: ColumnNames | None) -> list[str]:
     return [] if names is None else items(names)
 
@@ -94,25 +87,43 @@ class TableOptions:
         columns = listed(self.columns)
         return Request(dtype, width, columns, header=self.header, names=() if columns else names or ())
 
+    def request_for(self, network: Network, dtype: DType) -> Request:
+        request = self.request(dtype, network.sizes[0], network.input_names)
+        return replace(request, needs_names=network.input_rules.needs_names and not request.columns)
+
     def rows(self, inputs: Batch, width: int | None, names: Sequence[str] | None) -> Array:
         if is_path(inputs):
             return read_rows(as_path(inputs), self.request(FLOAT64, width, names))
+        return as_batch(by_name(self._in_memory(inputs), names, _INPUTS), width, FLOAT64, _INPUTS)
+
+    def rows_for(self, inputs: Batch | None, network: Network) -> Array | None:
+        if inputs is None:
+            return None
+        if not is_path(inputs):
+            return input_rows(self._in_memory(inputs), network, FLOAT64, _INPUTS)
+        rows = read_rows(as_path(inputs), self.request_for(network, FLOAT64))
+        network.input_rules.check_values(rows, network.input_names)
+        return rows
+
+    def narrowing(self, inputs: Batch | None, atol: float | None = None) -> Narrowing:
+        return Narrowing(partial(self.rows_for, inputs), atol)
+
+    def _in_memory(self, inputs: Batch) -> Batch:
         if isinstance(inputs, Network):
             raise UsageError(f"The inputs are a Network. To compare two models, give the second as {option('other')}.")
         if self.columns is not None or self.header is not None:
             raise UsageError(f"{option('columns')} and {option('header')} apply only to inputs that are in a file.")
-        return as_batch(by_name(inputs, names, _INPUTS), width, FLOAT64, _INPUTS)
-
-    def rows_for(self, network: Network, inputs: Batch | None) -> Array | None:
-        return None if inputs is None else self.rows(inputs, network.sizes[0], network.input_names)
+        return inputs
 
 
 def expected_outputs(expected: Batch, width: int | None, names: Sequence[str] | None, rows: int) -> Array:
     if is_path(expected):
         return read_outputs(as_path(expected), Request(FLOAT64, width, names=names or ()), rows)
     # Under other headings altogether they go by position. If that is wrong, it shows as a disagreement.
-    if names and any(places_of(names, list(map(str, headings_of(expected) or ())))):
-        expected = by_name(expected, names, _EXPECTED)
+    first_row = named_row(expected[0]) if isinstance(expected, list) and expected else None
+    if headings := first_row.headings if first_row else headings_of(expected):
+        is_named_alike = names and any(places_of(names, list(map(str, headings))))
+        expected = by_name(expected, names if is_named_alike else None, _EXPECTED)
     values = as_floats(expected, _EXPECTED, DataError)
     return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, _EXPECTED)
 
@@ -121,6 +132,8 @@ def expected_outputs_or_labels(expected: Batch, network: Network, rows: int, pre
     if is_path(expected):
         return read_expected(as_path(expected), network, rows, prefer_numbers=prefer_numbers)
     labels = None
-    if has_classes(network) and (cells := label_cells(expected, network)) is not None:
+    if network.decision.has_parts and not prefer_numbers:
+        labels = labelled_parts(expected_outputs(expected, None, prediction_headings(network), rows), network)
+    elif network.decision.has_one_class and (cells := label_cells(expected, network)) is not None:
         labels = labelled(cells, network, rows, _EXPECTED, prefer_numbers=prefer_numbers)
     return expected_outputs(expected, None, network.output_names, rows) if labels is None else labels

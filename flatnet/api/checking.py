@@ -30,6 +30,8 @@ from flatnet.plugin.backend import Backend
 from flatnet.plugin.format import Arrays
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.files import open_models
+from flatnet.verification.loss import with_loss
+from flatnet.verification.narrowing import narrowed
 from flatnet.verification.report import Report
 from flatnet.verification.verify import Checks, verify_network
 
@@ -58,8 +60,9 @@ def verify(
         backends = ()
     elif isinstance(backends, str) or not isinstance(backends, Iterable | None):
         backends = [backends]
-    with open_models(network, other, ModelOptions.of(model_options)) as models:
-        rows = TableOptions(columns, header).rows_for(models.network, inputs)
+    narrowing = TableOptions(columns, header).narrowing(inputs, atol)
+    with open_models(network, other, ModelOptions.of(model_options), narrowing) as models:
+        rows = models.rows
         checks = Checks(rows, backends=backends, files=models.originals, other=models.other, fixed=fixed)
         notes = list(models.notes)
         if expected is not None:
@@ -69,7 +72,10 @@ def verify(
         elif models.caveat:
             notes.append(models.caveat)
         report = verify_network(models.network, checks, progress)
-    return replace(report, notes=(*report.notes, *notes))
+        report = replace(report, notes=(*report.notes, *notes))
+        if models.lossy_source and models.other and models.other.runtime:
+            report = with_loss(report, models.lossy_source, models.other.runtime, rows, atol)
+    return report
 
 
 def detect(
@@ -104,9 +110,10 @@ def detect(
             )
         vectors, space = vectors_and_space(Arrays({"": as_floats(params, "The parameter list")}), options)
     input_width, output_width = (space.sizes[0], space.sizes[-1]) if space.sizes else (None, None)
-    rows = TableOptions(columns, header).rows(inputs, input_width, options.input_names)
-    outputs = expected_outputs(expected, output_width, options.output_names, len(rows))
-    detection = search(vectors, rows, outputs, replace(space, atol=atol), progress).named(options)
+    rows = TableOptions(columns, header).rows(inputs, input_width, options.input_names or space.scaling.input_names)
+    outputs = expected_outputs(expected, output_width, options.output_names or space.scaling.output_names, len(rows))
+    detection = search(vectors, rows, outputs, replace(space, atol=atol), progress)
+    detection = detection.finished(lambda found: options.described(narrowed(found, options.dtype, rows, atol)))
     if target and detection.network is not None:
         save(detection.network, target)
     return detection

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Unpack
 
 from flatnet.api.arguments import Batch, ColumnNames, TableOptions, opened
-from flatnet.core.arrays import FLOAT32, FLOAT64, as_dtype
 from flatnet.core.errors import ConversionError, UsageError
 from flatnet.core.layouts import Layout
 from flatnet.core.network import Network
@@ -15,11 +14,10 @@ from flatnet.core.tolerance import check_tolerance
 from flatnet.files.access import STDIN, PathLike, as_path, replacing
 from flatnet.formats.opening import Model
 from flatnet.formats.options import ModelKeywords, ModelOptions
-from flatnet.formats.reading import interpret, remarks
+from flatnet.formats.reading import remarks
 from flatnet.formats.writing import Target, choose_target
 from flatnet.verification.conversion import Conversion, check_conversion
-from flatnet.verification.files import caveat, original_runners
-from flatnet.verification.narrowing import narrowing_fault
+from flatnet.verification.files import caveat, original_runners, read_with_rows
 
 
 def convert(
@@ -36,29 +34,29 @@ def convert(
 ) -> Conversion:
     """Write a network or a model file as ``target``, then read that back or run it, and return the report.
 
-    If it does not agree with the source, or ``dtype="float32"`` would spoil the outputs, nothing is written and
-    `ConversionError` is raised.
+    If it does not agree with the source, or float32 or a lossy format would spoil the outputs, nothing is written and
+    `ConversionError` is raised. ``atol`` says how far those two may move them.
     """
     path, options = as_path(target), ModelOptions.of(model_options)
     if path == STDIN:
         raise UsageError(f"convert writes a file. To print the result, give /dev/stdout and {option('to')}.")
     check_tolerance("atol", atol)
     writing = choose_target(path, to, to_layout, options.bias)
-    wants_float32 = options.dtype is not None and as_dtype(options.dtype) == FLOAT32
+    options = replace(options, dtype=writing.format.dtype or options.dtype)
     with opened(source, options, path, [inputs]) as file:
         contents = file.read()
-        reading = interpret(file, contents, replace(options, dtype=None) if wants_float32 else options)
+        try:
+            reading, rows = read_with_rows(
+                file, contents, options, TableOptions(columns, header).narrowing(inputs, atol)
+            )
+        except ConversionError as error:
+            raise ConversionError(f"{error}\n{path} was not written.") from None
         network = reading.network
-        rows = TableOptions(columns, header).rows_for(network, inputs)
-        if wants_float32 and network.dtype == FLOAT64:
-            if fault := narrowing_fault(network, rows, atol):
-                raise ConversionError(f"{fault}\n{path} was not written.")
-            network = network.astype(FLOAT32)
         with replacing(path) as draft:
             writing.write(network, draft)
-            originals = original_runners(file, network, options.scaling)
-            checked = check_conversion(network, writing, draft, path, originals, rows)
-    afterwards = [caveat(contents, reading), writing.lost_names(network), _advice(network, writing, path)]
+            originals = original_runners(file, reading, options.scaling)
+            checked = check_conversion(network, writing, draft, path, originals, rows, atol)
+    afterwards = [caveat(contents, reading), *writing.dropped(network), _advice(network, writing, path)]
     return replace(checked, notes=(*remarks(reading), *checked.notes, *filter(None, afterwards)))
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet import plotting
-from flatnet.api.arguments import Batch, ColumnNames, OnNote, TableOptions, opened, read_network, require_network, warn
-from flatnet.core.arrays import Array, as_batch
-from flatnet.core.frames import by_name
+from flatnet.api.arguments import Batch, ColumnNames, OnNote, TableOptions, opened, require_network, warn
+from flatnet.core.arrays import Array
+from flatnet.core.frames import input_rows
 from flatnet.core.network import Network
 from flatnet.files.access import PathLike, as_path, replacing
 from flatnet.formats.opening import Model
@@ -17,11 +17,12 @@ from flatnet.inspection.summary import Inspection, summarise
 from flatnet.inspection.tracing import trace_layers
 from flatnet.plugin.listing import Plugins
 from flatnet.plugin.registry import registry
+from flatnet.verification.files import read_with_rows
 
 
 def trace(network: Network, batch: ArrayLike) -> list[Array]:
     """Return what each layer gives after its activation, as arrays ``[rows, neurons]``. The last is the outputs."""
-    rows = as_batch(by_name(batch, require_network(network).input_names), network.sizes[0], network.dtype)
+    rows = input_rows(batch, require_network(network), network.dtype)
     return [layer.outputs for layer in trace_layers(network, rows)]
 
 
@@ -36,8 +37,9 @@ def inspect(
     """Describe a model's layers and weights and, with ``inputs``, what each layer does on them."""
     options = ModelOptions.of(model_options)
     with opened(model, options, None, [inputs]) as file:
-        inspection = summarise(file, options)
-    rows = TableOptions(columns, header).rows_for(inspection.network, inputs)
+        contents = file.read()
+        reading, rows = read_with_rows(file, contents, options, TableOptions(columns, header).narrowing(inputs))
+    inspection = summarise(file, contents, reading, options)
     return inspection if rows is None else inspection.traced(rows)
 
 
@@ -52,10 +54,13 @@ def plot(
     **model_options: Unpack[ModelKeywords],
 ) -> None:
     """Draw a network with one or two inputs, with any ``inputs`` as points on top. It needs matplotlib."""
-    path = as_path(output)
-    network = read_network(model, ModelOptions.of(model_options), path, inputs, on_note)
+    path, options = as_path(output), ModelOptions.of(model_options)
+    with opened(model, options, path, [inputs]) as file:
+        reading, points = read_with_rows(file, file.read(), options, TableOptions(columns, header).narrowing(inputs))
+    for note in reading.notes:
+        on_note(note)
+    network = reading.network
     plotting.check_plottable(network, path)
-    points = TableOptions(columns, header).rows_for(network, inputs)
     with replacing(path) as draft:
         plotting.plot(network, np.empty((0, network.sizes[0])) if points is None else points, draft)
 

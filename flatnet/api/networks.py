@@ -1,6 +1,7 @@
 """Load, save and run networks."""
 
 import warnings
+from dataclasses import replace
 from typing import Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,13 +16,15 @@ from flatnet.core.population import Population
 from flatnet.core.rounding import DECIMALS, check_decimals
 from flatnet.core.sizes import SizesLike, as_sizes, check_bias
 from flatnet.files.access import PathLike, as_path, replacing
+from flatnet.formats.opening import open_model
 from flatnet.formats.options import ModelKeywords, ModelOptions
-from flatnet.formats.reading import read_file
+from flatnet.formats.reading import interpret
 from flatnet.formats.writing import choose_target
 from flatnet.plugin.backend import Backend, as_float64, rounding
 from flatnet.plugin.format import Reading
 from flatnet.running.choosing import AUTO, choose_backend
 from flatnet.running.prepared import Prepared, PreparedPopulation
+from flatnet.verification.narrowing import narrowed
 
 _LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
 
@@ -62,7 +65,10 @@ def load(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Network:
 
 def read(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Reading:
     """Like `load`, but return the network together with the notes that the commands would print."""
-    return read_file(as_path(path), ModelOptions.of(model_options))
+    options = ModelOptions.of(model_options)
+    with open_model(as_path(path), options.format, options.graph_output) as file:
+        reading = interpret(file, file.read(), options)
+    return replace(reading, network=narrowed(reading.network, options.dtype, None))
 
 
 def save(
@@ -77,8 +83,8 @@ def save(
     target = choose_target(as_path(path), format, layout, check_bias(bias), "format")
     with replacing(as_path(path)) as draft:
         target.write(require_network(network), draft)
-    if loss := target.lost_names(network):
-        warnings.warn(loss, stacklevel=2)
+    for note in target.dropped(network):
+        warnings.warn(note, stacklevel=2)
 
 
 def prepare(network: Network, backend: str | Backend = "auto", threads: int | None = None) -> Prepared:

@@ -1,10 +1,11 @@
 """`run` streams a table from one file to another."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Unpack
 
@@ -15,25 +16,30 @@ from flatnet.api.arguments import (
     TableOptions,
     check_progress,
     listed,
-    read_network,
+    opened,
     warn,
 )
-from flatnet.core.arrays import FLOAT64
-from flatnet.core.classes import top_classes
-from flatnet.core.errors import UsageError
+from flatnet.core.arrays import FLOAT64, Array, cast
+from flatnet.core.classes import require_classes
+from flatnet.core.errors import DataError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
+from flatnet.core.wording import counted
 from flatnet.files.access import STDIN, PathLike, as_path, binary, replacing, reported
 from flatnet.formats.opening import Model
 from flatnet.formats.options import ModelKeywords, ModelOptions
+from flatnet.formats.reading import interpret
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, require_unrounded, rounding
 from flatnet.running.choosing import check_threads, choose_backend
 from flatnet.tables.digits import for_text, rounding_refusal
 from flatnet.tables.reading import open_table
 from flatnet.tables.streaming import Job, stream, workers_for
+from flatnet.tables.table import Block, Table
 from flatnet.tables.writing import Outputs, writer_for
+from flatnet.verification.narrowing import narrowed, would_narrow
 
 _BLOCK_OUTPUTS = 2**19
+_JUDGED_ROWS = 1024
 
 
 def run(
@@ -66,29 +72,61 @@ def run(
             f"{option('predict', True)} gives classes, which have no decimals. Leave out {option('decimals')}."
         )
     writer_type, threads = writer_for(target), check_threads(threads)
-    network = read_network(model, ModelOptions.of(model_options), target, source, on_note)
-    request = TableOptions(columns, header).request(network.dtype, network.sizes[0], network.input_names)
+    options = ModelOptions.of(model_options)
+    with opened(model, options, target, [source]) as file:
+        reading = interpret(file, file.read(), options)
+    for note in reading.notes:
+        on_note(note)
+    network = reading.network
+    if predict:
+        require_classes(network)
+    request = TableOptions(columns, header).request_for(network, network.dtype)
     block_rows = max(writer_type.fewest_rows, _BLOCK_OUTPUTS // network.sizes[-1])
     is_exact = not round or (decimals is None and not writer_type.is_text)
-    outputs = Outputs.classes(network) if predict else Outputs.scores(network, network.dtype if is_exact else FLOAT64)
     with ExitStack() as stack:
         table = stack.enter_context(open_table(source, replace(request, keep=listed(keep), block_rows=block_rows)))
+        if would_narrow(network, options.dtype):
+            first_rows, table = _with_first_rows(table)
+            network = narrowed(network, options.dtype, first_rows)
+        table = replace(table, blocks=(partial(_as_inputs, parse, network) for parse in table.blocks))
+        dtype = network.dtype if is_exact else FLOAT64
+        outputs = Outputs.classes(network) if predict else Outputs.scores(network, dtype)
         workers = workers_for(table, threads)
         rows_each = None if table.rows is None else table.rows // workers
         chosen = choose_backend(backend, network, rows_each, 1 if workers > 1 else threads)
         job = Job(partial(_classifier, chosen, network)) if predict else _job(chosen, network, decimals, is_exact)
-        writer = writer_type(stack.enter_context(_opened(target)), table, outputs)
+        writer = writer_type(stack.enter_context(_for_writing(target)), table, outputs)
         stack.enter_context(closing(writer))
-        rows = stream(table, job, writer, workers, progress)
+        counts = stream(table, job, writer, workers, progress)
     if writer.defused:
         on_note("Cells that a spreadsheet would run as formulas now start with '. JSON and Parquet keep them as is.")
-    return rows
+    if counts.bare_rows:
+        on_note(
+            f"Passed over {counted(counts.bare_rows, 'row')} with nothing but separators. pandas writes a row of NaN "
+            'that way: to get an output for each, save the table with na_rep="nan".'
+        )
+    return counts.rows
+
+
+def _with_first_rows(table: Table) -> tuple[Array | None, Table]:
+    """Return rows from all over the first block, and the table with that block still to come."""
+    if (parse := next(table.blocks, None)) is None:
+        return None, table
+    block = parse()
+    rows = block.values[:: len(block.values) // _JUDGED_ROWS + 1]
+    return rows, replace(table, blocks=chain([lambda: block], table.blocks))
+
+
+def _as_inputs(parse: Callable[[], Block], network: Network) -> Block:
+    block = parse()
+    network.input_rules.check_values(block.values, network.input_names)
+    return replace(block, values=cast(block.values, network.dtype, "The batch", DataError))
 
 
 def _classifier(backend: Backend, network: Network) -> Forward:
     require_unrounded(backend)  # Rounding would make ties of scores that differ.
-    forward = bind(backend, network)
-    return lambda batch: top_classes(forward(batch))
+    forward, decision = bind(backend, network), network.decision
+    return lambda batch: decision.classes(forward(batch))
 
 
 def _job(backend: Backend, network: Network, decimals: int | None, is_exact: bool) -> Job:
@@ -102,7 +140,7 @@ def _job(backend: Backend, network: Network, decimals: int | None, is_exact: boo
 
 
 @contextmanager
-def _opened(target: Path) -> Iterator[IO[bytes]]:
+def _for_writing(target: Path) -> Iterator[IO[bytes]]:
     if target == STDIN:
         with reported("write", target):
             yield binary(sys.stdout)

@@ -78,7 +78,8 @@ def _summed(chains: list[Chain], branches: list[_Branch]) -> Chain:
 
 
 def _identity(width: int) -> Array:
-    limits.GRAPH_VALUES.check(width * width, "A layer that passes its features on")
+    """A network has no way around a layer but through it, which takes the square of the columns in weights."""
+    limits.PASSED_COLUMNS.check(width, "The model")
     return np.eye(width, dtype=np.float32)
 
 

@@ -73,6 +73,9 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
                 command(*args, **kwargs)
         except BrokenPipeError:  # The reader of the rows has had enough, as `head` does.
             _discard(sys.stdout)
+        except flatnet.ConversionError as error:
+            say(error)
+            raise typer.Exit(DISAGREE) from None
         except (flatnet.FlatnetError, MemoryError, OSError) as error:
             try:
                 sys.stdout.flush()

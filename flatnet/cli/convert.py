@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import flatnet
-from flatnet.cli.console import DISAGREE, say, warn_about_plugins
+from flatnet.cli.console import say, warn_about_plugins
 from flatnet.cli.options import Inputs, Model, ModelOptions, TableOptions
 
 
@@ -19,7 +19,7 @@ def convert(
     to_layout: Annotated[str | None, Option(metavar="NAME", help="Write a bare vector in this layout.")] = None,
     inputs: Inputs = None,
     atol: Annotated[
-        float | None, Option(metavar="X", help="How far --dtype float32 may move the outputs, in place of 1%.")
+        float | None, Option(metavar="X", help="How far float32, or a lossy format, may move the outputs.")
     ] = None,
 ) -> None:
     """Write a model in another format or layout.
@@ -33,8 +33,4 @@ def convert(
       flatnet convert model.json params.npy --to-layout keras
     """
     warn_about_plugins()
-    try:
-        say(flatnet.convert(model, output, to=to, to_layout=to_layout, inputs=inputs, atol=atol, **table, **options))
-    except flatnet.ConversionError as error:
-        say(error)
-        raise Exit(DISAGREE) from None
+    say(flatnet.convert(model, output, to=to, to_layout=to_layout, inputs=inputs, atol=atol, **table, **options))

@@ -53,6 +53,9 @@ def _model_options(
         str | None, _text("--input-names", "NAMES", "Name the inputs, so that columns are matched by name.")
     ] = None,
     output_names: Annotated[str | None, _text("--output-names", "NAMES", "Name the outputs, or classes.")] = None,
+    threshold: Annotated[
+        float | None, _text("--threshold", "X", "Predict the second class, or each label, above this score.")
+    ] = None,
 ) -> ModelOptions:
     return ModelOptions(
         sizes=sizes,
@@ -70,6 +73,7 @@ def _model_options(
         output_mean=output_mean,
         input_names=input_names,
         output_names=output_names,
+        threshold=threshold,
     )
 
 

@@ -30,7 +30,7 @@ def run(
     backend: Annotated[str, Option(metavar="NAME", help="See `flatnet plugins`.")] = "auto",
     decimals: Annotated[int | None, Option(metavar="N", help="Round every output to N decimals.")] = None,
     no_round: Annotated[bool, Option("--no-round", help="Give every digit.")] = False,
-    predict: Annotated[bool, Option("--predict", help="Give each row's class, in place of its scores.")] = False,
+    predict: Annotated[bool, Option("--predict", help="Give each row's prediction, in place of its scores.")] = False,
     keep: Annotated[
         str | None, Option(metavar="NAMES", help="Copy these columns, such as an id, to the output.")
     ] = None,

@@ -42,6 +42,8 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
         values = values.detach().cpu()
     if hasattr(values, "filled") and np.ma.is_masked(values):
         raise error(f"{subject} has masked values. Fill them first.")
+    if has_dates(values):
+        raise error(f"{subject} has a column of dates, times or durations, where numbers were expected.")
     try:
         array = np.asarray(values)
     except ValueError:
@@ -60,6 +62,13 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
             if array.dtype.kind in "mM" or not isinstance(value, Real | Decimal | np.bool_):
                 raise error(f"{subject} holds {excerpt(value)}{_at(place)}, where a number was expected.")
     return cast(array, FLOAT32 if array.dtype.kind == "f" and array.itemsize <= 4 else FLOAT64, subject, error)
+
+
+def has_dates(frame: Any) -> bool:
+    """Beside a column of numbers, polars gives NumPy its dates and durations as counts of days or of ticks."""
+    return hasattr(type(frame), "collect_schema") and any(
+        kind.is_temporal() for kind in frame.collect_schema().values()
+    )
 
 
 def _packed(values: list[Any]) -> Array | None:

@@ -1,7 +1,4 @@
-"""From a classifier's scores to its classes, and from labels back to classes.
-
-Classes are numbered from 0. A row with NaN among its scores has the number `NO_CLASS`.
-"""
+"""From a producer's labels back to the numbers of a network's classes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,54 +6,53 @@ from typing import NamedTuple
 import numpy as np
 
 from flatnet.core.arrays import Array
+from flatnet.core.decision import NO_CLASS, Decision, Label
 from flatnet.core.errors import DataError, UnsupportedError
 from flatnet.core.names import quoted
 from flatnet.core.network import Network
+from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 
-NO_CLASS = -1
 PREDICTION = "prediction"
 """The heading of a column of classes."""
 
-Label = str | int
-
 
 class Labelled(NamedTuple):
-    """The class that a producer gave for each row."""
+    """The classes that a producer gave for each row."""
 
     classes: Array
 
 
-def has_classes(network: Network) -> bool:
-    """Several outputs are taken as scores. A single one has classes only if it is a probability."""
-    return network.sizes[-1] > 1 or (network.output_activation == "sigmoid" and not network.output_steps)
+def require_classes(network: Network) -> Decision:
+    if network.decision.kind == "none":
+        advice = f" If its one score is a classifier's, give {option('threshold')}." if network.sizes[-1] == 1 else ""
+        raise UnsupportedError(
+            f"The network {network} has no classes to predict. Its outputs are the prediction.{advice}"
+        )
+    return network.decision
 
 
 def labels_of(network: Network) -> Sequence[Label]:
-    """Return each class's name, or else its number."""
-    if not has_classes(network):
-        raise UnsupportedError(
-            f"The network {network} has one output that is not a sigmoid's probability, so it has no classes to "
-            "predict. Its output is the prediction."
-        )
-    if network.sizes[-1] == 1:
-        return range(2)
-    return network.output_names or range(network.sizes[-1])
+    """Return each class's label, or else its number."""
+    decision = require_classes(network)
+    return decision.labels or range(decision.class_count(network.sizes[-1]))
 
 
-def top_classes(scores: Array) -> Array:
-    """A tie goes to the first class, and so does a single probability of exactly 0.5, as in scikit-learn."""
-    best = scores.argmax(axis=1)  # NumPy counts NaN as the largest.
-    top = scores[np.arange(len(scores)), best]
-    return np.where(np.isnan(top), NO_CLASS, top > 0.5 if scores.shape[1] == 1 else best)
+def prediction_headings(network: Network) -> Sequence[str]:
+    decision = require_classes(network)
+    if not decision.has_parts:
+        return [PREDICTION]
+    if decision.kind == "multi_label" and network.output_names:
+        return network.output_names
+    return [f"{PREDICTION}_{number + 1}" for number in range(len(decision.groups) or network.sizes[-1])]
 
 
-def label_array(classes: Array, labels: Sequence[Label]) -> Array:
-    """Return integers where that can be done, and otherwise objects, with None for no class."""
-    if isinstance(labels, range) and NO_CLASS not in classes:
-        return classes
-    objects: Array = np.array([*labels, None], object)[classes]
-    return objects
+def labelled_parts(values: Array, network: Network) -> Labelled | None:
+    """Read a table as the predictions of a decision with parts, or return None if it seems to hold scores."""
+    are_classes = np.isin(values, range(len(labels_of(network)))) | np.isnan(values)
+    if values.shape[1] != len(prediction_headings(network)) or not are_classes.all():
+        return None
+    return Labelled(np.nan_to_num(values, nan=NO_CLASS).astype(int))
 
 
 def labelled(
@@ -69,7 +65,9 @@ def labelled(
     if width == 1:
         # Probabilities may be rounded to 0.0 and 1.0, so only whole numbers and booleans are taken for labels.
         spellings = {_folded(text) for text in texts}
-        are_labels = spellings <= {"0", "1", "true", "false", "", "nan"} and not prefer_numbers
+        own = {_folded(str(label)) for label in labels}
+        has_words = any(_value(text) is None for text in spellings - {""})
+        are_labels = has_words or (spellings <= {"0", "1", "true", "false", "", "nan", *own} and not prefer_numbers)
     elif rows == 1 and len(texts) == width:
         are_labels = False  # A flat list is the scores of the only row.
     else:
@@ -95,9 +93,9 @@ def classes_of(texts: Sequence[str], labels: Sequence[Label]) -> dict[str, int]:
         unquoted = text.removeprefix("'")  # flatnet's own CSV marks text that looks like a formula.
         if text in exact or unquoted in exact:
             found[text] = exact[text] if text in exact else exact[unquoted]
-        elif len(folded) == len(names) and _folded(text) in folded:
+        elif len(folded) == len(exact) and _folded(text) in folded:
             found[text] = folded[_folded(text)]
-        elif len(by_value) == len(names) and (value := _value(text)) in by_value:
+        elif len(by_value) == len(exact) and (value := _value(text)) in by_value:
             found[text] = by_value[value]
     return found
 

@@ -49,7 +49,7 @@ class UnsupportedError(FlatnetError):
 
 
 class ConversionError(FlatnetError):
-    """A file that would not have given its source's results, and so was not written."""
+    """A file or a narrower dtype that would not have given its source's results, and so was not made."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:

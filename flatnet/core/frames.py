@@ -1,48 +1,145 @@
-"""Take a network's columns from a pandas or polars DataFrame, or from an Arrow table, without importing any of them."""
+"""Take a network's columns from whatever names them in memory: frames, dicts, Series and named tuples.
 
-from collections.abc import Sequence
-from typing import Any
+pandas, polars and Arrow are known by their attributes, so that none of them is imported.
+"""
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from flatnet.core.arrays import Array, DType, as_batch, has_dates
 from flatnet.core.errors import DataError
-from flatnet.core.names import match_columns
+from flatnet.core.input_rules import missing_names
+from flatnet.core.names import are_numbered, match_columns
+from flatnet.core.network import Network
 from flatnet.core.wording import excerpt
 
 _NUMERIC_KINDS = frozenset("biuf")
+_UNNAMED_ROWS = frozenset((list, tuple, np.ndarray))
+_BY_POSITION = "\nTo go by position, pass an array."
+
+
+class NamedRow(NamedTuple):
+    headings: tuple[str, ...]
+    values: Sequence[Any]
+
+
+def input_rows(batch: Any, network: Network, dtype: DType, subject: str = "The batch") -> Array:
+    """Return a user's batch as the network's rows, and hold it to the network's input rules."""
+    rules, names = network.input_rules, network.input_names
+    rows = as_batch(by_name(batch, names, subject, needs_names=rules.needs_names), network.sizes[0], dtype, subject)
+    rules.check_values(rows, names)
+    return rows
+
+
+def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch", *, needs_names: bool = False) -> Any:
+    """Return the named columns of a batch, in that order. A batch that names none is returned as it is.
+
+    Without ``names``, the columns stay in the order of a frame, or of the first row.
+    """
+    if (headings := headings_of(batch)) is not None:
+        if names is None and hasattr(batch, "columns"):
+            return batch
+        return _from_columns(batch, headings, names, subject, needs_names)
+    if isinstance(batch, list | tuple) and type(batch) in _UNNAMED_ROWS:
+        if not _UNNAMED_ROWS.issuperset(map(type, batch)) and any(map(named_row, batch)):
+            return _from_rows(batch, names, subject, needs_names)
+    elif (row := named_row(batch)) and not are_numbered(row.headings):
+        return _from_rows([batch], names, subject, needs_names)
+    if needs_names and not (isinstance(batch, list) and not batch):
+        raise missing_names(subject, tuple(names or ()))
+    return batch
 
 
 def headings_of(batch: Any) -> list[Any] | None:
-    """Return the headings of a frame, and None for any other batch."""
-    if not hasattr(batch, "columns"):
-        return None
+    """Return the headings of a frame, a dict of columns or a structured array, and None for any other batch."""
+    if isinstance(batch, np.ndarray):
+        return list(batch.dtype.names) if batch.dtype.names and batch.ndim == 1 else None
+    if isinstance(batch, Mapping):
+        return list(batch) if batch and all(map(_is_column, batch.values())) else None
     # Asked of the type, since pandas would answer with a column of that name.
-    return list(batch.column_names if hasattr(type(batch), "column_names") else batch.columns)
+    if hasattr(type(batch), "column_names"):
+        return list(batch.column_names)
+    return list(batch.columns) if hasattr(type(batch), "columns") else None
 
 
-def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch") -> Any:
-    """Return the named columns of a frame, in that order. Without names on both sides, return the batch as it is."""
-    if names is None or (headings := headings_of(batch)) is None:
-        return batch
-    if tuple(headings) != tuple(names):
-        advice = "\nTo go by position, pass an array."
-        if (places := match_columns(names, list(map(str, headings)), subject, advice)) is None:
-            return batch
-        headings = [headings[place] for place in places]
-        batch = batch.take(places, axis=1) if hasattr(batch, "iloc") else batch.select(headings)
-    values = np.asarray(batch)
-    if values.dtype.kind in _NUMERIC_KINDS:
-        return values
-    return np.column_stack([_numbers(batch[heading], heading, subject) for heading in headings])
+def named_row(row: Any) -> NamedRow | None:
+    """Take apart a dict, a Series, a named tuple, or a row of a structured array or of a database."""
+    if isinstance(row, Mapping):
+        return NamedRow(tuple(map(str, row)), list(row.values()))
+    if hasattr(type(row), "keys") and not hasattr(type(row), "columns"):
+        return NamedRow(tuple(map(str, row.keys())), list(row))
+    if hasattr(type(row), "_fields"):
+        return NamedRow(tuple(row._fields), list(row))
+    if isinstance(row, np.void) and row.dtype.names:
+        return NamedRow(row.dtype.names, [row[name] for name in row.dtype.names])
+    return None
+
+
+def _is_column(value: object) -> bool:
+    return isinstance(value, Sized) and not isinstance(value, str | bytes) and getattr(value, "shape", None) != ()
+
+
+def _places(names: Sequence[str] | None, headings: Sequence[str], subject: str, needs_names: bool) -> Sequence[int]:
+    if names is None or tuple(headings) == tuple(names):
+        return range(len(headings))
+    places = match_columns(names, headings, subject, "" if needs_names else _BY_POSITION)
+    if places is None and needs_names:
+        raise missing_names(subject, tuple(names))
+    return range(len(headings)) if places is None else places
+
+
+def _from_rows(rows: Sequence[Any], names: Sequence[str] | None, subject: str, needs_names: bool) -> list[list[Any]]:
+    """Each row may list its columns in an order of its own."""
+    places_by_headings: dict[tuple[str, ...], Sequence[int]] = {}
+    wanted, table = names, []
+    for number, given in enumerate(rows, 1):
+        if (row := named_row(given)) is None:
+            raise DataError(f"{subject} names its columns in some rows, but not in row {number}.")
+        wanted = wanted or row.headings
+        if row.headings not in places_by_headings:
+            place = f"{subject}, in row {number},"
+            if names is None and len(row.headings) != len(wanted):
+                raise DataError(f"{place} has {len(row.headings)} values, but row 1 has {len(wanted)}.")
+            places_by_headings[row.headings] = _places(wanted, row.headings, place, needs_names)
+        table.append([row.values[place] for place in places_by_headings[row.headings]])
+    return table
+
+
+def _from_columns(batch: Any, headings: list[Any], names: Sequence[str] | None, subject: str, needs_names: bool) -> Any:
+    places = _places(names, list(map(str, headings)), subject, needs_names)
+    headings = [headings[place] for place in places]
+    if hasattr(batch, "columns"):
+        if not isinstance(places, range):
+            batch = batch.take(places, axis=1) if hasattr(batch, "iloc") else batch.select(headings)
+        if not has_dates(batch) and (values := _as_one_array(batch)) is not None:
+            return values
+    columns = [_numbers(batch[heading], heading, subject) for heading in headings]
+    for heading, column in zip(headings, columns, strict=True):
+        if column.ndim > 2 or column.shape[1:] not in ((), (1,)) or len(column) != len(columns[0]):
+            raise DataError(
+                f"{subject} has the shape {column.shape} in column {excerpt(heading)}, "
+                f"but each column needs one value for each of {len(columns[0])} rows."
+            )
+    return np.column_stack(columns)
+
+
+def _as_one_array(frame: Any) -> Array | None:
+    try:
+        values = np.asarray(frame)
+    except TypeError:  # Arrow finds no type in common for numbers and dates.
+        return None
+    return values if values.dtype.kind in _NUMERIC_KINDS else None
 
 
 def _numbers(column: Any, heading: object, subject: str) -> Any:
     """NumPy sees only objects in a frame that mixes numbers with booleans, or with pandas's nullable types."""
-    if getattr(getattr(column, "dtype", None), "kind", None) in _NUMERIC_KINDS:
+    if hasattr(column, "iloc") and getattr(getattr(column, "dtype", None), "kind", None) in _NUMERIC_KINDS:
         return column.to_numpy(np.float64, na_value=np.nan)
-    values = np.asarray(column)
+    values = np.asarray(column, object if isinstance(column, list | tuple) else None)
     if values.dtype.kind not in _NUMERIC_KINDS:
-        for row, cell in enumerate(values.tolist() if values.dtype.kind == "U" else values, 1):
+        for row, cell in enumerate(values.ravel().tolist() if values.dtype.kind == "U" else values.ravel(), 1):
             if not hasattr(type(cell), "__float__") or isinstance(cell, str | np.datetime64 | np.timedelta64):
                 raise DataError(
                     f"{subject} holds {excerpt(cell)} in row {row}, column {excerpt(heading)}, "

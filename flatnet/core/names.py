@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,13 +17,18 @@ NamesLike: TypeAlias = str | Iterable[object]
 """A list of names, or one text with commas between them, quoted as in CSV."""
 
 
-def as_names(given: NamesLike, side: Literal["input", "output"], width: int | None = None) -> tuple[str, ...]:
-    """Check names, and spell any that are numbers, as classes often are."""
+def listed_names(given: NamesLike, side: Literal["input", "output"]) -> tuple[Any, ...]:
+    """List names as they were given. Classes are often numbers or booleans."""
     if isinstance(given, str):
         given = _split(given, side)
     if not isinstance(given, Iterable) or isinstance(given, bytes | Set):
         raise ModelError(f"The {side} names must be a list of texts, not {excerpt(given)}.")
-    names = tuple(_as_name(name, side) for name in given)
+    return tuple(given)
+
+
+def as_names(given: NamesLike, side: Literal["input", "output"], width: int | None = None) -> tuple[str, ...]:
+    """Check names, and spell them all as text."""
+    names = tuple(as_name(name, side) for name in listed_names(given, side))
     if width is not None and len(names) != width:
         raise ModelError(
             f"The network has {counted(width, side)}, but got {counted(len(names), f'{side} name')}: {quoted(names)}."
@@ -33,10 +38,6 @@ def as_names(given: NamesLike, side: Literal["input", "output"], width: int | No
     return names
 
 
-def optional_names(given: NamesLike | None, side: Literal["input", "output"]) -> tuple[str, ...] | None:
-    return None if given is None else as_names(given, side)
-
-
 def _split(text: str, side: str) -> list[str]:
     try:
         return [name.strip() for name in next(csv.reader([text.strip()], skipinitialspace=True))]
@@ -44,7 +45,7 @@ def _split(text: str, side: str) -> list[str]:
         raise ModelError(f"The {side} names {excerpt(text)} must be one line, with commas between them.") from None
 
 
-def _as_name(name: object, side: str) -> str:
+def as_name(name: object, side: str) -> str:
     if not isinstance(name, str | Real | np.bool_) or re.search("[\ud800-\udfff]", str(name)):
         raise ModelError(f"An {side} name must be text, not {excerpt(name)}.")
     return str(name)
@@ -74,15 +75,34 @@ def _by_value(name: str) -> str:
     return repr(float(name)) if re.fullmatch(r"\s*-?[0-9]{1,15}(\.[0-9]{0,20})?\s*", name) else name
 
 
-# From the strictest way to compare to the loosest: how to spell a name, and how to spell a heading.
-_COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
-    (str, str),
-    (str.strip, str.strip),
-    (str, lambda heading: heading.removeprefix("'")),  # flatnet's own CSV marks text that looks like a formula.
-    (_by_value, _by_value),
-    (_without_case, _without_case),
-    (identifier, identifier),
-    (_trimmed_identifier, identifier),
+def _one_is_made_of_the_other(first: str, second: str) -> bool:
+    """Of two names with one `identifier`: whether skl2onnx or R could have replaced the symbols of either.
+
+    ``Price ($)`` and ``Price (€)`` are both ``Price____`` to skl2onnx, but each still has its own symbol.
+    """
+    first, second = _without_case(first), _without_case(second)
+    return any(
+        made in (identifier(made), re.sub(r"[^\w.]", ".", original))
+        for made, original in ((first, second), (second, first))
+    )
+
+
+class _Comparison(NamedTuple):
+    spell_name: Callable[[str], str]
+    spell_heading: Callable[[str], str]
+    accepts: Callable[[str, str], bool] = lambda name, heading: True
+    """A further test of a name and a heading that are spelled alike."""
+
+
+# From the strictest to the loosest.
+_COMPARISONS = [
+    _Comparison(str, str),
+    _Comparison(str.strip, str.strip),
+    _Comparison(str, lambda heading: heading.removeprefix("'")),  # flatnet's CSV marks text that looks like a formula.
+    _Comparison(_by_value, _by_value),
+    _Comparison(_without_case, _without_case),
+    _Comparison(identifier, identifier, _one_is_made_of_the_other),
+    _Comparison(_trimmed_identifier, identifier, _one_is_made_of_the_other),
 ]
 
 
@@ -92,7 +112,7 @@ def places_of(names: Sequence[str], headings: Sequence[str]) -> list[list[int]]:
     A way of comparing is not used for a name that it would confuse with another of the names.
     """
     places: list[list[int]] = [[] for _ in names]
-    for spell_name, spell_heading in _COMPARISONS:
+    for spell_name, spell_heading, accepts in _COMPARISONS:
         if all(places):
             break
         by_spelling = defaultdict(list)
@@ -102,8 +122,14 @@ def places_of(names: Sequence[str], headings: Sequence[str]) -> list[list[int]]:
         uses = Counter(spellings)
         for number, spelling in enumerate(spellings):
             if not places[number] and uses[spelling] == 1:
-                places[number] = by_spelling[spelling]
+                places[number] = [place for place in by_spelling[spelling] if accepts(names[number], headings[place])]
     return places
+
+
+def mentions_several(text: str, names: Sequence[str]) -> bool:
+    """Whether more than one of the names stands among the words of a text."""
+    words = f"_{identifier(text)}_"
+    return sum(f"_{identifier(name).strip('_')}_" in words for name in names) > 1
 
 
 def match_columns(names: Sequence[str], headings: Sequence[str], subject: str, advice: str = "") -> list[int] | None:
@@ -112,7 +138,7 @@ def match_columns(names: Sequence[str], headings: Sequence[str], subject: str, a
     if all(len(found) == 1 for found in places):
         return [place for (place,) in places]
     if missing := [name for name, found in zip(names, places, strict=True) if not found]:
-        if _are_numbered(headings):
+        if are_numbered(headings):
             return None
         fault = f"has no column for {quoted(missing)}"
     else:
@@ -121,7 +147,7 @@ def match_columns(names: Sequence[str], headings: Sequence[str], subject: str, a
     raise DataError(f"{subject} {fault}.\nIt has: {quoted(headings)}.\nThe network wants: {quoted(names)}.{advice}")
 
 
-def _are_numbered(headings: Sequence[str]) -> bool:
+def are_numbered(headings: Sequence[str]) -> bool:
     """An index or an id may come before the numbers."""
     numbers = list(headings if headings and headings[0] == "0" else headings[1:])
     return bool(numbers) and numbers == list(map(str, range(len(numbers))))

@@ -4,22 +4,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from flatnet.core.activations import IDENTITY, RELU, Activation, Names, per_layer
 from flatnet.core.arrays import Array, DType, as_dtype, as_floats, cast, contiguous, read_only, require_finite
+from flatnet.core.decision import NO_CLASSES, Decision
 from flatnet.core.errors import ModelError, UnsupportedError, UsageError
 from flatnet.core.fitting import check_extent, fit_activation, fit_operations
+from flatnet.core.input_rules import NO_RULES, InputRules
 from flatnet.core.layouts import NATIVE, Layout, as_layout
-from flatnet.core.names import NamesLike, as_names
+from flatnet.core.names import NamesLike, as_names, listed_names
 from flatnet.core.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
 from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
 from flatnet.core.spelling import command, option
 from flatnet.core.stages import Stage, lay_out
 from flatnet.core.steps import Step, fit_steps
 from flatnet.core.wording import counted, excerpt
+
+_Network = TypeVar("_Network", bound="Network")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,9 @@ class Network:
     output_steps: tuple[Step, ...]
     input_names: tuple[str, ...] | None = None
     output_names: tuple[str, ...] | None = None
+    input_rules: InputRules = NO_RULES
+    recorded_decision: Decision | None = None
+    """None if nobody said how scores become predictions. `decision` then follows from the outputs."""
 
     def __init__(
         self,
@@ -209,45 +216,97 @@ class Network:
         if dtype == self.dtype:
             return self
         if not self.is_plain:
-            return self._named_alike(self._general(self.operations, dtype))
+            return _changed(self._general(self.operations, dtype), **self._description())
         params = cast(self.params, dtype, "The parameter list")
         steps = self.input_steps, self.output_steps
-        return self._named_alike(type(self)(self.sizes, params, self.activations, *steps, copy=False))
+        return _changed(type(self)(self.sizes, params, self.activations, *steps, copy=False), **self._description())
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
-        """Return the same network between other steps."""
+        """Return the same network between other steps. A threshold means nothing after other output steps."""
         if self.is_plain:
             stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, copy=False)
-            return self._named_alike(stepped)
-        before = fit_steps(input_steps, self.sizes[0], self.dtype)
-        after = fit_steps(output_steps, self.sizes[-1], self.dtype)
-        return self._named_alike(self.from_operations([*before, *self.inner_operations, *after]))
+        else:
+            before = fit_steps(input_steps, self.sizes[0], self.dtype)
+            after = fit_steps(output_steps, self.sizes[-1], self.dtype)
+            stepped = self.from_operations([*before, *self.inner_operations, *after])
+        stepped = _changed(stepped, **self._description())
+        has_threshold = self.recorded_decision and self.recorded_decision.kind in ("threshold", "multi_label")
+        if has_threshold and stepped.output_steps != self.output_steps:
+            return stepped.with_decision(NO_CLASSES)
+        return stepped
+
+    def with_operations(self, operations: Iterable[Operation | str]) -> Self:
+        """Return a network that computes in another way, but keeps these names, input rules and decision."""
+        network = self.from_operations(operations)
+        if (network.sizes[0], network.sizes[-1]) != (self.sizes[0], self.sizes[-1]):
+            raise ModelError(f"Sizes {spell(network.sizes)} have other inputs or outputs than {spell(self.sizes)}.")
+        return _changed(network, **self._description())
 
     def with_names(
         self, inputs: NamesLike | EllipsisType | None = ..., outputs: NamesLike | EllipsisType | None = ...
     ) -> Self:
-        """Return the same network with other names. None takes a side's names away, and one left out keeps them."""
-        network = object.__new__(type(self))
-        vars(network).update(vars(self))
-        if inputs is not ...:
-            vars(network)["input_names"] = None if inputs is None else as_names(inputs, "input", self.sizes[0])
+        """Return the same network with other names. None takes a side's names away, and one left out keeps them.
+
+        The outputs' names are also the labels of the classes. A single score with a threshold may be given two.
+        """
+        network = self
         if outputs is not ...:
-            vars(network)["output_names"] = None if outputs is None else as_names(outputs, "output", self.sizes[-1])
+            network = self._with_output_names(None if outputs is None else listed_names(outputs, "output"))
+        if inputs is None:
+            network = _changed(network, input_names=None, input_rules=replace(self.input_rules, needs_names=False))
+        elif inputs is not ...:
+            network = _changed(network, input_names=as_names(inputs, "input", self.sizes[0]))
         return network
+
+    def _with_output_names(self, given: tuple[Any, ...] | None) -> Self:
+        decision, width = self.decision, self.sizes[-1]
+        if given is not None and decision.kind == "threshold" and (width, len(given)) == (1, 2):
+            names = as_names(given, "output")[1:]  # The score is the second class's.
+            return _changed(self, output_names=names).with_decision(replace(decision, labels=given))
+        network = _changed(self, output_names=None if given is None else as_names(given, "output", width))
+        if given is None:
+            return network.with_decision(self.recorded_decision and replace(decision, labels=None))
+        are_classes = decision.has_one_class and decision.class_count(width) == width
+        is_renamed = given != self.output_names
+        return network.with_decision(replace(decision, labels=given)) if are_classes and is_renamed else network
+
+    def with_decision(self, decision: Decision | None) -> Self:
+        """Return the same network with another rule for its predictions. None stands for the usual rule."""
+        if not isinstance(decision, Decision | None):
+            raise UsageError(f"Expected a Decision or None, but got {excerpt(decision)}.")
+        if decision is not None:
+            decision.check_width(self.sizes[-1])
+        return _changed(self, recorded_decision=decision)
+
+    def with_input_rules(self, rules: InputRules) -> Self:
+        rules.check_width(self.sizes[0])
+        if rules.needs_names and self.input_names is None:
+            raise ModelError("Inputs that go only by name must have names.")
+        return _changed(self, input_rules=rules)
 
     @property
     def has_names(self) -> bool:
         return self.input_names is not None or self.output_names is not None
 
-    def _names(self) -> dict[str, tuple[str, ...] | None]:
-        return {"input_names": self.input_names, "output_names": self.output_names}
+    @property
+    def decision(self) -> Decision:
+        """How scores become predictions."""
+        return self.recorded_decision or self.usual_decision
 
-    def _named_alike(self, new: Self) -> Self:
-        vars(new).update(self._names())
-        return new
+    @property
+    def usual_decision(self) -> Decision:
+        """Several outputs are taken for the scores of classes. A single one has classes only if it is a probability."""
+        if self.sizes[-1] > 1:
+            return Decision("largest", self.output_names)
+        return Decision("threshold") if self.output_activation == "sigmoid" and not self.output_steps else NO_CLASSES
+
+    def _description(self) -> dict[str, Any]:
+        """All that the network records besides its arithmetic."""
+        fields = ("input_names", "output_names", "input_rules", "recorded_decision")
+        return {field: getattr(self, field) for field in fields}
 
     def __eq__(self, other: object) -> bool:
-        """Networks are equal if they compute the same way. Names do not count."""
+        """Networks are equal if they compute the same way. Names and decisions do not count."""
         if not isinstance(other, Network):
             return NotImplemented
         return self.dtype == other.dtype and self.operations == other.operations
@@ -257,9 +316,9 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_plain:
-            return type(self).from_operations, (self.operations,), self._names()
+            return type(self).from_operations, (self.operations,), self._description()
         arguments = self.sizes, self.params, self.activations, self.input_steps, self.output_steps
-        return type(self), arguments, self._names()
+        return type(self), arguments, self._description()
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A network cannot be changed.")
@@ -278,6 +337,12 @@ class Network:
             names = (name_of(each) for each in walk(self.inner_operations) if not isinstance(each, Dense))
             parts = ", ".join(dict.fromkeys(names))
         return f"{spell(self.sizes)} ({parts}; {self.dtype}{', with steps' if self.has_steps else ''})"
+
+
+def _changed(network: _Network, **fields: Any) -> _Network:
+    copy = object.__new__(type(network))
+    vars(copy).update(vars(network), **fields)
+    return copy
 
 
 def _split_off_steps(operations: Sequence[Operation]) -> tuple[tuple[Any, ...], Sequence[Operation], tuple[Any, ...]]:

@@ -1,7 +1,7 @@
 """The operations that a network is a sequence of. Each has a ``kind``, by which backends and formats declare it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar, TypeAlias
@@ -131,6 +131,20 @@ def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
             yield from walk(operation.shortcut)
             yield from walk(operation.body)
         yield operation
+
+
+def map_operations(
+    operations: Iterable[Operation], change: Callable[[Operation], Iterable[Operation]]
+) -> list[Operation]:
+    """Replace each operation, at any depth, with those that ``change`` gives for it. Residual blocks stay."""
+    changed: list[Operation] = []
+    for operation in operations:
+        if isinstance(operation, Residual):
+            shortcut = map_operations(operation.shortcut, change)
+            changed.append(Residual(map_operations(operation.body, change), shortcut))
+        else:
+            changed += change(operation)
+    return changed
 
 
 def dense_layers(operations: Iterable[Operation]) -> list[Dense]:

@@ -1,6 +1,7 @@
 """What a search found."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,6 @@ from flatnet.core.network import Network
 from flatnet.core.sizes import spell
 from flatnet.core.spelling import for_the_shell, option, option_list
 from flatnet.core.wording import aligned, printable
-from flatnet.formats.options import ModelOptions
 
 _SHOWN = 6
 
@@ -87,10 +87,10 @@ class Detection:
         """The best reading, if it fits."""
         return self.candidates[0].network if self.ok else None
 
-    def named(self, options: ModelOptions) -> "Detection":
-        """Give each reading the names in the options."""
-        named = (replace(each, network=options.named(each.network)) for each in self.candidates)
-        return replace(self, candidates=tuple(named))
+    def finished(self, finish: Callable[[Network], Network]) -> "Detection":
+        """Change the network of each reading that fits."""
+        changed = (replace(each, network=finish(each.network)) if each.fits else each for each in self.candidates)
+        return replace(self, candidates=tuple(changed))
 
     def to_json(self) -> dict[str, Any]:
         return {

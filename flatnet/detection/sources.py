@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flatnet.core.activations import Activation
-from flatnet.core.arrays import Array, as_dtype, cast, require_finite
+from flatnet.core.arrays import FLOAT64, Array, as_dtype, require_finite
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, as_layout
 from flatnet.core.network import Network
@@ -34,7 +34,7 @@ def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tupl
         last=[Activation(options.output_activation)] if options.output_activation else LAST,
         rare_hidden=() if named else RARE,
         rare_last=() if options.output_activation else RARE,
-        scaling=options.scaling,
+        scaling=options.scaling.in_order(options.input_names, options.output_names),
     )
     groups = keyed(contents, options.key)
     vectors: dict[str | None, Array]
@@ -51,6 +51,6 @@ def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tupl
     finite = {key: vector for key, vector in vectors.items() if np.isfinite(vector).all()}
     if not finite:
         require_finite(next(iter(vectors.values())), "The parameter list")
-    if options.dtype is not None:
-        finite = {key: cast(vector, as_dtype(options.dtype), "The parameter list") for key, vector in finite.items()}
+    if options.dtype is not None and as_dtype(options.dtype) == FLOAT64:
+        finite = {key: vector.astype(FLOAT64) for key, vector in finite.items()}
     return finite, space

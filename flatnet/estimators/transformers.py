@@ -24,15 +24,29 @@ from flatnet.core.arrays import FLOAT64, Array
 from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.steps import Clip, Scale, Shift, Step
 
+_PREDICTING = ("predict", "predict_proba", "_predict", "_forward_pass_fast", "transform")
+
 
 def require_fitted(estimator: Any, attribute: str) -> None:
     if not hasattr(estimator, attribute):
         raise ModelError(f"The {type(estimator).__name__} is not fitted yet.")
 
 
+def refuse_own_methods(estimator: Any) -> None:
+    """A subclass may train in its own way. If it also predicts in its own way, its weights do not say how."""
+    own_classes = [each for each in type(estimator).__mro__ if not each.__module__.startswith("sklearn.")]
+    own_names = {name for owner in (estimator, *own_classes) for name in getattr(owner, "__dict__", ())}
+    if replaced := [name for name in _PREDICTING if name in own_names]:
+        raise UnsupportedError(
+            f"The {type(estimator).__name__} has its own {replaced[0]}, which flatnet cannot follow. "
+            "It reads only what scikit-learn's own classes compute."
+        )
+
+
 def stages_of(estimator: Any) -> list[Any]:
     """List what a pipeline does, at any depth, without the steps that do nothing."""
     if isinstance(estimator, Pipeline):
+        refuse_own_methods(estimator)
         return [stage for _, step in estimator.steps for stage in stages_of(step)]
     is_identity = type(estimator) is FunctionTransformer and estimator.func is estimator.inverse_func is None
     return [] if estimator is None or estimator == "passthrough" or is_identity else [estimator]

@@ -17,12 +17,12 @@ from flatnet.core.network import Network
 from flatnet.core.sizes import as_sizes
 from flatnet.core.wording import excerpt, listing
 from flatnet.files.text import BOM, decode, is_text, json_numbers, parse_json
+from flatnet.formats.description import FIRST_VERSIONS, description_of, with_description
 from flatnet.formats.json_operations import KINDS, describe_plain, read_operations, read_steps, spell_operations
 from flatnet.plugin.format import Arrays, Format
 
-VERSION = 2
+VERSION = 3
 _COMMON_FIELDS = ("format", "version", "dtype")
-_NAME_FIELDS = ("input_names", "output_names")
 _FLAT_FIELDS = ("sizes", "activations", "input_steps", "output_steps", "params")
 _REMARKS = ("name", "description", "comment", "note", "notes", "remarks", "source", "author", "license", "metadata")
 
@@ -33,7 +33,7 @@ class JsonFormat(Format):
     suffixes = (".json",)
     activations = tuple(DEFINITIONS)
     operations = KINDS
-    keeps_names = True
+    keeps_names = keeps_decision = True
 
     def recognises(self, head: bytes) -> bool:
         return is_text(head) and re.match(rb'[\s\[]*\{\s*"', head.removeprefix(BOM)) is not None
@@ -52,8 +52,9 @@ class JsonFormat(Format):
 
     def write(self, network: Network, path: Path) -> None:
         is_first = network.is_plain and all(each.name in FIRST_ACTIVATIONS for each in network.activations)
-        fields: dict[str, Any] = {"format": "flatnet", "version": 1 if is_first and not network.has_names else 2}
-        fields |= {"input_names": network.input_names, "output_names": network.output_names}
+        description = description_of(network)
+        version = max([1 if is_first else 2, *(FIRST_VERSIONS[field] for field in description)])
+        fields: dict[str, Any] = {"format": "flatnet", "version": version, **description}
         fields |= describe_plain(network) if network.is_plain else {"dtype": network.dtype.name}
         with path.open("wb") as file:
             file.write(b"{\n")
@@ -95,33 +96,32 @@ def spelled(params: Array, separator: bytes) -> Iterator[bytes]:
 
 
 def _described(fields: dict[str, Any]) -> Network | Arrays:
-    version = _whole(fields.get("version", 2 if fields.keys() & {"operations", *_NAME_FIELDS} else 1))
+    version = _whole(fields.get("version", VERSION if fields.keys() & {"operations", *FIRST_VERSIONS} else 1))
     if type(version) is not int or version < 1:
         raise ModelError(f"The format version is {excerpt(version)}, but a positive integer was expected.")
     if version > VERSION:
         raise ModelError(f"This is format version {version}, but this flatnet reads up to {VERSION}. Upgrade flatnet.")
     has_operations = "operations" in fields and version > 1
     known: tuple[str, ...] = _COMMON_FIELDS + (("operations",) if has_operations else _FLAT_FIELDS)
-    if version > 1:
-        known += _NAME_FIELDS
+    known += tuple(field for field, first in FIRST_VERSIONS.items() if first <= version)
     if unknown := [excerpt(key) for key in fields if key not in known + _REMARKS]:
         raise ModelError(
             f"flatnet does not know the field {listing(unknown)}, and will not ignore what may change the results. "
             f"The fields are {', '.join(known)}; anything else can go under metadata."
         )
     dtype = as_dtype(str(fields.get("dtype", "float64")))
-    names = [None if fields.get(key) is None else _list(fields, key) for key in _NAME_FIELDS]
     if has_operations:
-        return Network.from_operations(read_operations(fields["operations"], "operations", dtype)).with_names(*names)
+        operations = read_operations(fields["operations"], "operations", dtype)
+        return with_description(Network.from_operations(operations), fields)
     sizes, parts = as_sizes(list(map(_whole, _list(fields, "sizes")))), _numbers(fields.get("params"), "params", 1)
     parts = {name: cast(part, dtype, "params") for name, part in parts.items()}
-    if not fields.keys() & {"activations", "input_steps", "output_steps", *_NAME_FIELDS}:
+    if not fields.keys() & {"activations", "input_steps", "output_steps", *FIRST_VERSIONS}:
         return Arrays(parts, ordered=True, sizes=sizes)
     if list(parts) != ["params"]:
         raise ModelError("The field params must be one flat list of numbers.")
     activations = _list(fields, "activations") if "activations" in fields else None
     before, after = (read_steps(fields.get(key, []), key) for key in ("input_steps", "output_steps"))
-    return Network(sizes, parts["params"], activations, before, after, copy=False).with_names(*names)
+    return with_description(Network(sizes, parts["params"], activations, before, after, copy=False), fields)
 
 
 def _whole(number: Any) -> Any:

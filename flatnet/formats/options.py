@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from numpy.typing import DTypeLike
 
 from flatnet.core.activations import Names
 from flatnet.core.errors import UsageError, unknown_name
 from flatnet.core.layouts import Layout
-from flatnet.core.names import NamesLike, optional_names, places_of, quoted
+from flatnet.core.names import NamesLike, as_names, listed_names, places_of, quoted
 from flatnet.core.network import Network
 from flatnet.core.sizes import Sizes, SizesLike, check_bias, optional_sizes
 from flatnet.core.spelling import option
-from flatnet.formats.scaling import Numbers, Scaling, read_scaling
+from flatnet.formats.scaling import Scaling, read_scaling
+from flatnet.formats.statistics import Numbers
+from flatnet.formats.thresholds import with_threshold
 
 
 class KeywordsButSizes(TypedDict, total=False):
@@ -31,6 +33,7 @@ class KeywordsButSizes(TypedDict, total=False):
     output_mean: Numbers | None
     input_names: NamesLike | None
     output_names: NamesLike | None
+    threshold: float | None
 
 
 class ModelKeywords(KeywordsButSizes, total=False):
@@ -54,7 +57,9 @@ class ModelOptions:
     graph_output: str | None = None
     scaling: Scaling = field(default_factory=Scaling)
     input_names: tuple[str, ...] | None = None
-    output_names: tuple[str, ...] | None = None
+    labels: tuple[Any, ...] | None = None
+    """The output names as they were given, since classes keep their type."""
+    threshold: float | None = None
 
     @classmethod
     def of(cls, keywords: ModelKeywords) -> Self:
@@ -62,6 +67,7 @@ class ModelOptions:
         for keyword in keywords:
             if keyword not in ModelKeywords.__optional_keys__:
                 raise unknown_name("keyword", keyword, sorted(ModelKeywords.__optional_keys__))
+        input_names, labels = keywords.get("input_names"), keywords.get("output_names")
         return cls(
             sizes=optional_sizes(keywords.get("sizes")),
             layout=keywords.get("layout"),
@@ -78,12 +84,21 @@ class ModelOptions:
                 keywords.get("output_std"),
                 keywords.get("output_mean"),
             ),
-            input_names=optional_names(keywords.get("input_names"), "input"),
-            output_names=optional_names(keywords.get("output_names"), "output"),
+            input_names=None if input_names is None else as_names(input_names, "input"),
+            labels=None if labels is None else listed_names(labels, "output"),
+            threshold=keywords.get("threshold"),
         )
 
-    def named(self, network: Network) -> Network:
-        """Give a network the names in these options, in place of any that it has."""
+    @property
+    def output_names(self) -> tuple[str, ...] | None:
+        return None if self.labels is None else as_names(self.labels, "output")
+
+    def scaled(self, network: Network) -> Network:
+        inputs, outputs = self.input_names or network.input_names, self.output_names or network.output_names
+        return self.scaling.in_order(inputs, outputs).around(network)
+
+    def described(self, network: Network) -> Network:
+        """Give a network the threshold and the names in these options. If it still has no names, take the scaling's."""
         for keyword, given, recorded in (
             ("input_names", self.input_names, network.input_names),
             ("output_names", self.output_names, network.output_names),
@@ -91,8 +106,14 @@ class ModelOptions:
             places = places_of(recorded, given) if given and recorded else []
             if all(places) and places != sorted(places):
                 raise contradiction(option(keyword), f"the same names in the order {quoted(recorded or ())}")
-        inputs = network.input_names if self.input_names is None else self.input_names
-        return network.with_names(inputs, network.output_names if self.output_names is None else self.output_names)
+        if self.threshold is not None:
+            network = with_threshold(network, self.threshold)
+        inputs, outputs = self.input_names, self.labels
+        if inputs is None:
+            inputs = network.input_names or self.scaling.input_names
+        if outputs is None:
+            outputs = network.output_names or self.scaling.output_names
+        return network.with_names(inputs, ... if outputs is None else outputs)
 
 
 def contradiction(given: str, recorded: str) -> UsageError:

@@ -3,29 +3,28 @@
 from dataclasses import replace
 
 from flatnet.core.activations import per_layer
-from flatnet.core.arrays import Array
+from flatnet.core.arrays import FLOAT64, Array, as_dtype
 from flatnet.core.errors import UsageError
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network, flat_activations, stated_activations
 from flatnet.core.sizes import Sizes, as_sizes, spell
 from flatnet.core.spelling import command, option, option_list
-from flatnet.files.access import PathLike
+from flatnet.core.wording import excerpt, listing
 from flatnet.formats.choosing import choose_parts, joined, keyed
+from flatnet.formats.input_order import in_stated_order, lacks_order
 from flatnet.formats.leftovers import account_for_leftovers
-from flatnet.formats.opening import ModelFile, open_model
+from flatnet.formats.opening import ModelFile
 from flatnet.formats.options import ModelOptions, contradiction
 from flatnet.formats.ordering import NamedLayer, sizes_of
 from flatnet.formats.tensors import chain_layers, has_layer_names
 from flatnet.plugin.format import Arrays, Format, Reading
 
 
-def read_file(source: PathLike, options: ModelOptions) -> Reading:
-    with open_model(source, options.format, options.graph_output) as file:
-        return interpret(file, file.read(), options)
-
-
 def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions) -> Reading:
-    """Make a network of what ``file.read`` gave, in the light of the options."""
+    """Make a network of what ``file.read`` gave, in the light of the options.
+
+    ``dtype`` only widens it here. Narrowing can spoil the outputs, so it is judged later, on the user's rows.
+    """
     with file.named_in_errors():
         if file.graph_output is not None and not file.format.has_outputs:
             raise UsageError(
@@ -36,9 +35,19 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
             reading = contents
         else:
             reading = _from_arrays(contents, options)
-        network = reading.network if options.dtype is None else reading.network.astype(options.dtype)
-        network = options.named(options.scaling.around(network))
-        return replace(reading, network=network if options.dtype is None else network.astype(options.dtype))
+        if lacks_order(reading):
+            reading, options = in_stated_order(reading, options.input_names), replace(options, input_names=None)
+        reading = replace(reading, notes=(*_side_by_side_note(reading), *reading.notes))
+        widens = options.dtype is not None and as_dtype(options.dtype) == FLOAT64
+        network = reading.network.astype(FLOAT64) if widens else reading.network
+        return replace(reading, network=options.described(options.scaled(network)))
+
+
+def _side_by_side_note(reading: Reading) -> list[str]:
+    if len(reading.input_widths) < 2 or reading.network.input_names:
+        return []
+    parts = (f"{excerpt(name)} ({width})" for name, width in zip(reading.inputs, reading.input_widths, strict=True))
+    return [f"A row holds the inputs {listing(parts, 20)} side by side, in this order."]
 
 
 def remarks(reading: Reading) -> list[str]:

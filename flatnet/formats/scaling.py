@@ -1,51 +1,18 @@
 """Scaling that lives outside a model's file: the means and deviations of its inputs and its outputs."""
 
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from flatnet.core.arrays import FLOAT64, Array, as_floats, require_finite
-from flatnet.core.errors import UsageError
+from flatnet.core.arrays import FLOAT64
 from flatnet.core.network import Network
-from flatnet.core.spelling import option
 from flatnet.core.steps import Scale, Shift, Step
-from flatnet.core.wording import counted, items, listing
-from flatnet.files.access import PathLike
-from flatnet.files.text import NUMBER
-from flatnet.formats.opening import open_model
-from flatnet.plugin.format import Arrays
-
-Numbers: TypeAlias = ArrayLike | PathLike
-"""One number, several, text that lists them with commas, or the path of a file of them."""
+from flatnet.formats.statistics import Numbers, Statistic, read_statistic
 
 _MOST_DEVIATIONS = 1000
 """A mean further from zero than this many deviations leaves float32 under four digits for the variation around it."""
-
-
-@dataclass(frozen=True)
-class Statistic:
-    """The numbers that one option gave."""
-
-    keyword: str
-    values: Array
-    file: Path | None
-
-    def for_width(self, width: int) -> Array:
-        if len(self.values) not in (1, width):
-            features = counted(width, "input" if self.keyword.startswith("input") else "output")
-            raise UsageError(
-                f"{option(self.keyword)} gives {len(self.values)} numbers, but the network has {features}. "
-                "Give one for each, or one for all."
-            )
-        return np.broadcast_to(self.values, width)
-
-    def as_text(self) -> str:
-        """Spell it so that the option would take it again, in Python or in the shell."""
-        return str(self.file) if self.file else ",".join(map(repr, self.values.tolist()))
 
 
 @dataclass(frozen=True)
@@ -65,6 +32,24 @@ class Scaling:
     @property
     def files(self) -> list[Path]:
         return [statistic.file for statistic in self.given if statistic.file]
+
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        return _names(self.input_mean, self.input_std)
+
+    @property
+    def output_names(self) -> tuple[str, ...] | None:
+        return _names(self.output_mean, self.output_std)
+
+    def in_order(self, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> "Scaling":
+        """Put numbers that have names in the order of these, or else in one order of their own."""
+        inputs, outputs = input_names or self.input_names, output_names or self.output_names
+        return Scaling(
+            self.input_mean and self.input_mean.in_order(inputs),
+            self.input_std and self.input_std.in_order(inputs),
+            self.output_std and self.output_std.in_order(outputs),
+            self.output_mean and self.output_mean.in_order(outputs),
+        )
 
     def input_steps(self, width: int) -> list[Step]:
         steps: list[Step] = []
@@ -100,47 +85,18 @@ def read_scaling(
     input_mean: Numbers | None, input_std: Numbers | None, output_std: Numbers | None, output_mean: Numbers | None
 ) -> Scaling:
     return Scaling(
-        _statistic("input_mean", input_mean),
-        _statistic("input_std", input_std),
-        _statistic("output_std", output_std),
-        _statistic("output_mean", output_mean),
+        read_statistic("input_mean", input_mean),
+        read_statistic("input_std", input_std),
+        read_statistic("output_std", output_std),
+        read_statistic("output_mean", output_mean),
     )
+
+
+def _names(*statistics: Statistic | None) -> tuple[str, ...] | None:
+    """A single number may serve for all the features, so its name is none of theirs."""
+    return next((each.names for each in statistics if each and each.names and len(each.names) > 1), None)
 
 
 def _is_far_out(mean: Statistic | None, std: Statistic | None, width: int) -> bool:
     deviations = std.for_width(width) if std else 1
     return mean is not None and bool((np.abs(mean.for_width(width)) / _MOST_DEVIATIONS > deviations).any())
-
-
-def _statistic(keyword: str, given: Numbers | None) -> Statistic | None:
-    if given is None:
-        return None
-    name, file = option(keyword), None
-    if isinstance(given, str) and all(map(NUMBER.fullmatch, items(given))):
-        values = np.array([float(word) for word in items(given)])
-    elif isinstance(given, str | os.PathLike):
-        file = Path(given)
-        values = _read(name, file)
-    else:
-        values = as_floats(given, name)
-    if values.ndim > 1 and values.size not in values.shape:
-        raise UsageError(f"{name} has the shape {values.shape}, but must be one list of numbers.")
-    require_finite(values, name)
-    if keyword.endswith("std") and (values < np.finfo(FLOAT64).tiny).any():
-        raise UsageError(
-            f"{name} holds {values.min():g}, but a deviation must be above zero. For a constant feature, give 1."
-        )
-    return Statistic(keyword, values.astype(FLOAT64).ravel(), file)
-
-
-def _read(name: str, path: Path) -> Array:
-    if not path.exists():
-        raise UsageError(f"{name} takes a number, numbers with commas between them, or a file. There is no {path}.")
-    with open_model(path) as file:
-        contents = file.read()
-    if not isinstance(contents, Arrays) or not contents.named:
-        raise UsageError(f"{name} needs a file of numbers, but {path} is not one.")
-    if len(contents.named) > 1:
-        raise UsageError(f"{name} needs a file with one list of numbers, but {path} has {listing(contents.named)}.")
-    (values,) = contents.named.values()
-    return as_floats(values, str(path))

@@ -1,9 +1,10 @@
 """From a `Network` to a file, losing nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flatnet.core.activations import per_layer
+from flatnet.core.decision import NO_CLASSES
 from flatnet.core.errors import FlatnetError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.core.layouts import NATIVE, Layout, as_layout
 from flatnet.core.network import Network
@@ -54,12 +55,27 @@ class Target:
     def keeps_names(self) -> bool:
         return self.format.keeps_names and not self.layout
 
-    def lost_names(self, network: Network) -> str:
-        """Say that the network's names are not written, if that is so."""
-        if self.keeps_names or not network.has_names:
-            return ""
-        holder = "a bare vector" if self.layout else f"the format {self.format.name}"
-        return f"The names of the inputs and outputs are dropped, since {holder} cannot hold them. JSON and ONNX can."
+    @property
+    def keeps_decision(self) -> bool:
+        return self.format.keeps_decision and not self.layout
+
+    def dropped(self, network: Network) -> list[str]:
+        """Say what the network records, and the file will not."""
+        holder, notes = "a bare vector" if self.layout else f"the format {self.format.name}", []
+        if network.has_names and not self.keeps_names:
+            notes.append(
+                f"The names of the inputs and outputs are dropped, since {holder} cannot hold them. JSON and ONNX can."
+            )
+        if self.keeps_decision:
+            return notes
+        decision = network.decision
+        if decision.kind == "largest" and network.output_names:  # Those are the labels, apart from their type.
+            decision = replace(decision, labels=network.output_names)
+        if decision not in (network.usual_decision, NO_CLASSES):
+            notes.append(f"The file gives only scores, since {holder} holds no decision. The prediction is {decision}.")
+        if network.input_rules.integer_types:
+            notes.append(f"The model takes whole numbers, and {holder} will not refuse others as flatnet does.")
+        return notes
 
     def options_to_read(self, network: Network) -> ModelOptions:
         """The options under which the written file is this network again."""

@@ -1,6 +1,7 @@
 """Let a format describe its model in ONNX's operators, so that flatnet finds the network in it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from flatnet.core import limits
 from flatnet.core.arrays import FLOAT32, Array, as_dtype
 from flatnet.core.errors import ModelError
+from flatnet.core.input_rules import INTEGER_RANGES, InputRules
 from flatnet.core.wording import excerpt
 from flatnet.graphs.graph import Graph, Node, Port
 from flatnet.plugin.format import Reading
@@ -28,12 +30,18 @@ class GraphBuilder:
         self._inputs: dict[str, Port] = {}
         self._nodes: list[Node] = []
         self._constants: dict[str, Array] = {}
+        self._integer_types: dict[str, str] = {}
         self._dtype = FLOAT32
 
     def input(self, name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32") -> str:
-        """Add an input. None in its shape stands for any extent, as the batch usually has."""
+        """Add an input. None in its shape stands for any extent, as the batch usually has.
+
+        An integer or boolean input is followed as float32, and the network refuses rows that its type does not hold.
+        """
         if name in self._inputs:
             raise ModelError(f"It has two inputs called {excerpt(name)}.")
+        if str(dtype) in INTEGER_RANGES:
+            self._integer_types[name], dtype = str(dtype), FLOAT32
         self._dtype = as_dtype(dtype)
         self._inputs[name] = Port(name, list(shape), "FLOAT" if self._dtype == FLOAT32 else "DOUBLE")
         return name
@@ -50,10 +58,11 @@ class GraphBuilder:
         self._nodes.append(Node(operator, title, tuple(map(self._operand, operands)), (name,), encoded))
         return name
 
-    def read(self, outputs: Mapping[str, str], output: str | None = None) -> Reading:
+    def read(self, outputs: Mapping[str, str], output: str | None = None, *, is_ordered: bool = True) -> Reading:
         """Find the network. ``outputs`` gives the tensor behind each of the model's names for its outputs.
 
         ``output`` is the user's choice among them. Without one, the rules are those of an ONNX file.
+        ``is_ordered`` says that the inputs were added in the order in which the model's author listed them.
         """
         from flatnet.graphs.outputs import read_graph
 
@@ -62,7 +71,14 @@ class GraphBuilder:
             for name, tensor in outputs.items()
             if name != tensor
         ]
-        return read_graph(Graph(self._inputs, self._nodes + renamings, list(outputs), self._constants, _OPSET), output)
+        graph = Graph(self._inputs, self._nodes + renamings, list(outputs), self._constants, _OPSET)
+        reading = read_graph(graph, output)
+        is_ordered = is_ordered or len(reading.inputs) == 1
+        needs_names = not is_ordered and reading.network.input_names is not None
+        inputs = zip(reading.inputs, reading.input_widths, strict=True)
+        types = tuple(self._integer_types.get(name) for name, width in inputs for _ in range(width))
+        network = reading.network.with_input_rules(InputRules(needs_names, types))
+        return replace(reading, network=network, is_ordered=is_ordered or needs_names)
 
     def _operand(self, operand: str | ArrayLike | None) -> str:
         if operand is None or isinstance(operand, str):

@@ -17,7 +17,8 @@ _NODE_WORK = 500
 """The values that take about as long as visiting one node."""
 _COMMUTATIVE = ("Add", "Mul", "Min", "Max")
 _LABEL_PLUMBING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-_LABELLING = ("ArgMax", "ai.onnx.ml.Binarizer")
+_COMPARISONS = ("Greater", "GreaterOrEqual")
+_LABELLING = ("ArgMax", "ai.onnx.ml.Binarizer", *_COMPARISONS)
 
 # An operator followed by its operands: further patterns, numbers, the input X, or a named constant.
 _Pattern: TypeAlias = "tuple[_Pattern, ...] | str | float"
@@ -149,6 +150,8 @@ class Graph:
             if node is None or not node.inputs or not all(node.inputs):
                 break
             nodes.append(node)
+            if node.operator in _COMPARISONS and self.constant(node.inputs[-1]) is None:
+                break
             if node.operator in ("ai.onnx.ml.ZipMap", *_LABELLING):
                 return nodes
             is_lookup = node.operator in LOOKUPS and self.constant(node.inputs[0]) is not None

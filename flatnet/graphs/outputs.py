@@ -6,6 +6,7 @@ from flatnet.core.wording import excerpt, listing
 from flatnet.graphs.columns import column_inputs
 from flatnet.graphs.evaluation import carrying_nodes
 from flatnet.graphs.graph import Graph, Node
+from flatnet.graphs.labels import with_own_decision
 from flatnet.graphs.routes import Route, find_route
 from flatnet.plugin.format import Reading
 
@@ -16,8 +17,16 @@ _NO_LAYER = "It has no dense layer between an input and an output."
 
 def read_graph(graph: Graph, asked: str | None) -> Reading:
     name, found = choose_output(graph, asked)
-    network = found.network().with_names(inputs=column_inputs(graph, found))
-    return Reading(network, _notes_on(graph, name, found), name, inputs=tuple(found.starts), folded=found.folded)
+    network, notes = with_own_decision(found.network(), graph, name, found)
+    return Reading(
+        network.with_names(inputs=column_inputs(graph, found)),
+        notes=(*_notes_on(graph, name, found), *notes),
+        output=name,
+        is_label=graph.scores(name)[1],
+        inputs=tuple(found.starts),
+        folded=found.folded,
+        input_widths=tuple(flow.places.size // flow.rows for flow in found.starts.values()),
+    )
 
 
 def choose_output(graph: Graph, asked: str | None) -> tuple[str, Route]:
@@ -90,9 +99,6 @@ def _check_choice(graph: Graph, asked: str) -> None:
 
 def _notes_on(graph: Graph, chosen: str, found: Route) -> tuple[str, ...]:
     notes = []
-    if len(found.starts) > 1 and not column_inputs(graph, found):
-        parts = (f"{excerpt(name)} ({flow.places.size // flow.rows})" for name, flow in found.starts.items())
-        notes.append(f"A row holds the inputs {listing(parts, 20)} side by side, in this order.")
     if others := [excerpt(name) for name in graph.outputs if name != chosen]:
         notes.append(f"Read the output {excerpt(chosen)}, and not {listing(others)}.")
     if graph.scores(chosen)[1]:

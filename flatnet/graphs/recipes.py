@@ -13,8 +13,6 @@ from flatnet.core.formulas import Primitives
 Builder: TypeAlias = Callable[..., Any]
 
 PRODUCER = "flatnet"
-INPUT_NAMES, OUTPUT_NAMES = "flatnet.input_names", "flatnet.output_names"
-"""The keys in a model's metadata. Each value is a JSON list."""
 
 _SAME_NAME = ("add", "sub", "mul", "div", "neg", "abs", "min", "max", "exp", "tanh", "sin")
 PRIMITIVES = (*_SAME_NAME, "constant", "where_negative", "expm1", "log1p")

@@ -13,7 +13,7 @@ from flatnet.core.wording import json_ready, printable
 from flatnet.formats.json_operations import describe, describe_plain
 from flatnet.formats.opening import ModelFile
 from flatnet.formats.options import ModelOptions
-from flatnet.formats.reading import interpret, remarks
+from flatnet.formats.reading import remarks
 from flatnet.inspection.text import model_lines, trace_lines
 from flatnet.inspection.tracing import LayerTrace, trace_layers
 from flatnet.plugin.format import Arrays, Reading
@@ -44,16 +44,14 @@ class Inspection:
     def __str__(self) -> str:
         lines = [
             f"{self.name} ({self.facts['format']}): {self.network}",
-            *model_lines(self.facts, self.network.is_plain),
+            *model_lines(self.facts, self.network),
         ]
         if self.rows is not None:
             lines += trace_lines(self.rows, self.layers)
         return printable("\n".join(lines))
 
 
-def summarise(file: ModelFile, options: ModelOptions) -> Inspection:
-    contents = file.read()
-    reading = interpret(file, contents, options)
+def summarise(file: ModelFile, contents: Reading | Arrays, reading: Reading, options: ModelOptions) -> Inspection:
     network = reading.network
     facts: dict[str, Any] = {"format": file.format.name, "dtype": network.dtype.name, "sizes": list(network.sizes)}
     layers = [_layer(layer, options.bias) for layer in dense_layers(network.operations)]
@@ -65,6 +63,7 @@ def summarise(file: ModelFile, options: ModelOptions) -> Inspection:
     facts |= {"parameters": sum(layer["parameters"] for layer in layers)}
     names = {"input": network.input_names, "output": network.output_names}
     facts |= {f"{side}_names": listed and list(listed) for side, listed in names.items()}
+    facts |= {"decision": network.decision.to_json(), "input_rules": network.input_rules.to_json()}
     facts |= {"graph_output": reading.output, "notes": remarks(reading)}
     return Inspection(file.name, network, facts)
 

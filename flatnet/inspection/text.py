@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from flatnet.core.arrays import Array
+from flatnet.core.network import Network
 from flatnet.core.wording import aligned, counted, listing
 from flatnet.inspection.tracing import LayerTrace
 
@@ -11,12 +12,14 @@ _FIGURES = ("min", "max", "mean", "std", "zeros")
 _SHOWN_ROWS = 8
 
 
-def model_lines(facts: dict[str, Any], is_plain: bool) -> Iterator[str]:
+def model_lines(facts: dict[str, Any], network: Network) -> Iterator[str]:
     yield from facts["notes"]
     for side in ("input", "output"):
         if names := facts[f"{side}_names"]:
             yield f"{side.capitalize()}s: {', '.join(map(repr, names))}"
-    yield from _plain_lines(facts) if is_plain else _operation_lines(facts)
+    if network.decision != network.usual_decision:
+        yield f"Prediction: {network.decision}"
+    yield from _plain_lines(facts) if network.is_plain else _operation_lines(facts)
 
 
 def trace_lines(rows: Array, layers: Sequence[LayerTrace]) -> Iterator[str]:

@@ -50,6 +50,14 @@ class Reading:
     """The names of a graph's inputs that lie side by side in a row."""
     folded: tuple[float, ...] = ()
     """What an `Executable` of the same file should declare under this name."""
+    is_label: bool = False
+    """Whether `output` is a label, so that the network gives the scores behind it."""
+    input_widths: tuple[int, ...] = ()
+    """How many values each of `inputs` has."""
+    is_ordered: bool = True
+    """False if `inputs` are no named columns, and their author's order is unknown. The user must then state it."""
+    runtime_columns: tuple[int, ...] = ()
+    """If the user stated another order: for each value that the file's runtime takes, its place in a row."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,10 @@ class Format:
     """Whether a bare vector reads back in the dtype that it was written in."""
     keeps_names: bool = False
     """Whether `write` records the names of the inputs and outputs. If not, the user is told that they are dropped."""
+    keeps_decision: bool = False
+    """Whether `write` records the network's decision and input rules. If not, the user is told what they are."""
+    dtype: str | None = None
+    """The dtype that a written file computes in, if that is fixed. `convert` narrows the network to it first."""
     layout: str = "native"
     """The one ``--layout`` that does not contradict a `Network` read from this format."""
 
@@ -117,6 +129,10 @@ class Format:
 
     def unavailable(self) -> str | None:
         """Say why `execute` cannot work on this machine, if it cannot. `convert` then writes the file unchecked."""
+        return None
+
+    def approximation(self, network: Network) -> Network | None:
+        """For a lossy format: the network that the file would compute. `convert` judges it if it cannot `execute`."""
         return None
 
     def advice(self, network: Network) -> str:

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet.core.arrays import Array, as_batch, as_floats, cast, contiguous
-from flatnet.core.classes import label_array, labels_of, top_classes
+from flatnet.core.classes import require_classes
 from flatnet.core.errors import DataError, ModelError
+from flatnet.core.frames import input_rows
+from flatnet.core.input_rules import NO_RULES
 from flatnet.core.network import Network
 from flatnet.core.population import Population
 from flatnet.core.sizes import spell
@@ -36,12 +38,17 @@ class Prepared:
         self.network = network
         self.backend = choose_backend(backend, network, threads=threads)
         require_unrounded(self.backend)
-        self.__call__ = bind(self.backend, network)  # type: ignore[method-assign,assignment]
+        forward = bind(self.backend, network)
+
+        def held_to_rules(batch: ArrayLike) -> Array:
+            return forward(input_rows(batch, network, network.dtype))
+
+        self.__call__ = forward if network.input_rules == NO_RULES else held_to_rules  # type: ignore[method-assign,assignment]
 
     def predict(self, batch: ArrayLike) -> Array:
-        """Return each row's class: its name, or else its number from 0. A row whose scores hold NaN gets None."""
-        labels = labels_of(self.network)
-        return label_array(top_classes(self(batch)), labels)
+        """Return each row's prediction, by the network's `decision`. Scores that are NaN give None."""
+        decision = require_classes(self.network)
+        return decision.labelled(decision.classes(self(batch)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -40,7 +41,10 @@ def read_delimited(file: IO[bytes], length: int | None, name: str, request: Requ
         return dialect.selection.table(iter(()), 0) if dialect else Table(iter(()), 0)
     row_bytes = len(head) / len(lines)
     size = max(1, min(_PIECE, int(request.block_rows * row_bytes)))
-    starts = range(dialect.first_line, len(lines), len(lines) if b'"' in head else request.block_rows)
+    top = dialect.first_line
+    while top and lines[top - 1].strip(f"{dialect.delimiter} \r\n".encode()) == b"":
+        top -= 1  # Rows of bare separators just above the data are counted like any others.
+    starts = range(top, len(lines), len(lines) if b'"' in head else request.block_rows)
     first = [b"".join(lines[start : start + starts.step]) for start in starts]
 
     def blocks() -> Iterator[Callable[[], Block]]:
@@ -82,7 +86,7 @@ def _parse(piece: bytes, line: int, name: str, dialect: Dialect, dtype: DType) -
     pays = len(piece) >= _ARROW_PAYS * (1 + dialect.cells // 300)  # pyarrow also has a cost for each column.
     block = _parse_regular(piece, dialect) if pays else None
     block = block or _parse_carefully(piece.decode() if text is None else text, line, name, dialect)
-    return Block(cast(block.values, dtype, f"{name}, in or after row {line + 1},", DataError), block.kept)
+    return replace(block, values=cast(block.values, dtype, f"{name}, in or after row {line + 1},", DataError))
 
 
 def _parse_regular(piece: bytes, dialect: Dialect) -> Block | None:
@@ -156,7 +160,11 @@ def _is_aligned(piece: bytes) -> bool:
 def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block:
     selection, rows = dialect.selection, []
     kept: list[list[str]] = [[] for _ in selection.kept]
-    for record in records(text, dialect.delimiter, name, line):
+    bare_rows = 0
+    for record in records(text, dialect.delimiter, name, line, bare=True):
+        if record.is_bare:
+            bare_rows += 1
+            continue
         if dialect.is_comment(record):
             continue
         place = f"{name}, row {record.line + 1}"
@@ -170,7 +178,7 @@ def _parse_carefully(text: str, line: int, name: str, dialect: Dialect) -> Block
             cells.append(record.cells[column])
     values: Array = np.array(rows, float).reshape(len(rows), len(selection.features))
     columns: list[Sequence[str]] = list(kept)
-    return Block(values, columns)
+    return Block(values, columns, bare_rows)
 
 
 def _numbers(record: Record, place: str, dialect: Dialect) -> list[float]:

@@ -1,13 +1,14 @@
 """Read what a producer gave for a known number of input rows: its outputs, or a label for each row."""
 
 import io
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from flatnet.core.arrays import FLOAT64, Array
-from flatnet.core.classes import Labelled, has_classes, labelled
+from flatnet.core.classes import Labelled, labelled, labelled_parts, prediction_headings
 from flatnet.core.errors import DataError
 from flatnet.core.network import Network
 from flatnet.files.access import label, reading
@@ -21,10 +22,16 @@ def read_expected(path: Path, network: Network, rows: int, *, prefer_numbers: bo
     """``prefer_numbers`` settles a column of 0 and 1 for a single probability."""
     with reading(path) as file:
         data = file.read()
-    if has_classes(network) and (cells := label_column(data, path, network, rows)) is not None:
+    found, decision = None, network.decision
+    if decision.has_parts and not prefer_numbers:
+        headings = prediction_headings(network)
+        with suppress(DataError):  # Then it may still hold scores.
+            values = _outputs(data, path, Request(FLOAT64, len(headings), names=headings, rows=rows))
+            found = labelled_parts(values, network)
+    elif decision.has_one_class and (cells := label_column(data, path, network, rows)) is not None:
         found = labelled(cells, network, rows, label(path), prefer_numbers=prefer_numbers)
-        if found is not None:
-            return found
+    if found is not None:
+        return found
     return _outputs(data, path, Request(FLOAT64, network.sizes[-1], names=network.output_names or (), rows=rows))
 
 

@@ -58,7 +58,7 @@ def label_heading(headings: Sequence[str], network: Network) -> int | None:
 
     A table that also has a column for each class has none, since its scores are the stricter check.
     """
-    if network.output_names and all(places_of(network.output_names, headings)):
+    if network.sizes[-1] > 1 and network.output_names and all(places_of(network.output_names, headings)):
         return None
     predictions = [place for place, heading in enumerate(headings) if heading.strip().casefold() == PREDICTION]
     others = [place for place, each in enumerate(headings) if not (is_index_heading(each.strip()) or is_id_name(each))]

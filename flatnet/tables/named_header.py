@@ -3,7 +3,7 @@
 import re
 
 from flatnet.core.errors import DataError
-from flatnet.core.names import identifier, places_of
+from flatnet.core.names import mentions_several, places_of
 from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt
 from flatnet.files.text import counts_rows
@@ -68,10 +68,8 @@ def refuse_shifted_header(header: Record, data: list[Record], delimiter: str, na
 
 def refuse_unused_header(above: list[Record], name: str, request: Request) -> None:
     """Going by position below a line that names the network's inputs could put them in another order than it does."""
-    words = [f"_{identifier(each).strip('_')}_" for each in request.names]
     for row in above if request.header is not False else ():
-        text = f"_{identifier(row.text)}_"
-        if sum(word in text for word in words) > 1:
+        if mentions_several(row.text, request.names):
             raise DataError(
                 f"{name}, row {row.line + 1}: {excerpt(row.text.strip())} has the network's names, but not one cell "
                 f"for each column below it. Mend that line or, if it is only a title, give {option('header', False)}."

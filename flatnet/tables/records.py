@@ -34,6 +34,11 @@ class Record(NamedTuple):
         """The cells up to the last that is filled."""
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1].strip()), 0)
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is nothing but separators."""
+        return len(self.cells) > 1 and not self.width
+
     def cell(self, column: int) -> str:
         return self.cells[column].strip() if column < len(self.cells) else ""
 
@@ -78,8 +83,10 @@ def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell.strip()) is not None
 
 
-def records(text: str, delimiter: str, name: str, first_line: int = 0, *, whole: bool = True) -> Iterator[Record]:
-    """Leave out blank rows. Text that is not ``whole`` may end within quotes."""
+def records(
+    text: str, delimiter: str, name: str, first_line: int = 0, *, whole: bool = True, bare: bool = False
+) -> Iterator[Record]:
+    """Leave out blank rows. ``bare`` keeps those with separators. Text that is not ``whole`` may end within quotes."""
     lines = io.StringIO(text, newline="").readlines()
     if delimiter == SPACE:
         lines = [line.strip().replace("\t", SPACE) + "\n" for line in lines]
@@ -91,7 +98,7 @@ def records(text: str, delimiter: str, name: str, first_line: int = 0, *, whole:
             if reader.line_num > start + 1 and (whole or reader.line_num < len(lines)):
                 next(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
             # A lone pair of quotes is how a missing value is written in a table of one column.
-            if any(map(str.strip, cells)) or lines[start].strip() == '""':
+            if any(map(str.strip, cells)) or lines[start].strip() == '""' or (bare and len(cells) > 1):
                 yield Record(first_line + start, cells, lines[start])
             start = reader.line_num
     except csv.Error as error:

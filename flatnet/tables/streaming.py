@@ -19,8 +19,16 @@ if TYPE_CHECKING:
 _MOST_WORKERS = 8  # Each holds a few blocks, and the one thread that reads and writes cannot feed more.
 
 _Parse = Callable[[], Block]
-_Result = tuple[int, Any]
-"""The number of rows in a block, and its outputs as the writer encoded them."""
+
+
+class Counts(NamedTuple):
+    rows: int
+    bare_rows: int
+    """Those with nothing but separators, which give no output."""
+
+
+_Result = tuple[Counts, Any]
+"""What a block held, and its outputs as the writer encoded them."""
 
 
 class Job(NamedTuple):
@@ -39,20 +47,20 @@ def workers_for(table: Table, threads: int | None) -> int:
 
 def stream(
     table: Table, job: Job, writer: Writer, workers: int, progress: Callable[[int, int | None], None] | None
-) -> int:
-    """Return the number of rows. If interrupted, this does not wait for the blocks that its workers have in hand."""
+) -> Counts:
+    """If interrupted, this does not wait for the blocks that its workers have in hand."""
     blocks = _Blocks(table.blocks)
     with ExitStack() as stack:
         pool = stack.enter_context(_pool(workers)) if workers > 1 else None
         process = partial(_process, job.adapt(job.prepare(), blocks.preview()), writer)
-        written = 0
-        for rows, encoded in map(process, blocks) if pool is None else _in_order(pool, process, blocks, workers + 1):
+        written = bare_rows = 0
+        for counts, encoded in map(process, blocks) if pool is None else _in_order(pool, process, blocks, workers + 1):
             writer.write(encoded)
-            written += rows
+            written, bare_rows = written + counts.rows, bare_rows + counts.bare_rows
             if progress:
                 progress(written, table.rows)
         writer.finish()
-    return written
+    return Counts(written, bare_rows)
 
 
 class _Blocks:
@@ -79,7 +87,7 @@ def _given(block: Block) -> Block:
 
 def _process(forward: Forward, writer: Writer, parse: _Parse) -> _Result:
     block = parse()
-    return len(block.values), writer.encode(Block(forward(block.values), block.kept))
+    return Counts(len(block.values), block.bare_rows), writer.encode(Block(forward(block.values), block.kept))
 
 
 def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _Blocks, ahead: int) -> Iterator[_Result]:

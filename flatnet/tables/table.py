@@ -7,6 +7,7 @@ from typing import Any
 
 from flatnet.core.arrays import Array, DType
 from flatnet.core.errors import DataError, UsageError, unknown_name
+from flatnet.core.input_rules import missing_names
 from flatnet.core.names import match_columns, places_of
 from flatnet.core.spelling import option
 from flatnet.core.wording import counted, excerpt, listing
@@ -32,6 +33,8 @@ class Request:
     block_rows: int = 2**16
     names: Sequence[str] = ()
     """The network's own names for the columns that are wanted. A table with no header goes by position."""
+    needs_names: bool = False
+    """Whether a table with no header is refused instead."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Block:
     values: Array
     kept: list[Any] = field(default_factory=list)
     """One list, NumPy array or Arrow column for each kept column."""
+    bare_rows: int = 0
+    """How many rows with nothing but separators were passed over."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ def select(
     features = [column for key in request.columns for column in titles.find(key)]
     if names and request.names and (matched := _matched(name, request, names)) is not None:
         return Selection(matched, kept, names, is_chosen=True)
+    if request.needs_names:
+        raise missing_names(name, tuple(request.names))
     labels = {*kept, *index}
     # Outputs have no --columns to bring a column back, and a wrong one among them shows as a disagreement.
     if request.rows is None or count != request.width:

@@ -12,7 +12,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from flatnet.core.arrays import FLOAT64, Array, DType
-from flatnet.core.classes import PREDICTION, Label, label_array, labels_of
+from flatnet.core.classes import labels_of, prediction_headings
+from flatnet.core.decision import Decision, Label
 from flatnet.core.errors import DataError, UsageError
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
@@ -27,11 +28,12 @@ _FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
 
 
 class Outputs(NamedTuple):
-    """What each block's values are: a column for each output or, if there are labels, a class for each row."""
+    """What each block's values are: a column for each output or, with a decision, the numbers of its classes."""
 
     headings: Sequence[str]
     dtype: DType
-    labels: Sequence[Label] | None = None
+    decision: Decision | None = None
+    labels: Sequence[Label] = ()
 
     @classmethod
     def scores(cls, network: Network, dtype: DType) -> "Outputs":
@@ -39,7 +41,7 @@ class Outputs(NamedTuple):
 
     @classmethod
     def classes(cls, network: Network) -> "Outputs":
-        return cls([PREDICTION], FLOAT64, labels_of(network))
+        return cls(prediction_headings(network), FLOAT64, network.decision, labels_of(network))
 
 
 class Writer:
@@ -48,7 +50,8 @@ class Writer:
     """How many rows a block should have, however wide it is."""
 
     def __init__(self, file: IO[bytes], table: Table, outputs: Outputs) -> None:
-        self.file, self.table, self.labels = file, table, outputs.labels
+        self.file, self.table = file, table
+        self.decision, self.labels = outputs.decision, outputs.labels
         self.width, self.dtype = len(outputs.headings), outputs.dtype
         self.names = [*table.kept_names, *outputs.headings]
         self.defused = False
@@ -72,6 +75,10 @@ class Writer:
         while rest:
             rest = rest[self.file.write(rest) :]
 
+    def _label_columns(self, decision: Decision, classes: Array) -> list[list[Label | None]]:
+        columns: list[list[Label | None]] = decision.labelled(classes).reshape(-1, self.width).T.tolist()
+        return columns
+
     def _kept_cells(self, block: Block) -> list[list[Any]]:
         columns = zip_longest(block.kept, self.table.kept_names, self.table.kept_fields)
         return [plain_cells(column, name, field) for column, name, field in columns]
@@ -84,7 +91,9 @@ class CsvWriter(Writer):
     def encode(self, block: Block) -> bytes:
         if not len(block.values):
             return b""
-        if self.labels is not None:
+        if self.decision and self.decision.has_parts:
+            ends = [self.delimiter.join(row) + "\n" for row in self._label_cells[block.values].tolist()]
+        elif self.decision:
             ends = self._label_lines[block.values].tolist()
         elif block.kept:
             ends = self._number_lines(block.values).decode().splitlines(keepends=True)
@@ -102,10 +111,14 @@ class CsvWriter(Writer):
         return lines if self.delimiter == "," else lines.replace(b",", self.delimiter.encode())
 
     @cached_property
+    def _label_cells(self) -> Array:
+        """One for each class, and a last for no class. Readers would skip a row of empty cells."""
+        missing = "nan" if self.width > 1 else '""'
+        return np.array([*(self._cell(label) or '""' for label in self.labels), missing], object)
+
+    @cached_property
     def _label_lines(self) -> Array:
-        """One for each class, and a last for no class. An empty cell gets quotes, as readers skip a blank line."""
-        cells = [*map(self._cell, self.labels or ()), ""]
-        return np.array([f"{cell}\n" if cell else '""\n' for cell in cells], object)
+        return self._label_cells + "\n"
 
     def write(self, encoded: bytes) -> None:
         if self.table.kept_names and self.table.has_names and not self._started:
@@ -148,8 +161,10 @@ class JsonLinesWriter(Writer):
         return b"".join(row + b"\n" for row in self._rows(block))
 
     def _rows(self, block: Block) -> list[bytes]:
-        if self.labels is not None:
-            outputs = [label_array(block.values, self.labels).tolist()]
+        if self.decision:
+            outputs: list[list[Any]] = self._label_columns(self.decision, block.values)
+            if not block.kept and self.decision.has_parts:
+                return [json.dumps(row, separators=(",", ":")).encode() for row in zip(*outputs, strict=True)]
             if not block.kept:
                 spellings = {label: json.dumps(label).encode() for label in (*self.labels, None)}
                 return [spellings[label] for label in outputs[0]]
@@ -191,14 +206,16 @@ class NpyWriter(Writer):
             )
         super().__init__(file, table, outputs)
         self._rows, self._label_values = 0, None
-        if self.labels is not None:
+        if self.decision:
             # Without pickle there is no None, so no class is NaN among numbers and an empty text among names.
-            self._label_values = np.array([*self.labels, np.nan if isinstance(self.labels, range) else ""])
+            are_floats = not any(isinstance(label, str) or float(label) != label for label in self.labels)
+            self._label_values = np.array([*self.labels, np.nan if are_floats else ""])
             self.dtype = self._label_values.dtype
         self._write_header()
 
     def _write_header(self) -> None:
-        npy.write_header(self.file, (self._rows, self.width) if self.labels is None else (self._rows,), self.dtype)
+        is_flat = self.decision and not self.decision.has_parts
+        npy.write_header(self.file, (self._rows,) if is_flat else (self._rows, self.width), self.dtype)
 
     def encode(self, block: Block) -> Array:
         values = block.values if self._label_values is None else self._label_values[block.values]
@@ -228,11 +245,11 @@ class ParquetWriter(Writer):
             kept = [arrow_column(cells) for cells in block.kept]
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise DataError(f"A kept column cannot go into Parquet, which needs one type for each: {error}") from None
-        if self.labels is None:
+        if self.decision is None:
             arrays = [*kept, *columns(block.values.astype(self.dtype, copy=False))]
         else:
-            kind = pa.int64() if isinstance(self.labels, range) else pa.string()
-            arrays = [*kept, pa.array(label_array(block.values, self.labels).tolist(), kind)]
+            kind = pa.scalar(self.labels[0]).type
+            arrays = [*kept, *(pa.array(cells, kind) for cells in self._label_columns(self.decision, block.values))]
         fields = [pa.field(name, array.type) for name, array in zip(_distinct(self.names), arrays, strict=True)]
         for place, field in enumerate(self.table.kept_fields):  # It may name a type, such as pandas's periods.
             fields[place] = fields[place].with_metadata(field.metadata or {})
@@ -244,7 +261,7 @@ class ParquetWriter(Writer):
 
         try:
             if self._sink is None:
-                repeating = list(self.table.kept_names) if self.labels is None else self.names
+                repeating = list(self.table.kept_names) if self.decision is None else self.names
                 self._sink = parquet.ParquetWriter(self.file, encoded.schema, use_dictionary=repeating)
             if not encoded.schema.equals(self._sink.schema):
                 raise DataError("A kept column changes its type part-way, and Parquet needs one type for each.")
@@ -257,7 +274,7 @@ class ParquetWriter(Writer):
 
         if self._sink is None:
             kept = [pa.nulls(0, field.type) for field in self.table.kept_fields] or [[] for _ in self.table.kept_names]
-            values = np.empty((0, self.width)) if self.labels is None else np.empty(0, int)
+            values = np.empty((0, self.width), int if self.decision else float)
             self.write(self.encode(Block(values, kept)))
         self._sink.close()
         super().finish()

@@ -19,6 +19,10 @@ def in_order_of(network: Network, other: Other) -> tuple[Other, list[str]]:
     inputs, input_note = _order(network.input_names, second.input_names, "inputs")
     outputs, output_note = _order(network.output_names, second.output_names, "outputs")
     notes = [f"{other.name} has {note}." for note in (input_note, output_note) if note]
+    if replace(network.decision, labels=None) != replace(second.decision, labels=None):
+        notes.append(
+            f"Only scores were compared. The first model predicts {network.decision}; {other.name}, {second.decision}."
+        )
     if inputs is None and outputs is None:
         return other, notes
     inputs, outputs = inputs or list(range(second.sizes[0])), outputs or list(range(second.sizes[-1]))

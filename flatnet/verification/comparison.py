@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.decision import NO_CLASS, Decision
 from flatnet.core.tolerance import check_tolerance
 
 
@@ -87,9 +88,12 @@ def weak_rows(reference: Array, allowed: Array, floor: float) -> int:
     return int((((allowed > scale / 100) & (scale > 0)).mean(axis=1) >= 0.5).sum())
 
 
-def same_class(got: Array, reference: Array, is_probability: bool) -> int | None:
-    """Count the rows whose top class agrees. One probability has two classes; any other single output has none."""
-    if reference.shape[1] == 1:
-        return int(((got > 0.5) == (reference > 0.5)).sum()) if is_probability else None
-    chosen = np.take_along_axis(got, reference.argmax(axis=1)[:, None], axis=1)[:, 0]
-    return int(((chosen == got.max(axis=1)) | (np.isnan(chosen) & np.isnan(reference[:, 0]))).sum())
+def agreeing_rows(decision: Decision, got: Array, reference: Array) -> int | None:
+    """Count the rows whose prediction agrees. Scores that were printed alike may stand for either class."""
+    if decision.kind == "none":
+        return None
+    wanted = decision.classes(reference)
+    is_same = (decision.classes(got) == wanted).reshape(len(got), -1).all(axis=1)
+    if decision.kind == "largest":
+        is_same |= (wanted != NO_CLASS) & (got[np.arange(len(got)), wanted] == got.max(axis=1))
+    return int(is_same.sum())

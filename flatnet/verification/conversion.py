@@ -1,13 +1,14 @@
 """Check a file that was just written against the network that it was written from."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flatnet.core.arrays import FLOAT64, Array
-from flatnet.core.classes import has_classes, top_classes
+from flatnet.core.arithmetic import apply
+from flatnet.core.arrays import Array
 from flatnet.core.errors import ConversionError
 from flatnet.core.network import Network
 from flatnet.core.wording import counted, json_ready, printable
@@ -15,9 +16,9 @@ from flatnet.formats.opening import ModelFile, open_model
 from flatnet.formats.reading import interpret
 from flatnet.formats.scaling import Scaling
 from flatnet.formats.writing import Target
-from flatnet.plugin.format import implements
-from flatnet.running.prepared import Prepared
-from flatnet.verification.probes import ordinary_rows
+from flatnet.plugin.backend import Forward
+from flatnet.plugin.format import Reading, implements
+from flatnet.verification.loss import measure_loss
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner, file_runner
 from flatnet.verification.verify import Checks, verify_network
@@ -47,16 +48,25 @@ class Conversion:
 
 
 def check_conversion(
-    network: Network, target: Target, draft: Path, path: Path, originals: list[Runner], inputs: Array | None
+    network: Network,
+    target: Target,
+    draft: Path,
+    path: Path,
+    originals: list[Runner],
+    inputs: Array | None,
+    atol: float | None,
 ) -> Conversion:
-    """Read back the draft of ``path`` or, if its format has a runtime, run it. Run the ``originals`` too."""
+    """Read back the draft of ``path`` or, if its format has a runtime, run it. Run the ``originals`` too.
+
+    ``atol`` is the loss that the user accepts from a lossy format.
+    """
     exact, lossy, unchecked = list(originals), None, None
     with open_model(draft, target.format.name) as opened:
         file = replace(opened, name=str(path))
         if implements(target.format, "execute"):
             unchecked = target.format.unavailable()
             if not unchecked:
-                written = file_runner(file.name, "other", file, network, Scaling())
+                written = file_runner(file.name, "other", file, Reading(network), Scaling())
                 if written.approximation:
                     lossy = written
                 else:
@@ -70,8 +80,11 @@ def check_conversion(
     if lossy and lossy.approximation:
         reports.append(_agreeing_report(lossy.approximation(network), [lossy], inputs, path))
     notes = [_outcome(result, report) for report in reports for result in _file_results(report)]
-    if lossy:
-        notes.append(_loss(network, lossy, inputs))
+    if forward := _lossy_forward(network, target, lossy):
+        loss = measure_loss(network, forward, inputs)
+        if objection := loss.objection(atol):
+            raise ConversionError(f"{path} would be lossy. {loss}\n{objection}\n{path} was not written.")
+        notes.append(f"That reference has the same rounded weights. {loss}" if lossy else str(loss))
     if unchecked:
         notes.append(f"{path} is unchecked: {unchecked}.")
     results = tuple(result for report in reports for result in _file_results(report))
@@ -100,29 +113,16 @@ def _outcome(result: Result, report: Report) -> str:
 def _read_back(file: ModelFile, network: Network, target: Target) -> None:
     again = interpret(file, file.read(), target.options_to_read(network)).network
     if target.layout and np.array_equal(again.params, network.params):
-        again = again.astype(network.dtype)  # A suffix such as .f32 chose the dtype, and nothing was rounded.
+        again = again.astype(network.dtype)  # The file records no dtype, or its suffix chose one. Nothing was rounded.
+    is_other_decision = (again.decision, again.input_rules) != (network.decision, network.input_rules)
     is_renamed = (again.input_names, again.output_names) != (network.input_names, network.output_names)
-    if again != network or (target.keeps_names and is_renamed):
+    if again != network or (target.keeps_names and is_renamed) or (target.keeps_decision and is_other_decision):
         raise ConversionError(f"{file.name} would not read back as the same network, so it was not written.")
 
 
-@np.errstate(all="ignore")
-def _loss(source: Network, lossy: Runner, inputs: Array | None) -> str:
-    """Say how far a lossy file's outputs are from its source's."""
-    rows = ordinary_rows(source) if inputs is None else inputs
-    wanted, got = Prepared(source.astype(FLOAT64), "numpy", None)(rows), lossy.run(rows, source.sizes[-1])
-    is_finite = np.isfinite(wanted).all(axis=1)
-    if not is_finite.any():
-        return "No row gives finite outputs, so the loss was not measured."
-    wanted, got = wanted[is_finite], got[is_finite]
-    error, deviation = np.sqrt(np.mean(np.square(got - wanted))), np.sqrt(wanted.var(axis=0).mean())
-    is_constant = deviation <= 1e-9 * np.abs(wanted).max()
-    relative = "" if is_constant else f", or {error / deviation:.1%} of the outputs' standard deviation"
-    text = (
-        f"That reference has the same rounded weights. Against the source, on "
-        f"{counted(len(wanted), 'ordinary probe' if inputs is None else 'row')}: "
-        f"the root-mean-square error is {error:.2g}{relative}, and the largest is {np.abs(got - wanted).max():.2g}."
-    )
-    if has_classes(source):
-        text += f"\nThe top class is the same in {(top_classes(got) == top_classes(wanted)).sum()} of {len(wanted)}."
-    return text
+def _lossy_forward(network: Network, target: Target, lossy: Runner | None) -> Forward | None:
+    """Run a lossy file or, where it cannot be run, the network that it should compute."""
+    if lossy:
+        return partial(lossy.run, width=network.sizes[-1])
+    approximation = target.format.approximation(network)
+    return None if approximation is None else partial(apply, operations=approximation.operations)

@@ -13,7 +13,7 @@ from flatnet.core.operations import dense_layers
 from flatnet.core.precision import printed_error
 from flatnet.core.stages import Stage
 from flatnet.core.tolerance import Estimate
-from flatnet.verification.comparison import FixedTolerance, same_class, weak_rows, within_one_percent
+from flatnet.verification.comparison import FixedTolerance, agreeing_rows, weak_rows, within_one_percent
 from flatnet.verification.findings import Findings, result_of
 from flatnet.verification.layers import PartProbe
 from flatnet.verification.report import Result
@@ -99,7 +99,7 @@ class Evidence:
 
     def _check_expected(self, expected: Expected, numbers: Array, wanted: Array, tolerance: Array) -> None:
         got, findings = expected.outputs[numbers], self._findings[expected.runner]
-        agreeing = same_class(got, wanted, self._is_probability)
+        agreeing = agreeing_rows(self._network.decision, got, wanted)
         if agreeing is not None:
             findings.same_class = (findings.same_class or 0) + agreeing
         tolerance = within_one_percent(tolerance, got) + expected.printing_errors[numbers]

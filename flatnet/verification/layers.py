@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -16,19 +17,15 @@ from flatnet.core.stages import Stage
 from flatnet.core.steps import Step
 from flatnet.core.tolerance import Estimate, estimate
 from flatnet.verification.comparison import Tally
-from flatnet.verification.probes import part_probes
+from flatnet.verification.probes import in_blocks, part_probes
 from flatnet.verification.runners import SLOW_BUDGET, Runner, sampled_rows
 
 _HIDDEN_NEURONS = 16
 _MOST_FEEDING_INPUTS = 61
+_KEPT_BLOCKS = 12  # Enough for all the answers, unless the layer is very wide.
 
 _Form = Literal["whole", "bare", "hidden"]
 """A dense layer with its activation, without it, or in front of a layer that changes nothing."""
-
-
-class _Answers(NamedTuple):
-    rows: Array
-    found: Estimate
 
 
 class PartProbe:
@@ -38,7 +35,7 @@ class PartProbe:
         self.layer = max(1, stage.layer)
         """The number of the part's last dense layer, or of the one before it."""
         self._network, self._stage, self._activation = network, stage, activation
-        self._answers: dict[_Form, _Answers] = {}
+        self._answers = lru_cache(_KEPT_BLOCKS)(self._estimate)
         self._parts: dict[_Form, Network] = {}
 
     def alone(self, runner: Runner) -> Tally:
@@ -73,15 +70,22 @@ class PartProbe:
         forward = runner.prepare_part(part)
         if forward is None:
             return tally
-        if form not in self._answers:
-            rows = part_probes(self._parts["whole"], part.dtype)
-            self._answers[form] = _Answers(rows, estimate(part, rows, part.dtype))
-        rows, found = self._answers[form]
+        rows = self._rows
         budget = SLOW_BUDGET * part.param_count // self._network.param_count
         chosen = sampled_rows(len(rows), part.param_count, budget) if runner.is_slow else np.arange(len(rows))
-        allowed = found.tolerance[chosen] + runner.slack
-        tally.add(forward(rows[chosen]), found.outputs[chosen], allowed, rows[chosen], chosen, self.layer)
+        for numbers in in_blocks(chosen, part):
+            found = self._answers(form, tuple(numbers.tolist()))
+            allowed = found.tolerance + runner.slack
+            tally.add(forward(rows[numbers]), found.outputs, allowed, rows[numbers], numbers, self.layer)
         return tally
+
+    @cached_property
+    def _rows(self) -> Array:
+        return part_probes(self._part("whole").astype(self._network.dtype), self._network.dtype)
+
+    def _estimate(self, form: _Form, numbers: tuple[int, ...]) -> Estimate:
+        part = self._parts[form]
+        return estimate(part, self._rows[list(numbers)], part.dtype)
 
 
 def parts_of(network: Network) -> Iterator[tuple[Stage, Activation]]:

@@ -1,42 +1,58 @@
-"""How far a network's outputs move when it is narrowed to float32.
+"""Narrow a network to float32, unless that would spoil its outputs. Every command that narrows does it here.
 
 The derived tolerance cannot tell: it allows for all that float32 loses, even where that is everything.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from flatnet.core.arrays import FLOAT32, Array
+from flatnet.core.arithmetic import apply
+from flatnet.core.arrays import FLOAT32, FLOAT64, Array, as_dtype
+from flatnet.core.errors import ConversionError
 from flatnet.core.network import Network
-from flatnet.core.spelling import option
-from flatnet.running.prepared import Prepared
-from flatnet.verification.comparison import Tally
-from flatnet.verification.probes import ordinary_rows
+from flatnet.core.spelling import command, option
+from flatnet.verification.probes import in_blocks, ordinary_rows
 
 _SHARE_OF_SPREAD = 0.01
 _NEGLIGIBLE = 1e-6  # A saturated output has next to no spread, and float32 cannot be blamed for losing it.
 
 
+def would_narrow(network: Network, dtype: DTypeLike | None) -> bool:
+    return dtype is not None and (network.dtype, as_dtype(dtype)) == (FLOAT64, FLOAT32)
+
+
 @np.errstate(all="ignore")
-def narrowing_fault(wide: Network, inputs: Array | None, atol: float | None) -> str | None:
-    """Say how float32 would spoil the outputs on these rows, or on ordinary ones, if it would."""
-    rows = ordinary_rows(wide) if inputs is None else inputs
-    wanted = Prepared(wide, "numpy", None)(rows)
-    got = Prepared(wide.astype(FLOAT32), "numpy", None)(rows.astype(FLOAT32))
-    finite = wanted[np.isfinite(wanted).all(axis=1)]
-    if not len(finite):
-        return None
-    spread, size = np.ptp(finite, axis=0), np.abs(finite).max(axis=0)
+def narrowed(network: Network, dtype: DTypeLike | None, inputs: Array | None, atol: float | None = None) -> Network:
+    """Judge on these rows, or else on ordinary ones. A network that ``dtype`` would not narrow is returned as it is."""
+    if not would_narrow(network, dtype):
+        return network
+    narrow = network.astype(FLOAT32)
+    low, high, moves = _ranges_and_moves(network, narrow, ordinary_rows(network) if inputs is None else inputs)
+    spread, size = high - low, np.fmax(np.abs(low), np.abs(high))
     limits = np.maximum(_SHARE_OF_SPREAD * np.where(spread > 0, spread, size), _NEGLIGIBLE * min(1, size.max()))
-    tally = Tally()
-    tally.add(got, wanted, np.broadcast_to(limits if atol is None else atol, wanted.shape), rows, np.arange(len(rows)))
-    if tally.worst is None or not tally.failed:
-        return None
-    output, largest = tally.worst.output, np.abs(got - wanted).max(initial=0, where=np.isfinite(wanted))
-    limit = f"1% of its spread of {spread[output - 1]:.3g}" if atol is None else option("atol", atol)
-    source = f"ordinary rows; {option('inputs')} judges on your own" if inputs is None else "the inputs"
-    enough = float(f"{1.06 * largest:.2g}")
-    advice = f", or accept that with {option('atol', enough)}" if np.isfinite(largest) else ""
-    return (
-        f"In float32, output {output} moves by {tally.worst.error:.3g}, which is more than {limit} (on {source}).\n"
+    excess = np.where(moves > 0, moves / (limits if atol is None else atol), 0)
+    if not excess.max() > 1:
+        return narrow
+    worst = int(excess.argmax())
+    limit = f"1% of its spread of {spread[worst]:.3g}" if atol is None else option("atol", atol)
+    source = "the inputs" if inputs is not None else "ordinary rows, as no inputs were given"
+    enough = float(f"{1.06 * moves.max():.2g}")
+    advice = f", or accept that in {command('convert')} with {option('atol', enough)}" if np.isfinite(enough) else ""
+    raise ConversionError(
+        f"In float32, output {worst + 1} moves by {moves[worst]:.3g}, which is more than {limit} (on {source}).\n"
         f"float32 keeps 7 digits, too few for a value with a large offset, such as a timestamp. Keep float64{advice}."
     )
+
+
+def _ranges_and_moves(wide: Network, narrow: Network, rows: Array) -> tuple[Array, Array, Array]:
+    """For each output: its least and its greatest value, and the most that narrowing moves it."""
+    low, high, moves = np.repeat([[np.inf], [-np.inf], [0]], wide.sizes[-1], axis=1)
+    for block in in_blocks(rows, wide):
+        wanted = apply(block, wide.operations)
+        is_finite = np.isfinite(wanted).all(axis=1)
+        wanted, got = wanted[is_finite], apply(block[is_finite].astype(FLOAT32), narrow.operations)
+        gaps = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
+        low = np.minimum(low, wanted.min(axis=0, initial=np.inf))
+        high = np.maximum(high, wanted.max(axis=0, initial=-np.inf))
+        moves = np.maximum(moves, gaps.max(axis=0, initial=0))
+    return low, high, moves

@@ -1,6 +1,5 @@
 """Decide whether two models are the same network. Neither is the reference, so their order does not matter."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +13,11 @@ from flatnet.core.tolerance import estimate
 from flatnet.verification.comparison import FixedTolerance, Tally, weak_rows, within_one_percent
 from flatnet.verification.hunting import hunt
 from flatnet.verification.nudging import widened_by_nudging
-from flatnet.verification.probes import network_probes
+from flatnet.verification.probes import in_blocks, network_probes
 from flatnet.verification.report import Result
 from flatnet.verification.runners import Runner, root_cause
 from flatnet.verification.weights import differing_layers, may_compensate
 
-_BLOCK_VALUES = 2**20
 _NOTICEABLE = 1e-4  # A difference of this share of a row's outputs is put down to rounding only on evidence.
 
 
@@ -78,7 +76,7 @@ class _Pair:
     def run_usual_rows(self, inputs: Array | None) -> None:
         probes = [network_probes(each, self.dtype) for each in self.networks]
         weak = 0
-        for rows in self._blocks(np.concatenate(probes) if inputs is None else inputs):
+        for rows in in_blocks(np.concatenate(probes) if inputs is None else inputs, *self.networks):
             ours, theirs, derived = self._outputs(rows)
             if self.fixed is None:
                 derived = widened_by_nudging(derived, rows, (ours, theirs), self.networks, self.dtype)
@@ -96,7 +94,7 @@ class _Pair:
             hunts.append(hunt(self.other.network, self.network, self.dtype))
         rounds = (rows for each in hunts for rows in each)
         while not self.tally.failed and (found := next(rounds, None)) is not None:
-            for rows in self._blocks(found):
+            for rows in in_blocks(found, *self.networks):
                 ours, theirs, derived = self._outputs(rows)
                 self._add(rows, ours, theirs, self._allowed_when_hunting(rows, ours, theirs, derived))
 
@@ -128,10 +126,6 @@ class _Pair:
             return replace(passed, reason="other weights, but no difference found")
         reason = f"layer {layers[0]} has other weights, though no row was found on which that shows"
         return Result(name, "other", "failed", self.tally.rows, None, layers[0], reason=reason)
-
-    def _blocks(self, rows: Array) -> Iterator[Array]:
-        size = max(256, _BLOCK_VALUES // max(max(each.sizes) for each in self.networks))
-        return (rows[start : start + size] for start in range(0, len(rows), size))
 
     @np.errstate(all="ignore")
     def _outputs(self, rows: Array) -> tuple[Array, Array, Array]:

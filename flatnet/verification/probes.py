@@ -13,14 +13,29 @@ _SEED = 2718
 _MOST_ISOLATING_ROWS = 128
 _FAR_ROWS = 128
 _LARGE_BIAS = 1000
+_BLOCK_VALUES = 2**18
+_MOST_VALUES, _FEWEST_ROWS = 2**22, 16
+
+
+def _affordable(rows: int, width: int) -> int:
+    """Past 16,000 inputs there are fewer probes, so that they take memory in proportion to the network."""
+    return min(rows, max(_FEWEST_ROWS, rows * _MOST_VALUES // (ROWS * width)))
+
+
+def in_blocks(rows: Array, *networks: Network) -> list[Array]:
+    """Cut rows into blocks whose values take little memory, or no more than the weights do."""
+    widest = max(max(network.sizes) for network in networks)
+    as_many_as_weights = min(ROWS, max(network.param_count for network in networks) // widest)
+    size = max(3, as_many_as_weights, _BLOCK_VALUES // widest) | 1  # Odd, for the sake of the backends' last rows.
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 @np.errstate(all="ignore")
 def network_probes(network: Network, dtype: DType) -> Array:
     """Rows of both signs and many scales. Most lie in the range that the input steps imply, and the last is zero."""
     random = np.random.default_rng(_SEED)
-    rows = _scattered(random, dense_layers(network.operations)[0], ROWS)
-    implied = rows[: 3 * ROWS // 4]
+    rows = _scattered(random, dense_layers(network.operations)[0], _affordable(ROWS, network.sizes[0]))
+    implied = rows[: 3 * len(rows) // 4]
     for step in reversed(network.input_steps):
         if isinstance(step, Clip):
             within = step.low + (step.high - step.low) * random.uniform(-0.1, 1.1, implied[::2].shape)
@@ -35,7 +50,7 @@ def network_probes(network: Network, dtype: DType) -> Array:
 def ordinary_rows(network: Network) -> Array:
     """Rows such as the network was probably trained on, going by its input steps and its first layer."""
     random, first = np.random.default_rng(_SEED), network.inner_operations[0]
-    rows = random.standard_normal((ROWS, network.sizes[0]))
+    rows = random.standard_normal((_affordable(ROWS, network.sizes[0]), network.sizes[0]))
     if isinstance(first, Dense) and np.abs(first.biases).max() > _LARGE_BIAS:
         # A scaler seems to be folded into the layer. Its means are the inputs at which the sums are smallest.
         weights = first.weights.astype(FLOAT64)
@@ -55,12 +70,13 @@ def ordinary_rows(network: Network) -> Array:
 @np.errstate(all="ignore")
 def far_rows(network: Network) -> Array:
     """Ordinary rows in which some or all of the features are from a hundred to 1e15 times further out."""
-    random, shape = np.random.default_rng(_SEED), (_FAR_ROWS, network.sizes[0])
-    reach = 10 ** (2 + 13 * np.linspace(0, 1, _FAR_ROWS)[:, None] ** 2) * input_scales(network)
+    count = _affordable(_FAR_ROWS, network.sizes[0])
+    random, shape = np.random.default_rng(_SEED), (count, network.sizes[0])
+    reach = 10 ** (2 + 13 * np.linspace(0, 1, count)[:, None] ** 2) * input_scales(network)
     moves = random.standard_normal(shape) * reach
     moves[1::8], moves[5::8] = np.abs(moves[1::8]), -np.abs(moves[5::8])
-    moves[::2] *= random.integers(shape[1], size=(_FAR_ROWS // 2, 1)) == np.arange(shape[1])
-    far: Array = ordinary_rows(network)[:_FAR_ROWS] + moves
+    moves[::2] *= random.integers(shape[1], size=(len(moves[::2]), 1)) == np.arange(shape[1])
+    far: Array = ordinary_rows(network)[:count] + moves
     return far
 
 
@@ -77,7 +93,7 @@ def input_scales(network: Network) -> Array:
 def part_probes(part: Network, dtype: DType) -> Array:
     """Rows that lift each weight far above its bias and its neighbours, in both signs, then a few ordinary ones."""
     layer, random = dense_layers(part.operations)[0], np.random.default_rng(_SEED)
-    count = min(layer.inputs, _MOST_ISOLATING_ROWS)
+    count = min(layer.inputs, _affordable(_MOST_ISOLATING_ROWS, layer.inputs))
     lift = 1024 * max(1.0, float(np.abs(layer.biases).max())) / (float(np.abs(layer.weights).max()) or 1.0)
     isolating = (np.arange(layer.inputs) % count == np.arange(count)[:, None]) * lift
     rows = [np.zeros((1, layer.inputs)), isolating, -isolating, _scattered(random, layer, 32)]

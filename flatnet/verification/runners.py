@@ -16,6 +16,7 @@ from flatnet.core.tolerance import Estimate, estimate
 from flatnet.formats.opening import ModelFile
 from flatnet.formats.scaling import Scaling
 from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
+from flatnet.plugin.format import Reading
 from flatnet.verification.comparison import FixedTolerance
 from flatnet.verification.report import Kind, Status
 
@@ -106,8 +107,10 @@ def _prepare(backend: Backend, network: Network) -> Forward | None:
     return lambda batch: forward(batch.astype(network.dtype))  # A copy, so that no runner can spoil another's rows.
 
 
-def file_runner(name: str, kind: Kind, file: ModelFile, network: Network, scaling: Scaling) -> Runner:
-    """A file run by its own runtime, inside any scaling that the user gave for it."""
+def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading, scaling: Scaling) -> Runner:
+    """A file run by its own runtime, inside any scaling and order of inputs that the user gave for it."""
+    network, columns = reading.network, list(reading.runtime_columns) or slice(None)
+    scaling = scaling.in_order(network.input_names, network.output_names)
     before, after = scaling.input_steps(network.sizes[0]), scaling.output_steps(network.sizes[-1])
     try:
         executable = file.execute()
@@ -126,7 +129,7 @@ def file_runner(name: str, kind: Kind, file: ModelFile, network: Network, scalin
         name,
         kind,
         precision,
-        forward=lambda batch: apply(executable.forward(apply(batch, before)), after),
+        forward=lambda batch: apply(executable.forward(apply(batch, before)[:, columns]), after),
         may_overflow=executable.may_overflow,
         approximation=executable.approximation,
     )

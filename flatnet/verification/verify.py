@@ -24,12 +24,11 @@ from flatnet.verification.evidence import Evidence, Expected
 from flatnet.verification.labels import compare_labels
 from flatnet.verification.layers import parts_of
 from flatnet.verification.pairs import Other, compare
-from flatnet.verification.probes import ROWS, network_probes
+from flatnet.verification.probes import in_blocks, network_probes
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner, backend_runner, reference_runner
 
 _REFERENCE = "pure"
-_BLOCK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def verify_network(network: Network, checks: Checks, progress: Callable[[int, in
         rows = cast(checks.inputs, network.dtype, "The batch of inputs", DataError).astype(FLOAT64)
 
     evidence = Evidence(network, rows, reference, runners, expected)
-    tasks = [partial(evidence.check_rows, numbers) for numbers in _blocks(len(rows), max(network.sizes))]
+    tasks = [partial(evidence.check_rows, numbers) for numbers in in_blocks(np.arange(len(rows)), network)]
     if any(runner.prepare_part for runner in runners):
         tasks += [partial(evidence.check_part, *part) for part in parts_of(network)]
     for done, task in enumerate(tasks, 1):
@@ -124,8 +123,3 @@ def _expected_outputs(network: Network, checks: Checks) -> Expected | None:
             f"The expected outputs have {counted(given.shape[1], 'column')}, but the network gives {width}."
         )
     return Expected(probabilities, checks.fixed)
-
-
-def _blocks(rows: int, widest: int) -> list[Array]:
-    size = max(ROWS, _BLOCK_VALUES // widest) | 1  # An odd number, for the sake of the backends' last rows.
-    return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]

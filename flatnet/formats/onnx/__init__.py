@@ -6,6 +6,7 @@ from pathlib import Path
 from flatnet.core.activations import spellable
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
+from flatnet.formats.description import with_description
 from flatnet.graphs.recipes import NORMALIZATIONS, PRIMITIVES
 from flatnet.plugin.format import Executable, Format, Reading
 
@@ -16,17 +17,15 @@ class OnnxFormat(Format):
     suffixes = (".onnx",)
     activations = (*spellable(PRIMITIVES), "softmax", "log_softmax")
     operations = ("dense", "activation", "shift", "scale", "clip", "prelu", *NORMALIZATIONS, "residual")
-    keeps_names = True
+    keeps_names = keeps_decision = True
 
     def read(self, path: Path, output: str | None = None) -> Reading:
         from flatnet.formats.onnx.graph import OnnxGraph
-        from flatnet.formats.onnx.naming import named
         from flatnet.graphs.outputs import read_graph
 
         graph = OnnxGraph(path)
         reading = read_graph(graph, output)
-        scores, _ = graph.scores(str(reading.output))
-        return replace(reading, network=named(reading.network, graph, scores))
+        return replace(reading, network=with_description(reading.network, graph.description()))
 
     def companions(self, path: Path) -> list[Path]:
         from flatnet.formats.onnx.loading import external_files

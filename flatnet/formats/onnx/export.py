@@ -14,8 +14,9 @@ from flatnet.core.arrays import FLOAT32
 from flatnet.core.network import Network
 from flatnet.core.operations import Dense, Normalize, PRelu, name_of
 from flatnet.core.steps import Clip, PerFeature
+from flatnet.formats.description import description_of
 from flatnet.formats.onnx.messages import AttributeProto, ModelProto, TensorProto
-from flatnet.graphs.recipes import INPUT_NAMES, NORMALIZATIONS, OUTPUT_NAMES, PRODUCER, primitives
+from flatnet.graphs.recipes import NORMALIZATIONS, PRODUCER, primitives
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"
@@ -48,9 +49,8 @@ class _Builder:
         self.element = TensorProto.FLOAT if network.dtype == FLOAT32 else TensorProto.DOUBLE
         self.model = ModelProto(ir_version=IR_VERSION, producer_name=PRODUCER)
         self.model.opset_import.add(domain="", version=OPSET)
-        for key, names in ((INPUT_NAMES, network.input_names), (OUTPUT_NAMES, network.output_names)):
-            if names:
-                self.model.metadata_props.add(key=key, value=json.dumps(names))
+        for field, value in description_of(network).items():
+            self.model.metadata_props.add(key=f"{PRODUCER}.{field}", value=json.dumps(value))
         graph = self.model.graph
         graph.name = "mlp"
         for ports, name, width in ((graph.input, INPUT, network.sizes[0]), (graph.output, OUTPUT, network.sizes[-1])):

@@ -1,8 +1,9 @@
 """An ONNX file as a `Graph`."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, ValueInfoProto, defs, helper
@@ -12,10 +13,12 @@ from flatnet.core import limits
 from flatnet.core.arrays import Array
 from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.wording import excerpt
+from flatnet.formats.description import FIRST_VERSIONS
 from flatnet.formats.onnx.loading import load_model, load_tensor
 from flatnet.graphs.calling import require_known
 from flatnet.graphs.constants import FOLDED, result_size
 from flatnet.graphs.graph import Graph, Node, Port
+from flatnet.graphs.recipes import PRODUCER
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _FIRST_OPSET = 6
@@ -43,6 +46,16 @@ class OnnxGraph(Graph):
         super().__init__(inputs, nodes, outputs, {}, opset, model.producer_name)
         if doubled := self.producers.keys() & self._initializers.keys():
             raise ModelError(f"Its graph defines the tensor {excerpt(min(doubled, key=str))} twice.")
+
+    def description(self) -> dict[str, Any]:
+        """Return what flatnet wrote into the model's metadata."""
+        texts, description = {entry.key: entry.value for entry in self.model.metadata_props}, {}
+        for field in FIRST_VERSIONS:
+            try:
+                description[field] = json.loads(texts.get(f"{PRODUCER}.{field}", "null"))
+            except (ValueError, RecursionError):
+                raise ModelError(f"Its metadata {PRODUCER}.{field} is not JSON.") from None
+        return description
 
     def constant(self, name: str) -> Array | None:
         """Return the value of an initializer or a Constant node. Each is loaded only when it is asked for."""

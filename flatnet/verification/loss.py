@@ -1,0 +1,104 @@
+"""How far a lossy file's outputs are from its source's, and whether that is too far."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from flatnet.core.arithmetic import apply
+from flatnet.core.arrays import FLOAT64, Array
+from flatnet.core.network import Network
+from flatnet.core.spelling import option
+from flatnet.core.wording import counted
+from flatnet.plugin.backend import Forward
+from flatnet.verification.comparison import agreeing_rows
+from flatnet.verification.probes import in_blocks, ordinary_rows
+from flatnet.verification.report import Report, Result
+from flatnet.verification.runners import Runner
+
+_MOST_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Loss:
+    rows: int
+    is_probed: bool
+    error: float
+    """The root mean square, over all rows and outputs."""
+    largest_error: float
+    scale: float
+    """The outputs' standard deviation or, if they do not vary, their size."""
+    is_constant: bool
+    same_class: int | None
+
+    def objection(self, atol: float | None) -> str:
+        """Say why the loss is too large, if it is."""
+        if self.error <= (_MOST_SHARE * self.scale if atol is None else atol):
+            return ""
+        advice = ["Keep the weights in floats"]
+        if self.is_probed:
+            advice.append(f"judge on your own rows with {option('inputs')}")
+        if np.isfinite(self.error):
+            advice.append(f"accept it with {option('atol', float(f'{1.06 * self.error:.2g}'))}")
+        limit = f"{_MOST_SHARE:.0%}" if atol is None else option("atol", atol)
+        return f"That loss is more than {limit}. {', or '.join(advice)}."
+
+    def __str__(self) -> str:
+        if not self.rows:
+            return "No row gives finite outputs, so the loss was not measured."
+        measure = "size" if self.is_constant else "standard deviation"
+        share = f", or {self.error / self.scale:.1%} of the outputs' {measure}" if self.scale else ""
+        text = (
+            f"Against the source, on {counted(self.rows, 'ordinary probe' if self.is_probed else 'row')}: "
+            f"the root-mean-square error is {self.error:.2g}{share}, and the largest is {self.largest_error:.2g}."
+        )
+        if self.same_class is None:
+            return text
+        return f"{text}\nThe top class is the same in {self.same_class} of {self.rows}."
+
+
+@np.errstate(all="ignore")
+def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
+    """Compare on these rows, or else on ordinary ones, wherever the source's outputs are finite."""
+    operations, width = source.astype(FLOAT64).operations, source.sizes[-1]
+    count, squares, largest, same_class = 0, 0.0, 0.0, 0
+    origin, sums, sums_of_squares = np.zeros((3, width))
+    for block in in_blocks(ordinary_rows(source) if inputs is None else inputs, source):
+        wanted = apply(block, operations)
+        is_finite = np.isfinite(wanted).all(axis=1)
+        if not is_finite.any():
+            continue
+        wanted, got = wanted[is_finite], lossy(block[is_finite])
+        errors = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
+        squares, largest = squares + float(np.square(errors).sum()), max(largest, float(errors.max()))
+        origin = origin if count else wanted[0]  # Sums of squares about a far-off zero would lose the variance.
+        sums = sums + (wanted - origin).sum(axis=0)
+        sums_of_squares = sums_of_squares + np.square(wanted - origin).sum(axis=0)
+        count += len(wanted)
+        same_class += agreeing_rows(source.decision, got, wanted) or 0
+    rows = max(1, count)
+    deviation = float(np.sqrt(np.abs(sums_of_squares / rows - np.square(sums / rows)).mean()))
+    size = float(np.abs(origin).max())
+    is_constant = deviation <= 1e-9 * size
+    return Loss(
+        rows=count,
+        is_probed=inputs is None,
+        error=float(np.sqrt(squares / rows / width)),
+        largest_error=largest,
+        scale=size if is_constant else deviation,
+        is_constant=is_constant,
+        same_class=None if source.decision.kind == "none" else same_class,
+    )
+
+
+def with_loss(report: Report, source: Network, lossy: Runner, inputs: Array | None, atol: float | None) -> Report:
+    """Add to a report on a lossy file how far that is from its source, unless the file could not be run."""
+    if any(result.kind == "other" and result.worst is None for result in report.results):
+        return report
+    loss = measure_loss(source, partial(lossy.run, width=source.sizes[-1]), inputs)
+    objection = loss.objection(atol)
+    reason = f"root-mean-square error {loss.error:.2g} against the source"
+    result = Result("its loss", "other", "failed" if objection else "passed", loss.rows, reason=reason)
+    return replace(
+        report, results=(*report.results, result), notes=(*report.notes, *filter(None, [str(loss), objection]))
+    )
