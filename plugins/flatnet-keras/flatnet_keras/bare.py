@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import flatnet
 from flatnet_keras.hdf5 import Hdf5, texts
-from flatnet_keras.weights import CONTAINERS, Lazy, by_number, split_name
+from flatnet_keras.weights import CONTAINERS, Lazy, by_number, refuse_gaps, split_name
 
 # Layers with no weights that the user's activations can stand for, or that do nothing in inference.
 _HARMLESS = {"activation", "relu", "leakyrelu", "elu", "softmax", "inputlayer", "flatten", "identity"}
@@ -17,22 +18,23 @@ _TELLING |= {"rescaling", "normalization", "layernormalization", "unitnormalizat
 _TRAINING = ("optimizer", "metrics")
 
 
-def legacy_layers(store: Hdf5, group: Any) -> dict[str, dict[str, Lazy]]:
+def legacy_layers(store: Hdf5, prefix: str) -> dict[str, dict[str, Lazy]]:
     """Return each layer's weights by name, both in the model's order."""
-    layers = {name: group[name] for name in texts(group.attrs["layer_names"])}
-    return {
-        name: {weight: store.lazy(layer[weight]) for weight in texts(layer.attrs["weight_names"])}
-        for name, layer in layers.items()
-    }
+    layers = {}
+    for name in texts(store.attributes(prefix.rstrip("/"))["layer_names"]):
+        weights = texts(store.attributes(prefix + name)["weight_names"])
+        layers[name] = {weight: store.lazy(f"{prefix}{name}/{weight}") for weight in weights}
+    return layers
 
 
-def bare_weights(store: Hdf5) -> flatnet.Arrays:
+def bare_weights(store: Hdf5, path: Path) -> flatnet.Arrays:
     tree = {name: part for name, part in store.tree().items() if name not in _TRAINING}
     if tree.get("vars") or tree.get("top_level_model_weights"):
         raise _refusal("a weight of the model's own, outside any layer")
-    if "layer_names" in store.root.attrs:
-        layers = dict(_named_layers(legacy_layers(store, store.root)))
+    if "layer_names" in store.attributes():
+        layers = dict(_named_layers(legacy_layers(store, "")))
     else:
+        _refuse_shard(tree, path)
         _refuse_telling(store.recorded_names())
         layers = dict(_numbered_layers(tree, ""))
     if not layers:
@@ -42,8 +44,29 @@ def bare_weights(store: Hdf5) -> flatnet.Arrays:
         arrays = [read() for read in weights]
         if [array.ndim for array in arrays] not in ([2], [2, 1]):
             raise _not_dense(name)
+        if arrays[0].dtype.kind != "f":
+            raise flatnet.UnsupportedError(
+                f"Its layer {name!r:.80} is quantised: it holds {arrays[0].dtype} weights, and their scales. "
+                "Save the model as it was before quantising."
+            )
         named |= {f"{name}/{role}": array for role, array in zip(("kernel", "bias"), arrays, strict=False)}
     return flatnet.Arrays(named, ordered=True)
+
+
+def _refuse_shard(tree: dict[str, Any], path: Path) -> None:
+    """Only the first shard has the model's own ``vars``, and only its name or the index show that it is not all."""
+    stem, is_first, _ = path.name.rpartition("_00000.weights.h5")
+    index = path.with_name(f"{stem}.weights.json")
+    is_only_shard = index.is_file() and f"{stem}_00001".encode() not in index.read_bytes()
+    if (is_first and not is_only_shard) or ("layers" in tree and "vars" not in tree):
+        raise _one_shard()
+
+
+def _one_shard() -> flatnet.UnsupportedError:
+    return flatnet.UnsupportedError(
+        "It is one shard of a model's weights, and so lacks some of them. "
+        'Save the whole model, with model.save("model.keras"), or its weights without max_shard_size.'
+    )
 
 
 def _named_layers(layers: dict[str, dict[str, Lazy]]) -> Iterator[tuple[str, list[Lazy]]]:
@@ -72,6 +95,8 @@ def _refuse_telling(names: Iterable[str]) -> None:
 def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, list[Lazy]]]:
     """Within ``layers``, each is named for its class. Elsewhere, it is named for a subclassed model's attribute."""
     for name, part in group.items():
+        if name == "layers" and group.keys() <= {"layers", "vars"}:  # Otherwise attributes hold the missing ones.
+            refuse_gaps(part)
         if name == "vars" or not isinstance(part, dict):
             continue
         kind, is_named_for_class = split_name(name)[0], path.rstrip("/").rpartition("/")[2] in CONTAINERS
@@ -81,6 +106,8 @@ def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, li
             # Only among Keras's own names does one with no number come first.
             label = name if is_named_for_class or name[-1:].isdigit() else f"{name}_attribute"
             yield path + label, by_number(variables)
+        elif is_named_for_class and kind == "dense":
+            raise _one_shard()
         yield from _numbered_layers(part, f"{path}{name}/")
 
 

@@ -1,6 +1,5 @@
 """The files that Keras saves: a .keras archive, a whole model in HDF5, or its weights alone."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras import hdf5
 from flatnet_keras.bare import bare_weights, legacy_layers
-from flatnet_keras.config import KerasLayer, parse
+from flatnet_keras.config import KerasLayer, as_damage, parse
+from flatnet_keras.hdf5 import Hdf5
 from flatnet_keras.models import read_model
 from flatnet_keras.weights import ByName, ByTurn, in_order
 
@@ -23,18 +22,19 @@ def read(path: Path, output: str | None) -> flatnet.Reading | flatnet.Arrays:
     """Go by the contents, since some files called .keras are HDF5."""
     size = path.stat().st_size
     with path.open("rb") as file:
-        if file.read(2) == b"PK":
+        is_archive = file.read(2) == b"PK"
+    with as_damage("HDF5 structure"):
+        if is_archive:
             config, weights = _unpacked(path)
-            with hdf5.opened(io.BytesIO(weights), size) as store:
-                return read_model(parse(config), ByTurn(store.tree()), output)
-        with hdf5.opened(file, size) as store:
-            if "model_config" in store.root.attrs:
-                return read_model(parse(store.root.attrs["model_config"]), _LegacyWeights(store), output)
-            if output is not None:
-                raise flatnet.UsageError(
-                    f"It holds weights alone, so {flatnet.option('graph_output')} has nothing to choose."
-                )
-            return bare_weights(store)
+            return read_model(parse(config), ByTurn(Hdf5(weights, size).tree()), output)
+        store = Hdf5(path.read_bytes(), size)
+        if "model_config" in store.attributes():
+            return read_model(parse(store.attributes()["model_config"]), _LegacyWeights(store), output)
+        if output is not None:
+            raise flatnet.UsageError(
+                f"It holds weights alone, so {flatnet.option('graph_output')} has nothing to choose."
+            )
+        return bare_weights(store, path)
 
 
 def _unpacked(path: Path) -> tuple[bytes, bytes]:
@@ -51,8 +51,8 @@ def _unpacked(path: Path) -> tuple[bytes, bytes]:
 class _LegacyWeights:
     """In an .h5 file, each of the outermost model's layers has a group, which lists its weights in order."""
 
-    def __init__(self, store: hdf5.Hdf5) -> None:
-        self._layers = legacy_layers(store, store.root["model_weights"])
+    def __init__(self, store: Hdf5) -> None:
+        self._layers = legacy_layers(store, "model_weights/")
         self._nested = {name: ByName(weights) for name, weights in self._layers.items()}
 
     def __call__(self, layer: KerasLayer, roles: Sequence[str]) -> list[NDArray[Any]]:

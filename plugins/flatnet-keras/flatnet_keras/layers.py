@@ -15,7 +15,7 @@ Weights: TypeAlias = Callable[[KerasLayer, Sequence[str]], list[NDArray[Any]]]
 """Return a layer's weights, given Keras's names for them in Keras's order."""
 Constant: TypeAlias = NDArray[Any]
 
-_LEAST_DEVIATION = 1e-7  # keras.backend.epsilon(), below which Normalization does not divide.
+_BACKEND_EPSILON = 1e-7  # keras.backend.epsilon()
 
 # Each of Keras's names, with its operator, further operands and attributes.
 _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...], dict[str, Any]]] = {
@@ -91,8 +91,9 @@ def _operator(call: Call) -> Tensor:
         operands = (each if isinstance(each, Tensor) else np.asarray(each, layer.dtype) for each in call.operands)
         return call.node(_ARITHMETIC[name], *operands)
     layer.check_fields(["function", "approximate", "alpha", "negative_slope", "axis"])
-    if name in ("softmax", "logsoftmax") and layer.fields.get("axis") is not None:
-        layer.last_axes(call.input.rank)
+    means_last_axis = layer.kind == "TFOpLambda" and layer.fields.get("axis") is None  # In keras.ops, None is all axes.
+    if name.removesuffix("v2") in ("softmax", "logsoftmax") and not means_last_axis:
+        _require_last_axis(call)
     if name == "leakyrelu":
         return call.node("LeakyRelu", call.input, alpha=layer.number("negative_slope", layer.number("alpha", 0.2)))
     if name in ("elu", "celu"):
@@ -151,9 +152,15 @@ def _leaky_relu(call: Call) -> Tensor:
     return call.node("LeakyRelu", call.input, alpha=slope)
 
 
-def _softmax(call: Call) -> Tensor:
+def _require_last_axis(call: Call) -> None:
+    if call.layer.fields.get("axis", -1) is None:
+        raise call.layer.refusal("has axis=None, which spans all axes, and so mixes the rows of a batch")
     if call.layer.last_axes(call.input.rank) != 1:
         raise call.layer.refusal("acts on several axes at once")
+
+
+def _softmax(call: Call) -> Tensor:
+    _require_last_axis(call)
     return call.node("Softmax", call.input)
 
 
@@ -170,7 +177,7 @@ def _normalization(call: Call) -> Tensor:
         mean, variance, _ = call.take("mean", "variance", "count")
     else:
         mean, variance = layer.array("mean"), layer.array("variance")
-    deviation = np.maximum(np.sqrt(variance), _LEAST_DEVIATION)
+    deviation = np.maximum(np.sqrt(variance), _BACKEND_EPSILON)
     if layer.fields.get("invert"):
         return call.node("Add", call.node("Mul", call.input, deviation), mean)
     return call.node("Div", call.node("Sub", call.input, mean), deviation)
@@ -197,7 +204,8 @@ def _layer_normalization(call: Call) -> Tensor:
 
 
 def _normalized(call: Call, operator: str, usual_epsilon: float, *operands: Any) -> Tensor:
-    axes, epsilon = call.layer.last_axes(call.input.rank), call.layer.number("epsilon", usual_epsilon)
+    axes = call.layer.last_axes(call.input.rank)
+    epsilon = call.layer.number("epsilon", _BACKEND_EPSILON if "epsilon" in call.layer.fields else usual_epsilon)
     return call.node(operator, call.input, *operands, axis=-axes, epsilon=epsilon)
 
 

@@ -1,5 +1,6 @@
 """Follow a Sequential or a functional model, layer by layer. Keras 2, Keras 3 and TF.js share this."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from graphlib import TopologicalSorter
@@ -37,12 +38,15 @@ def read_model(config: Any, weights: Weights, output: str | None) -> flatnet.Rea
                 'give flatnet what model.save_weights("model.weights.h5") writes'
             )
         outputs = _Follower(graph, weights).model(model, None)
-    return graph.read({name: tensor.name for name, tensor in outputs}, output)
+        # Given a list in place of a dict, Keras goes by the sorted keys, and not by the order they were written in.
+        keys = list(_keyed_sources(model.fields.get("input_layers")))
+    return graph.read({name: tensor.name for name, tensor in outputs}, output, is_ordered=keys == sorted(keys))
 
 
 class _Follower:
     def __init__(self, graph: flatnet.GraphBuilder, weights: Weights) -> None:
         self._graph, self._weights, self._calls = graph, weights, 0
+        self._input_types: dict[str, str] = {}
 
     def model(self, model: KerasLayer, inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
         """Return each output under its layer's name. The outermost model has no ``inputs``, and declares its own."""
@@ -59,6 +63,8 @@ class _Follower:
         for layer in layers:
             if layer.kind != "InputLayer":
                 tensors = self._call(layer, list(tensors), {})
+            else:
+                self._check_cast(layer, *tensors)
         (last,) = tensors
         return [(layers[-1].path[-1].name or "output", last)]
 
@@ -80,7 +86,12 @@ class _Follower:
 
         starts, ends = (list(map(settled, _sources(model.fields[key]))) for key in ("input_layers", "output_layers"))
         if inputs is None:
-            inputs = [self._input(start.call[0], by_name[start.call[0]], model) for start in starts]
+            keyed = _keyed_sources(model.fields["input_layers"])
+            starts = list(map(settled, keyed.values())) or starts
+            names = list(keyed) or [start.call[0] for start in starts]
+            inputs = [self._input(name, by_name[each.call[0]], model) for name, each in zip(names, starts, strict=True)]
+        for start, tensor in zip(starts, inputs, strict=True):
+            self._check_cast(by_name[start.call[0]], tensor)
         results = {start.call: [tensor] for start, tensor in zip(starts, inputs, strict=True)}
         operands = {
             call: [settled(each) if isinstance(each, _Source) else each for each in node.operands]
@@ -97,7 +108,7 @@ class _Follower:
         return [(name, results[end.call][end.place]) for name, end in zip(names, ends, strict=True)]
 
     def _input(self, name: str, first: KerasLayer, model: KerasLayer) -> Tensor:
-        """Keras casts any numbers to the first layer's dtype, so only float64 is kept apart."""
+        """Keras casts any numbers to the first layer's dtype."""
         while first.kind in MODELS:
             first = _layers_of(first)[0]
         shapes = (first.fields.get("batch_shape"), first.fields.get("batch_input_shape"))
@@ -105,8 +116,14 @@ class _Follower:
         extents = [None, *shape[1:]]
         if not all(extent is None or (type(extent) is int and extent > 0) for extent in extents):
             raise flatnet.ModelError(f"Its input has the shape {shape!r:.60}.")
-        dtype = "float64" if first.fields.get("dtype") == "float64" else "float32"
+        dtype = self._input_types[name] = _input_type(first)
         return Tensor(self._graph.input(name, extents, dtype), len(extents))
+
+    def _check_cast(self, input_layer: KerasLayer, tensor: Tensor) -> None:
+        """A nested model casts what it is given too. Only the outermost inputs can be held to whole numbers."""
+        dtype = _input_type(input_layer)
+        if not dtype.startswith("float") and self._input_types.get(tensor.name) != dtype:
+            raise input_layer.refusal(f"casts values within the model to {dtype}")
 
     def _call(self, layer: KerasLayer, operands: list[Tensor | Constant], keywords: dict[str, Any]) -> list[Tensor]:
         self._calls += 1
@@ -120,6 +137,12 @@ class _Follower:
             tensors = [each for each in operands if isinstance(each, Tensor)]
             return [tensor for _, tensor in self.model(layer, tensors)]
         return [apply_layer(Call(self._graph, layer, operands, self._weights))]
+
+
+def _input_type(first: KerasLayer) -> str:
+    dtype = first.fields.get("dtype")
+    is_integer = first.kind == "InputLayer" and re.fullmatch("u?int(8|16|32|64)|bool", str(dtype))
+    return str(dtype) if is_integer else first.dtype
 
 
 def _layers_of(model: KerasLayer) -> list[KerasLayer]:
@@ -149,6 +172,19 @@ def _sources(node: Any) -> list[_Source]:
         raise flatnet.UnsupportedError(f"Its config has {node!r:.40} where a layer's output belongs.")
     parts = [node[key] for key in sorted(node)] if isinstance(node, dict) else node
     return [source for part in parts for source in _sources(part)]
+
+
+def _keyed_sources(node: Any) -> dict[str, _Source]:
+    """If a model's inputs are a dict, return each under its key, in the order they were written."""
+    if isinstance(node, list) and len(node) == 1:
+        return _keyed_sources(node[0])
+    if not isinstance(node, dict) or "class_name" in node:
+        return {}
+    keyed: dict[str, _Source] = {}
+    for key, part in node.items():
+        sources = _sources(part)
+        keyed |= {key if len(sources) == 1 else f"{key}/{each.call[0]}": each for each in sources}
+    return keyed
 
 
 def _operands(node: Any) -> list[_Source | Constant]:

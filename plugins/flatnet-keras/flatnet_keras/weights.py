@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -56,6 +56,8 @@ class ByTurn:
         group = self._tree
         for place in layer.path:
             siblings: dict[str, Any] = next((group[name] for name in CONTAINERS if name in group), {})
+            if "layers" in group:
+                refuse_gaps(siblings)
             alike = sorted((name for name in siblings if split_name(name)[0] == place.kind.lower()), key=split_name)
             if len(alike) != place.of:
                 raise flatnet.ModelError(
@@ -63,6 +65,18 @@ class ByTurn:
                 )
             group = siblings[alike[place.turn]]
         return in_order(by_number(group.get("vars", {})), layer, roles)
+
+
+def refuse_gaps(layers: Collection[str]) -> None:
+    """A Sequential may list one layer object twice. Keras counts it twice but saves it once, which skips a number."""
+    numbered = set(map(split_name, layers))
+    for name in layers:
+        kind, number = split_name(name)
+        if number and (kind, number - 1) not in numbered:
+            raise flatnet.UnsupportedError(
+                f"Its weights skip the layer before {name!r:.80}. That happens when a Sequential lists one layer "
+                "twice, and the file does not say which. Build it as a functional model, and save that whole."
+            )
 
 
 def by_number(variables: Mapping[str, Lazy]) -> list[Lazy]:

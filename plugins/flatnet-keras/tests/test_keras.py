@@ -187,6 +187,15 @@ def test_a_file_that_is_cut_short(save):
     assert "cut short" in cli("inspect", path, status=2).stderr
 
 
+def test_a_file_on_which_hdf5_never_finishes():
+    """An object of no length in the heap of texts keeps the library's reader on one spot."""
+    data = bytearray(Path(save_h5()).read_bytes())
+    first_object = data.index(b"GCOL") + 16
+    data[first_object : first_object + 16] = bytes(16)
+    Path("m.h5").write_bytes(data)
+    assert "m.h5: It is a damaged HDF5 file" in process("inspect", "m.h5", status=2).stderr
+
+
 def test_mislabelled_and_oversized_files():
     Path("text.h5").write_text("1,2,3")
     assert "not a readable HDF5 file" in cli("inspect", "text.h5", status=2).stderr
@@ -220,7 +229,7 @@ def test_it_imports_neither_onnx_nor_anything_for_other_files():
     flatnet.save(NET, "plain.json")
     program = "import sys, flatnet; flatnet.load(sys.argv[1]); print(sorted({'h5py', 'onnx'} & sys.modules.keys()))"
     assert process(program, "plain.json", python=["-c"]).stdout == "[]\n"
-    assert process(program, save_archive(), python=["-c"]).stdout == "['h5py']\n"
+    assert process(program, save_archive(), python=["-c"]).stdout == "[]\n"  # HDF5 has a process of its own.
 
 
 def test_without_the_plugin_the_message_names_it(monkeypatch):

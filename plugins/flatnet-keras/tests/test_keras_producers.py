@@ -1,6 +1,7 @@
 """Files that Keras 2, Keras 3 and TF.js themselves saved, against their own `predict`."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -160,3 +161,85 @@ def test_tfjs(name):
     subprocess.run(["node", Path(__file__).with_name("save_tfjs.js"), name], check=True, capture_output=True)
     rows, wanted = json.loads(Path("results.json").read_text())
     np.testing.assert_allclose(forward(flatnet.load("model.json"), rows), wanted, rtol=1e-4, atol=2e-5)
+
+
+@both_versions
+@pytest.mark.parametrize("keys", [("size", "age", "rooms"), ("age", "rooms", "size")])
+def test_a_dict_of_inputs_names_the_columns(keys, keras):
+    inputs = {key: keras.Input((1,)) for key in keys}
+    model = randomised(keras.Model(inputs, keras.layers.Dense(2)(keras.layers.Concatenate()(list(inputs.values())))))
+    model.save("m.keras")
+    rows = np.random.default_rng(0).normal(size=(5, 3)).astype("float32")
+    columns = {key: rows[:, [place]] for place, key in enumerate(keys)}
+    wanted, run = model.predict(columns, verbose=0), flatnet.prepare(flatnet.load("m.keras"))
+    np.testing.assert_allclose(run(dict(reversed(columns.items()))), wanted, atol=1e-5)
+    if keys != tuple(sorted(keys)):  # Keras itself takes a list in the order of the sorted keys.
+        with pytest.raises(flatnet.DataError, match="does not record the order"):
+            run(rows)
+        run = flatnet.prepare(flatnet.load("m.keras", input_names=keys))
+    np.testing.assert_allclose(run(rows), wanted, atol=1e-5)
+
+
+@both_versions
+@pytest.mark.parametrize(("dtype", "bad"), [("int32", 1.5), ("uint8", 256)])
+def test_an_integer_input_takes_only_what_its_type_holds(dtype, bad, keras):
+    layers = [keras.layers.Rescaling(0.1), keras.layers.Dense(3)]
+    model = randomised(keras.Sequential([keras.Input((2,), dtype=dtype), *layers]))
+    model.save("m.keras")
+    run, rows = flatnet.prepare(flatnet.load("m.keras")), np.array([[3, 200], [0, 7]])
+    np.testing.assert_allclose(run(rows), model.predict(rows, verbose=0), atol=1e-5)
+    with pytest.raises(flatnet.DataError, match=f"{bad}.* takes {dtype}"):
+        run([[0, bad]])
+
+
+@both_versions
+def test_casts_that_no_rule_on_the_rows_can_follow(keras):
+    keras.Sequential([keras.Input((2,), dtype="float16"), keras.layers.Dense(3)]).save("m.keras")
+    assert "float16" in cli("inspect", "m.keras", status=2).stderr
+    inner = keras.Sequential([keras.Input((6,), dtype="int32"), keras.layers.Rescaling(0.5)])
+    stack(keras, inner).save("m.keras")
+    assert "within the model to int32" in cli("inspect", "m.keras", status=2).stderr
+
+
+@pytest.mark.parametrize("function", [keras3.ops.softmax, keras3.ops.log_softmax])
+def test_a_softmax_over_all_axes_mixes_rows(function):
+    given = keras3.Input((4,))
+    keras3.Model(given, function(keras3.layers.Dense(3)(given), axis=None)).save("m.keras")
+    assert "mixes the rows" in cli("inspect", "m.keras", status=2).stderr
+
+
+def test_an_epsilon_of_none_is_the_backends():
+    layers = [keras3.layers.Rescaling(1e-4), keras3.layers.RMSNormalization(epsilon=None), keras3.layers.Dense(2)]
+    model = randomised(keras3.Sequential([keras3.Input((4,)), *layers]))
+    model.save("m.keras")
+    assert_matches(flatnet.load("m.keras"), model)
+
+
+STATED = ["--activation", "relu", "--output-activation", "identity"]
+
+
+def test_one_shard_is_not_the_weights():
+    model = keras3.Sequential([keras3.Input((200,)), *(keras3.layers.Dense(200) for _ in range(4))])
+    model.save_weights("m.weights.json", max_shard_size=0.00035)
+    shards = sorted(Path().glob("m_*.weights.h5"))
+    assert len(shards) > 1
+    for shard in [*shards, shutil.copy(shards[0], "renamed.weights.h5"), shutil.copy(shards[1], "other.weights.h5")]:
+        assert "one shard" in cli("inspect", shard, *STATED, status=2).stderr
+    model.save_weights("whole.weights.json", max_shard_size=1)
+    assert "200,200,200,200,200" in cli("inspect", "whole_00000.weights.h5", *STATED).stdout
+
+
+def test_quantised_weights_alone():
+    model = keras3.Sequential([keras3.Input((4,)), keras3.layers.Dense(3, use_bias=False)])
+    model.quantize("int8")
+    model.save_weights("m.weights.h5")
+    assert "quantised" in cli("inspect", "m.weights.h5", *STATED, status=2).stderr
+
+
+def test_a_dense_layer_that_is_listed_twice():
+    twice = keras3.layers.Dense(4)
+    model = keras3.Sequential([keras3.Input((4,)), twice, twice, keras3.layers.Dense(2)])
+    model.save("m.keras")
+    model.save_weights("m.weights.h5")
+    for arguments in (["m.keras"], ["m.weights.h5", *STATED]):
+        assert "lists one layer twice" in cli("inspect", *arguments, status=2).stderr
