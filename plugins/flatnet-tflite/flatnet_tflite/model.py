@@ -116,6 +116,11 @@ class Model:
             raise flatnet.ModelError(f"Its tensor {self.name(tensor)!r} has an impossible shape.")
         return shape
 
+    def open_axes(self, tensor: int) -> list[int]:
+        """List the axes whose extent may vary."""
+        signature = self._numbers(self._tensor(tensor).ShapeSignatureAsNumpy())
+        return [axis for axis, extent in enumerate(signature[: len(self.shape(tensor))]) if extent < 0]
+
     def quantization(self, tensor: int) -> tuple[NDArray[Any], NDArray[Any]] | None:
         """Return the scales and the zero points of a tensor whose integers stand for real numbers."""
         table = self._tensor(tensor).Quantization()

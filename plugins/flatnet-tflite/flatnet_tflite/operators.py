@@ -13,7 +13,7 @@ from flatnet_tflite.model import FUSED, Model, Operator
 
 _LEAST_LENGTH = 1e-6  # L2_NORMALIZATION divides by no less.
 _BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
-_RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _SAME = {
     **{name: name.capitalize() for name in ("RELU", "TANH", "ELU", "EXP", "LOG", "SIN", "ABS", "NEG", "SQRT")},
     **{name: name.capitalize() for name in ("ADD", "SUB", "MUL", "DIV", "POW", "LESS", "GREATER")},
@@ -58,13 +58,20 @@ class Call:
         """The declared shape of its output."""
         return np.array(self.model.shape(self.operator.outputs[0]), np.int64)
 
+    @property
+    def open_shape(self) -> NDArray[Any]:
+        """The same with -1 on the first axis that may vary, which is where the batch has gone."""
+        shape = self.shape
+        shape[self.model.open_axes(self.operator.outputs[0])[:1]] = -1
+        return shape
+
     def refusal(self, reason: str) -> flatnet.UnsupportedError:
         return flatnet.UnsupportedError(f"It is not a chain of dense layers: the {self.graph.title} {reason}.")
 
 
 def data_inputs(operator: Operator) -> list[int]:
     """The inputs that are needed. A shape that the model computes is already declared on the operator's output."""
-    if operator.kind in _RESHAPING:
+    if operator.kind in RESHAPING:
         return operator.inputs[:1]
     return operator.inputs[1:] if operator.kind == "FILL" else operator.inputs
 
@@ -138,9 +145,9 @@ def _reduce(operator: str, call: Call) -> str:
 def _reshape(call: Call) -> Any:
     x, inputs = call.operand(0), call.operator.inputs
     is_given = call.operator.kind == "RESHAPE" and len(inputs) > 1 and call.model.is_constant(inputs[1])
-    shape = call.integers(1) if is_given else call.shape
+    shape = call.integers(1) if is_given else call.open_shape
     if not is_given and (width := call.model.width_taken(call.operator.outputs[0])):
-        shape = np.array([*shape[:-2], -1, width])  # The converter declares any extent that it does not know as 1.
+        shape = np.array([*call.shape[:-2], -1, width])  # The converter declares any extent that it does not know as 1.
     return x.reshape(shape) if isinstance(x, np.ndarray) else call.graph.node("Reshape", x, shape)
 
 
@@ -164,7 +171,7 @@ def _strided_slice(call: Call) -> str:
         if call.option("shrinkAxisMask") >> axis & 1:
             ends[axis], strides[axis] = starts[axis] + 1 or 2**40, 1
     sliced = call.graph.node("Slice", call.operand(0), starts, ends, np.arange(len(starts)), strides)
-    return call.graph.node("Reshape", sliced, call.shape)
+    return call.graph.node("Reshape", sliced, call.open_shape)
 
 
 def _split(call: Call) -> list[str]:
@@ -197,8 +204,8 @@ _OTHERS: dict[str, Callable[[Call], Any]] = {
     "TRANSPOSE": lambda call: call.graph.node("Transpose", call.operand(0), perm=call.integers(1).tolist()),
     "STRIDED_SLICE": _strided_slice,
     "FILL": _fill,
-    "ARG_MAX": lambda call: call.graph.node("ArgMax", call.operand(0)),
-    **dict.fromkeys(_RESHAPING, _reshape),
+    "ARG_MAX": lambda call: call.graph.node("ArgMax", call.operand(0), axis=call.integers(1).item()),
+    **dict.fromkeys(RESHAPING, _reshape),
     # Constants are already real numbers, and the network's own values always are.
     **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), lambda call: call.operand(0)),
 }

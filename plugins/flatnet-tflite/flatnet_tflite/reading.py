@@ -1,4 +1,4 @@
-"""Follow a TFLite model from its inputs to its outputs, for a batch of the size that it declares."""
+"""Follow a TFLite model from its inputs to its outputs, for a batch of any size that it takes."""
 
 import math
 from dataclasses import replace
@@ -33,12 +33,15 @@ def read_model(model: Model, output: str | None, *, dequantize: bool) -> flatnet
     for tensor in model.inputs:
         if model.type(tensor) != "FLOAT32" and not model.quantization(tensor):
             raise flatnet.UnsupportedError(f"Its input {names[tensor]!r} is {model.type(tensor)}, not FLOAT32.")
-        values[tensor] = graph.input(names[tensor], input_shape(model, tensor))
+        shape: list[int | None] = [*input_shape(model, tensor)]
+        if len(shape) > 1 and all(0 in model.open_axes(each) for each in model.inputs):
+            shape[0] = None
+        values[tensor] = graph.input(names[tensor], shape)
     for operator in operators:
         graph.title = f"{operator.kind} operator {model.name(operator.outputs[0])!r:.80}"
         values |= zip(operator.outputs, apply_operator(Call(graph, model, operator, values)), strict=True)
     computed = {names[tensor]: values[tensor] for tensor in model.outputs if isinstance(values.get(tensor), str)}
-    reading = graph.read(computed, output)
+    reading = graph.read(computed, output, is_ordered=False)  # The converter shuffles the inputs.
     return replace(reading, notes=(*reading.notes, _NEAR)) if in_integers else reading
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import flatnet
 from flatnet_tflite.model import Model, as_damage
+from flatnet_tflite.operators import RESHAPING
 from flatnet_tflite.reading import input_shape, port_names, read_model
 
 # The converter spells softplus as log(exp(x) + 1). Above this, exp overflows or stops rising.
@@ -31,8 +32,13 @@ def execute(path: Path, output: str | None) -> flatnet.Executable:
 
 def _scores(model: Model, output: int) -> int:
     """Where the output is a label, the network gives the scores that it is chosen from."""
-    operator = model.producers.get(output)
-    return operator.inputs[0] if operator and operator.kind == "ARG_MAX" else output
+    tensor = output
+    for operator in reversed(model.operators):
+        if tensor in operator.outputs and operator.kind in ("ARG_MAX", "GREATER"):
+            return operator.inputs[0]
+        if tensor in operator.outputs and operator.kind in RESHAPING:
+            tensor = operator.inputs[0]
+    return output
 
 
 class _Runner:

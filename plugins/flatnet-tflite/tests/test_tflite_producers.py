@@ -1,5 +1,6 @@
 """Files from TensorFlow's converter, against the Keras models that they were made from."""
 
+from itertools import permutations
 from pathlib import Path
 
 import keras as keras3
@@ -9,7 +10,7 @@ import tensorflow as tf
 import tf_keras as keras2
 
 import flatnet
-from tests.helpers import cli, forward
+from tests.helpers import cli, forward, numbers
 from tests.keras_models import MODELS, built, inputs_for, randomised, stack
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -22,8 +23,8 @@ def convert(model, types=None, **settings):
     Path("m.tflite").write_bytes(converter.convert())
 
 
-def assert_checked():
-    assert "Ran original file" in cli("convert", "m.tflite", "m.json").stderr
+def assert_checked(*options):
+    assert "Ran original file" in cli("convert", "m.tflite", "m.json", *options).stderr
 
 
 @pytest.mark.parametrize("keras", [keras2, keras3], ids=["keras2", "keras3"])
@@ -31,13 +32,42 @@ def assert_checked():
 def test_float32(name, keras):
     convert(model := built(name, keras))
     rows, inputs = inputs_for(model)
-    reading = flatnet.read("m.tflite")
-    if len(reading.inputs) > 1:  # The converter may put the inputs in another order.
-        by_name = {port.name: each for port, each in zip(model.inputs, inputs, strict=True)}
-        rows = np.hstack([by_name[name] for name in reading.inputs])
+    order = []
+    if len(model.inputs) > 1:
+        assert "--input-names" in cli("inspect", "m.tflite", status=2).stderr
+        order = ["--input-names", ",".join(port.name for port in model.inputs)]
+    assert_checked(*order)
     wanted = model.predict(inputs, verbose=0).reshape(len(rows), -1)
-    np.testing.assert_allclose(forward(reading.network, rows), wanted, rtol=1e-4, atol=2e-5)
-    assert_checked()
+    np.testing.assert_allclose(forward(flatnet.load("m.json"), rows), wanted, rtol=1e-4, atol=2e-5)
+
+
+def test_named_inputs_go_by_name_or_in_the_order_that_is_stated():
+    names = ["temp", "humidity", "wind"]
+    given = [keras3.Input((1,), name=name) for name in names]
+    convert(model := randomised(keras3.Model(given, keras3.layers.Dense(2)(keras3.layers.Concatenate()(given)))))
+    rows, inputs = inputs_for(model)
+    wanted = model.predict(inputs, verbose=0)
+    np.savetxt("bare.csv", rows, delimiter=",")
+    np.savetxt("named.csv", rows, delimiter=",", header=",".join(names), comments="")
+    assert "does not record the order" in cli("run", "m.tflite", "bare.csv", status=2).stderr
+    for arguments in (["named.csv"], ["bare.csv", "--input-names", ",".join(names)]):
+        np.testing.assert_allclose(numbers(cli("run", "m.tflite", *arguments).stdout), wanted, atol=1e-4)
+    for order in permutations(names):
+        assert_checked("--input-names", ",".join(order))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda x: x - tf.reduce_mean(x, axis=0, keepdims=True),
+        lambda x: x / tf.reduce_sum(x * x) ** 0.5,
+        lambda x: tf.reshape(tf.nn.softmax(tf.reshape(x, [1, -1])), [-1, 6]),
+        lambda x: tf.transpose(tf.nn.softmax(tf.transpose(x))),
+    ],
+)
+def test_a_model_that_mixes_the_rows_of_a_batch_of_any_size(mix):
+    convert(stack(keras3, keras3.layers.Lambda(mix, output_shape=(6,))))
+    assert "not a chain of dense layers" in cli("inspect", "m.tflite", status=2).stderr
 
 
 def test_what_only_keras_3_has():
