@@ -15,7 +15,8 @@ from flatnet_torch.exporting import NamedOutputs, exported, one_line
 from flatnet_torch.tensors import as_array, is_narrow
 from flatnet_torch.watching import refuse_branches_on_values, without_argument_checks
 
-Example = torch.Tensor | tuple[torch.Tensor, ...]
+Tensors = tuple[torch.Tensor, ...]
+Example = torch.Tensor | Tensors
 
 _EXAMPLE_ROWS = 7
 _SCALES = (1, 0.1, 10, 1, 0.01, 100, 3, 1000)
@@ -43,7 +44,7 @@ def read_own_module(module: nn.Module, example: Example | None, graph_output: st
         reading = exported(wrapped, inputs, list(outputs), graph_output)
         if has_float64:
             operations = _with_exact_settings(reading.network.operations, _settings(module))
-            reading = replace(reading, network=flatnet.Network.from_operations(operations))
+            reading = replace(reading, network=reading.network.with_operations(operations))
         _check(reading, wrapped, inputs)
     return flatnet.Reading(reading.network, reading.notes, reading.output if len(outputs) > 1 else None)
 
@@ -96,12 +97,26 @@ def _given_example(module: NamedOutputs, example: Example, dtype: torch.dtype) -
         raise flatnet.UsageError("The example must be a tensor of floats, or a tuple of them.")
     inputs = _random([each.shape for each in given], dtype)
     try:
-        module(*inputs)
+        results = module(*inputs)
     except flatnet.FlatnetError:
         raise
     except Exception as error:
         raise flatnet.UsageError(f"The module fails on the example. {one_line(error)}") from error
-    return inputs
+    return _with_more_rows(module, inputs, results)
+
+
+def _with_more_rows(module: NamedOutputs, inputs: Tensors, results: Tensors) -> Tensors:
+    """One row cannot show that a module mixes rows. So add some, unless it fails on them or ignores them."""
+    if not all(each.ndim > 1 and len(each) == 1 for each in inputs):
+        return inputs
+    added = _random([(_EXAMPLE_ROWS - 1, *each.shape[1:]) for each in inputs], inputs[0].dtype, seed=1)
+    longer = tuple(map(torch.cat, zip(inputs, added, strict=True)))
+    try:
+        pairs = list(zip(results, module(*longer), strict=True))
+    except Exception:
+        return inputs
+    are_ignored = all(old.shape == new.shape and torch.allclose(old, new, atol=1e-6) for old, new in pairs)
+    return inputs if are_ignored else longer
 
 
 def _settings(module: nn.Module) -> dict[float, float]:
@@ -139,16 +154,18 @@ def _check(reading: flatnet.Reading, module: NamedOutputs, example: tuple[torch.
         outputs = module.named(*inputs)
         if reading.output not in outputs:
             raise flatnet.UsageError(f"The module's outputs are {', '.join(outputs)}. Choose one of those.")
-        if not _agree(network, rows, run(rows), as_array(outputs[reading.output]).reshape(count, -1)):
+        if not _agree(reading, rows, run(rows), as_array(outputs[reading.output]).reshape(count, -1)):
             raise flatnet.UnsupportedError(
                 "The module gives other outputs than the network that was traced from it. Does it keep a state, "
                 "draw random numbers, or compute part of its result outside PyTorch?"
             )
 
 
-def _agree(network: flatnet.Network, rows: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
-    if theirs.dtype.kind != "f":  # A label, for which the network gives the scores.
-        return theirs.shape[1] == 1 and flatnet.verify(network.with_names(None, None), rows, theirs, backends=()).ok
+def _agree(reading: flatnet.Reading, rows: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
+    network = reading.network
+    if reading.is_label:  # The network gives the scores that it is chosen from.
+        labels = theirs.astype(int) if network.decision.kind == "threshold" else theirs
+        return network.decision.kind != "none" and flatnet.verify(network, rows, labels, backends=()).ok
     if ours.shape != theirs.shape:
         return False
     largest = np.abs(theirs).max(initial=0, where=np.isfinite(theirs))

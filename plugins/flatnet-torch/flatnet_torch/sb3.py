@@ -3,11 +3,13 @@
 import base64
 import io
 import json
+import math
 import pickletools
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +38,12 @@ def read(path: Path) -> flatnet.Reading:
     text, weights = _unpacked(path)
     try:
         policy = _Policy(json.loads(text), weights)
-        operations = policy.operations()
+        network = flatnet.Network.from_operations(policy.operations()).with_decision(policy.decision())
     except flatnet.FlatnetError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise flatnet.ModelError(f"Its data is damaged ({type(error).__name__}: {error!s:.200}).") from error
-    return flatnet.Reading(flatnet.Network.from_operations(operations), tuple(policy.notes()))
+    return flatnet.Reading(network, tuple(policy.notes()))
 
 
 def _unpacked(path: Path) -> tuple[bytes, bytes]:
@@ -65,6 +67,16 @@ def _class_name(text: str) -> str:
     return text.removeprefix("<class '").removesuffix("'>")
 
 
+def _shape_of(space: dict[str, Any]) -> list[int]:
+    return list(map(int, re.findall(r"\d+", str(space.get("_shape", space.get("shape"))))))
+
+
+def _printed_numbers(text: str) -> NDArray[Any]:
+    if "..." in text:
+        raise flatnet.UnsupportedError("It has too many actions to list them, so NumPy cut the list short.")
+    return np.array(re.sub(r"[\[\]]", " ", text).split(), np.float64)
+
+
 class _Policy:
     def __init__(self, data: dict[str, Any], weights: bytes) -> None:
         self._data, self._settings = data, data.get("policy_kwargs") or {}
@@ -77,7 +89,7 @@ class _Policy:
     def _check_settings(self) -> None:
         observations = self._data["observation_space"]
         kind = _class_name(observations[":type:"]).rpartition(".")[2]
-        shape = re.findall(r"\d+", str(observations.get("_shape", observations.get("shape"))))
+        shape = _shape_of(observations)
         if kind not in ("Box", "MultiBinary") or (len(shape) == 3 and observations.get("dtype") == "uint8"):
             what = "images" if kind == "Box" else f"a {kind:.40} space"
             raise flatnet.UnsupportedError(f"Its observations are {what}, which the policy encodes before its layers.")
@@ -161,31 +173,28 @@ class _Policy:
         return [flatnet.Scale((high - low) / 2), flatnet.Shift((high + low) / 2)]
 
     def _bound(self, name: str) -> NDArray[Any]:
-        """NumPy printed it, to as many digits as the trainer's settings asked. Its exact bytes lie in the pickle."""
-        if "..." in self._space[name]:
-            raise flatnet.UnsupportedError("It has over 1,000 actions, and so does not list their bounds.")
-        printed = np.array(re.sub(r"[\[\]]", " ", self._space[name]).split(), np.float64)
-        dtype = np.dtype("<f8" if self._space.get("dtype") == "float64" else "<f4")
+        """The plain field has only the digits that NumPy printed. The exact bytes follow its name in the pickle."""
         # This lists the pickle's instructions, and runs none of them.
         arguments = (each for _, each, _ in pickletools.genops(base64.b64decode(self._space[":serialized:"])))
-        arrays = [
-            np.frombuffer(each, dtype).astype(np.float64)
-            for each in arguments
-            if isinstance(each, bytes | bytearray) and len(each) == printed.size * dtype.itemsize
-        ]
-        near = [each for each in arrays if np.allclose(each, printed, rtol=0.01, atol=0.051)]
-        return min(
-            near, key=lambda each: np.abs(each.clip(-1e30, 1e30) - printed.clip(-1e30, 1e30)).max(), default=printed
-        )
+        after_name = dropwhile(lambda argument: argument != name, arguments)
+        dtype, count = np.dtype(self._space["dtype"]).newbyteorder("<"), math.prod(_shape_of(self._space))
+        arrays = (each for each in after_name if isinstance(each, bytes | bytearray) and len(each) > 1)
+        exact = next(arrays, b"")
+        if len(exact) == count * dtype.itemsize:
+            return np.frombuffer(exact, dtype).astype(np.float64)
+        return _printed_numbers(self._space[name])
+
+    def decision(self) -> flatnet.Decision:
+        if self._space_kind == "MultiDiscrete":
+            return flatnet.Decision("groups", groups=tuple(map(int, _printed_numbers(self._space["nvec"]))))
+        if self._space_kind == "MultiBinary":
+            return flatnet.Decision("multi_label", threshold=0)
+        return flatnet.Decision("none" if self._space_kind == "Box" else "largest")
 
     def notes(self) -> Iterator[str]:
         if self._space_kind != "Box":
             scores = "Q-values" if ".dqn." in self._family else "logits"
-            rule = {
-                "MultiDiscrete": "each part of the action is the largest of its own group",
-                "MultiBinary": "each part of the action is 1 where its logit is above 0",
-            }.get(self._space_kind, "the action is the largest, as predicting a class gives it")
-            yield f"The outputs are {scores}: {rule}."
+            yield f"The outputs are {scores}. The prediction is the action."
         # PPO and A2C keep the observation from before normalising only if there was a VecNormalize.
         was_used = ".common." in self._family and self._data.get("_last_original_obs") is not None
         condition = "The policy was trained with one, so" if was_used else "If you trained with one,"

@@ -203,3 +203,32 @@ def test_a_program_that_was_saved_while_training_is_refused():
     torch.export.save(torch.export.export(trained_policy(), (ROWS,)), "m.pt2")
     with pytest.raises(flatnet.UnsupportedError):
         flatnet.load("m.pt2", format="torch-export")
+
+
+class Ending(nn.Linear):
+    def __init__(self, ending, outputs=3):
+        super().__init__(4, outputs)
+        self.ending = ending
+
+    def forward(self, x):
+        return self.ending(super().forward(x))
+
+
+@pytest.mark.parametrize("mix", [lambda z: z - z.mean(), lambda z: z.squeeze().softmax(0), lambda z: z.sum(0)])
+def test_an_example_of_one_row_does_not_hide_that_rows_are_mixed(mix):
+    with pytest.raises(flatnet.UnsupportedError, match="not a chain"):
+        from_module(Ending(mix), torch.zeros(1, 4))
+
+
+@pytest.mark.parametrize("ending", [lambda z: z.view(3).softmax(0), lambda z: z[0].softmax(0)])
+def test_a_module_that_is_written_for_one_row(ending):
+    module, rows = Ending(ending), torch.randn(5, 4)
+    wanted = torch.stack([module(row[None]) for row in rows]).detach()
+    np.testing.assert_allclose(flatnet.prepare(from_module(module, rows[:1]))(rows), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("ending", [lambda z: z.sigmoid() > 0.6, lambda z: (z >= 0.2).float()])
+def test_a_module_that_gives_labels_keeps_its_threshold(ending, outputs):
+    module, rows = Ending(ending, outputs), torch.randn(50, 4)
+    assert flatnet.prepare(from_module(module)).predict(rows).ravel().tolist() == module(rows).ravel().tolist()

@@ -95,6 +95,24 @@ def test_discrete_actions(algorithm, scores):
         np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize("actions", [spaces.MultiDiscrete([3, 2, 4]), spaces.MultiBinary(3)])
+def test_actions_with_several_parts(actions):
+    wanted = saved("PPO", actions).predict(ROWS, deterministic=True)[0].astype(int)
+    assert flatnet.prepare(flatnet.load("m.zip")).predict(ROWS).tolist() == wanted.tolist()
+
+
+def test_a_continuous_action_has_no_classes():
+    saved("PPO")
+    assert "no classes" in cli("run", "m.zip", "x.csv", "--predict", status=2).stderr
+
+
+def test_bounds_that_print_alike():
+    with np.printoptions(precision=1, suppress=True):
+        model = saved("PPO", spaces.Box(np.float32([-0.02, -0.01]), np.float32([0.03, 0.04])))
+    wanted, _ = model.predict(ROWS, deterministic=True)
+    np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-6)
+
+
 def test_vec_normalize_is_named_and_can_be_given():
     saved("PPO")
     assert "If you trained with one" in cli("convert", "m.zip", "m.json").stderr
