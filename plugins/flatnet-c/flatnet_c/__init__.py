@@ -6,6 +6,7 @@ import flatnet
 from flatnet_c.backend import CBackend
 from flatnet_c.compiling import cannot_run_programs
 from flatnet_c.header import ACTIVATIONS, OPERATIONS, header, int8_header
+from flatnet_c.int8 import with_rounded_weights
 
 __all__ = ["CBackend", "CFormat", "Int8Format", "header", "int8_header"]
 
@@ -43,12 +44,13 @@ class Int8Format(CFormat):
     name = "c-int8"
     description = "The same with 8-bit weights, in about a quarter of the flash; lossy"
     suffixes = ()
+    dtype = "float32"
+
+    def approximation(self, network: flatnet.Network) -> flatnet.Network:
+        return with_rounded_weights(network)
 
     def write(self, network: flatnet.Network, path: Path) -> None:
         path.write_bytes(int8_header(network, path.stem).encode("ascii"))
-
-    def advice(self, network: flatnet.Network) -> str:
-        return ""
 
 
 @flatnet.hookimpl

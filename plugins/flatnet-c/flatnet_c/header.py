@@ -87,9 +87,7 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | Non
 
 def _checks(source: Source) -> str:
     """Stop the compiler wherever the header would give wrong results."""
-    if source.type == "double":
-        return _DOUBLE_CHECK
-    return _AVR_CHECK if source.flash > _AVR_REACH else ""
+    return (_DOUBLE_CHECK if source.type == "double" else "") + (_AVR_CHECK if source.flash > _AVR_REACH else "")
 
 
 def _statements(network: flatnet.Network, source: Source, *, is_int8: bool) -> Iterator[str]:

@@ -65,6 +65,7 @@ def evened(network: flatnet.Network) -> flatnet.Network:
 
     A large input has small weights, which would all round to zero beside those of a small input.
     """
+    network = network.astype("float32")
     first, *rest = network.inner_operations
     if isinstance(first, flatnet.Dense):
         sizes = np.abs(first.weights).max(axis=0).astype(np.float64)
@@ -72,14 +73,13 @@ def evened(network: flatnet.Network) -> flatnet.Network:
             factors = 2.0 ** np.rint(np.log2(np.maximum(sizes / sizes.max(), 2.0**-60)))
             layer = flatnet.Dense(first.weights / factors, first.biases)
             operations = [*network.input_steps, flatnet.Scale(factors), layer, *rest, *network.output_steps]
-            network = flatnet.Network.from_operations(operations).with_names(network.input_names, network.output_names)
+            network = network.with_operations(operations)
     return network.astype("float32")
 
 
 def with_rounded_weights(network: flatnet.Network) -> flatnet.Network:
     """Return the network that the header computes, apart from the rounding of each layer's inputs."""
-    rounded = flatnet.Network.from_operations(_rounded_operations(evened(network).operations))
-    return rounded.with_names(network.input_names, network.output_names)
+    return network.with_operations(_rounded_operations(evened(network).operations))
 
 
 def _rounded_operations(operations: Iterable[flatnet.Operation]) -> Iterator[flatnet.Operation]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import flatnet
 from flatnet_c import int8
-from flatnet_c.compiling import build, cannot_run_programs
+from flatnet_c.compiling import build, cannot_run_programs, writing_temporary_files
 
 _DRIVER = """\
 #include <stdio.h>
@@ -57,7 +57,8 @@ class _Program:
     def __init__(self, header: bytes, prefix: str, real: str, inputs: int, outputs: int) -> None:
         self.dtype = np.dtype(np.float32 if real == "float" else np.float64)
         self._inputs, self._outputs = inputs, outputs
-        folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
+        with writing_temporary_files():
+            folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         driver = _DRIVER.format(prefix=prefix, real=real, inputs=inputs, outputs=outputs)
 

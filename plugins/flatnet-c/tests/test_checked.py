@@ -76,6 +76,54 @@ def test_a_cross_compiler_in_cc_leaves_it_unchecked_too(monkeypatch):
     assert "net.h is unchecked: cc does not build programs that run here" in convert(NET, "c")
 
 
+def script(name, body):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(f"#!/bin/sh\n{body}\n")
+    Path(name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("bin/mine", "bin/mine"),
+        ("bin/mine", "env ./bin/mine -O1"),
+        ("my tools/cc", "my tools/cc"),
+        ("my tools/cc", "my\\ tools/cc -O1"),
+        ("bin/tools\\cc", "bin/tools\\cc -O1"),
+    ],
+)
+def test_ways_to_name_the_compiler(name, given, monkeypatch):
+    script(name, 'exec cc "$@"')
+    monkeypatch.setenv("CC", given)
+    assert "Ran net.h" in convert(make([2, 2]), "c")
+
+
+def test_a_compiler_that_cannot_write_its_files_is_an_error_and_not_blamed(monkeypatch):
+    script("bin/cramped", 'ulimit -f 1; exec cc "$@"')
+    monkeypatch.setenv("CC", "bin/cramped")
+    said = convert(NET, "c", status=2)
+    assert ("temporary files cannot be written" in said, "CC" in said, Path("net.h").exists()) == (True, False, False)
+
+
+def test_headers_whose_names_differ_only_in_case_do_not_compile_together():
+    flatnet.save(make([2, 3]), "net.h")
+    Path("other.h").write_text(flatnet_c.header(make([4, 1]), "Net"))
+    Path("main.c").write_text('#include "net.h"\n#include "other.h"\n')
+    done = subprocess.run(["cc", "-fsyntax-only", "main.c"], capture_output=True, text=True)
+    assert (done.returncode, "only in letter case" in done.stderr) == (1, True)
+
+
+def test_a_float64_header_reads_whole_weights_from_an_avrs_flash(monkeypatch):
+    """The host stands in for an AVR whose double has 64 bits. avr-libc's pgm_read_float reads four bytes."""
+    Path("avr").mkdir()
+    Path("avr/pgmspace.h").write_text(
+        "#include <string.h>\n#define PROGMEM\n#define memcpy_P memcpy\n"
+        "#define pgm_read_float(address) (*(const float *)(const void *)(address))\n"
+    )
+    monkeypatch.setenv("CC", "cc -D__AVR__ -DNET_PORTABLE -I. -fno-strict-aliasing")
+    assert "Ran net.h" in convert(NET.astype("float64"), "c")
+
+
 @pytest.mark.parametrize(("old", "new"), [("sum0 += ", "sum0 -= "), ("sums[k] += net_load", "sums[k] -= net_load")])
 def test_both_the_plain_and_the_vector_code_are_checked(old, new):
     convert(NET, "c")
@@ -125,6 +173,42 @@ def test_int8_reports_what_it_loses():
     assert 0 < error < 0.02 * wanted.std()
 
 
+def cancelling():
+    """Its output is a small difference of large sums, which 8-bit weights cannot hold."""
+    random = np.random.default_rng(0)
+    weights = random.normal(size=(8, 4))
+    first = np.r_[weights, weights + 0.01 * random.normal(size=(8, 4))], np.zeros(16), "identity"
+    return flatnet.Network.from_layers([first, ([[1] * 8 + [-1] * 8], [0], "identity")])
+
+
+@pytest.mark.parametrize("compiler", ["cc", "no-such-compiler"])
+def test_a_header_that_loses_too_much_is_written_only_if_that_is_accepted(compiler, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    said = convert(cancelling(), "c-int8", status=1)
+    assert ("more than 2%" in said, Path("net.h").exists()) == (True, False)
+    enough = float(re.search(r"--atol (\S+)\.\n", said)[1])
+    convert(cancelling(), "c-int8", "--atol", enough / 2, status=1)
+    convert(cancelling(), "c-int8", "--atol", enough)
+
+
+def test_verify_states_the_loss_and_holds_it_to_the_same_limit():
+    convert(NET, "c-int8")
+    assert "of the outputs' standard deviation" in cli("verify", "m.json", "net.h").stdout
+    convert(cancelling(), "c-int8", "--atol", "1")
+    assert "its loss failed" in cli("verify", "m.json", "net.h", status=1).stdout
+    cli("verify", "m.json", "net.h", "--atol", "1")
+
+
+def test_int8_is_held_to_the_guard_on_narrowing():
+    network = make([2, 6, 1]).with_steps([flatnet.Shift([-1.7e9, 0]), flatnet.Scale([1 / 60, 1])])
+    assert "In float32" in convert(network, "c-int8", status=1)
+
+
+def test_a_header_says_which_decision_it_drops():
+    network = make([3, 1], last="sigmoid").with_decision(flatnet.Decision("threshold", ["no", "yes"], 0.9))
+    assert "The prediction is 'yes' if the last score is above 0.9" in convert(network, "c")
+
+
 def test_int8_takes_about_a_quarter_of_the_flash():
     network = make([17, 256, 256, 6], dtype="float32")
     texts = flatnet_c.header(network, "net"), flatnet_c.int8_header(network, "net")
@@ -154,4 +238,4 @@ def test_int8_keeps_inputs_in_very_different_units():
 @settings(max_examples=25)
 @given(general_networks())
 def test_int8_takes_any_operations(network):
-    assert "Ran net.h" in convert(network, "c-int8")
+    assert "Ran net.h" in convert(network, "c-int8", "--atol", "1e30")  # Whatever the rounding loses.

@@ -13,6 +13,10 @@
 #ifndef FLATNET_${p}_H
 #define FLATNET_${p}_H
 
+#ifdef ${P}_INLINE_IF_VECTORS
+#error "Another header has the macros ${P}_*, as its name differs only in letter case. Convert one to another name."
+#endif
+
 #include <float.h>
 #include <math.h>
 #include <stdint.h>

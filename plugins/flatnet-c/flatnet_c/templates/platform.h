@@ -2,7 +2,17 @@
 #ifdef __AVR__
 #include <avr/pgmspace.h>
 #define ${P}_FLASH PROGMEM
+#if $size == 4
 #define ${P}_READ(address) pgm_read_float(address)
+#else
+static inline $T ${p}_read(const $T *address)
+{
+    $T value;
+    memcpy_P(&value, address, sizeof value);
+    return value;
+}
+#define ${P}_READ(address) ${p}_read(address)
+#endif
 #define ${P}_READ_WORD(address) pgm_read_dword(address)
 #elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__))
 #define ${P}_FLASH __attribute__((aligned(64)))
