@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from collections import namedtuple
+from collections import deque, namedtuple
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
@@ -237,6 +237,7 @@ RECORDS = [{"c": 3, "note": "x", "a": 1, "b": 2}, {"b": 5, "a": 4, "note": None,
         RECORDS,
         [pd.Series(record) for record in RECORDS],
         [Row(**record) for record in RECORDS],
+        deque(Row(**record) for record in RECORDS),
         list(pd.DataFrame(RECORDS).itertuples()),
         pd.DataFrame(RECORDS).to_dict("list"),
         pd.DataFrame(RECORDS).to_records(),
@@ -261,6 +262,8 @@ def test_rows_with_names_for_a_network_without_follow_the_first_row():
         ([RECORDS[0], {"a": 1, "b": 2, "d": 3}], "in row 2, has no column for 'c'"),
         ([[1, 2, 3], pd.Series(RECORDS[0])], "not in row 1"),
         ({"a": [1, 4], "b": [2, 5], "c": [3]}, "one value for each of 2 rows"),
+        ({"a": pd.Series([1, 4]), "b": pd.Series([5, 2], [1, 0]), "c": [3, 6]}, "different indexes"),
+        ([{"a": np.timedelta64(5, "ns"), "b": 1.0, "c": 1.0}], "where a number was expected"),
         (pd.Series([1, 2, 3]), "Write a single row"),
     ],
 )
@@ -275,6 +278,13 @@ def test_a_date_in_polars_is_no_number(cell, names):
     frame = pytest.importorskip("polars").DataFrame({"a": [1.0], "b": [cell], "c": [2]})
     with pytest.raises(flatnet.DataError, match="number"):
         flatnet.prepare(BARE.with_names(names))(frame)
+
+
+def test_polars_in_particular():
+    frame, run = pytest.importorskip("polars").DataFrame(FRAME), flatnet.prepare(NAMED)
+    np.testing.assert_allclose(run(frame.to_struct()), WANTED)
+    with pytest.raises(flatnet.DataError, match="collect"):
+        run(frame.lazy())
 
 
 def test_pandas_in_particular():

@@ -117,6 +117,8 @@ def test_labels_that_are_looked_up_before_a_softmax(labels):
         lambda graph, scores: graph.ArgMax(scores),  # Down the rows.
         lambda graph, scores: graph.Add(graph.ArgMax(scores, axis=1), [1]),
         lambda graph, scores: graph.ArgMin(scores, axis=1),
+        lambda graph, scores: graph.ArgMax(graph.Add(scores, graph.w(4)), axis=1),
+        lambda graph, scores: graph.Less(graph.Sigmoid(scores), 0.8),
     ],
 )
 def test_a_label_that_is_not_followed_is_not_replaced_by_the_largest_score(label):

@@ -27,6 +27,8 @@ SHIFT = flatnet.Shift([-3, -40, -0.5])
         MEANS.to_frame().T.to_csv(),
         MEANS.to_frame().T.to_csv(index=False),
         MEANS.to_json(),
+        MEANS.to_json(orient="split"),
+        "dose,note,age,net income\n0.5,checked,40,3\n",
         json.dumps([MEANS.to_dict()]),
         json.dumps({"mean": MEANS.to_dict()}),
         str(MEANS),
@@ -41,6 +43,10 @@ def test_a_file_that_names_its_columns(text):
 @pytest.mark.parametrize("given", [MEANS, MEANS.to_dict(), MEANS.to_frame(), MEANS.to_frame().T])
 def test_numbers_in_python_that_name_their_columns(given):
     assert flatnet.inspect(NAMED, input_mean=given).network.input_steps == (SHIFT,)
+
+
+def test_a_series_in_a_step():
+    assert NAMED.with_steps([flatnet.Shift(-MEANS)]).input_steps == (SHIFT,)
 
 
 def test_names_may_be_numbers_below_pandass_header():
@@ -58,7 +64,7 @@ def test_a_file_with_no_names_goes_by_position(text):
     [
         (MEANS.rename({"age": "years"}).to_csv(), "no column for 'age'"),
         (MEANS[["age"]].to_csv(), "no column for 'net income', 'dose'"),
-        (MEANS.replace(40, np.nan).to_csv(), "for 'age', where a number"),
+        (MEANS.replace(40, np.nan).to_csv(), "no finite number for 'age'"),
         ("# dose, net income, age\n0.5\n3\n40\n", "has the network's names"),
     ],
 )

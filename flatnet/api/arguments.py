@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from flatnet.core.arrays import FLOAT64, Array, DType, as_batch, as_floats
 from flatnet.core.classes import Labelled, labelled, labelled_parts, prediction_headings
 from flatnet.core.errors import DataError, UsageError
-from flatnet.core.frames import by_name, headings_of, input_rows, named_row
-from flatnet.core.names import places_of
+from flatnet.core.frames import by_name, headings_of, input_rows
+from flatnet.core.names import named_row, places_of
 from flatnet.core.network import Network
 from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt, items

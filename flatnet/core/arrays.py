@@ -59,7 +59,8 @@ def as_floats(values: Any, subject: str, error: type[FlatnetError] = ModelError)
         return array.astype(FLOAT64)
     if array.dtype.kind != "f":
         for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
-            if array.dtype.kind in "mM" or not isinstance(value, Real | Decimal | np.bool_):
+            is_time = array.dtype.kind in "mM" or isinstance(value, np.timedelta64)  # NumPy counts it as an integer.
+            if is_time or not isinstance(value, Real | Decimal | np.bool_):
                 raise error(f"{subject} holds {excerpt(value)}{_at(place)}, where a number was expected.")
     return cast(array, FLOAT32 if array.dtype.kind == "f" and array.itemsize <= 4 else FLOAT64, subject, error)
 

@@ -4,25 +4,20 @@ pandas, polars and Arrow are known by their attributes, so that none of them is 
 """
 
 from collections.abc import Mapping, Sequence, Sized
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from flatnet.core.arrays import Array, DType, as_batch, has_dates
 from flatnet.core.errors import DataError
 from flatnet.core.input_rules import missing_names
-from flatnet.core.names import are_numbered, match_columns
+from flatnet.core.names import are_numbered, match_columns, named_row
 from flatnet.core.network import Network
 from flatnet.core.wording import excerpt
 
 _NUMERIC_KINDS = frozenset("biuf")
 _UNNAMED_ROWS = frozenset((list, tuple, np.ndarray))
 _BY_POSITION = "\nTo go by position, pass an array."
-
-
-class NamedRow(NamedTuple):
-    headings: tuple[str, ...]
-    values: Sequence[Any]
 
 
 def input_rows(batch: Any, network: Network, dtype: DType, subject: str = "The batch") -> Array:
@@ -38,11 +33,15 @@ def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch",
 
     Without ``names``, the columns stay in the order of a frame, or of the first row.
     """
+    if hasattr(type(batch), "collect"):
+        raise DataError(f"{subject} is a lazy frame. Call its collect() first.")
+    if hasattr(getattr(batch, "dtype", None), "to_schema"):  # A polars Series of structs.
+        batch = batch.struct.unnest()
     if (headings := headings_of(batch)) is not None:
         if names is None and hasattr(batch, "columns"):
             return batch
         return _from_columns(batch, headings, names, subject, needs_names)
-    if isinstance(batch, list | tuple) and type(batch) in _UNNAMED_ROWS:
+    if isinstance(batch, Sequence) and not hasattr(batch, "_fields"):
         if not _UNNAMED_ROWS.issuperset(map(type, batch)) and any(map(named_row, batch)):
             return _from_rows(batch, names, subject, needs_names)
     elif (row := named_row(batch)) and not are_numbered(row.headings):
@@ -64,19 +63,6 @@ def headings_of(batch: Any) -> list[Any] | None:
     return list(batch.columns) if hasattr(type(batch), "columns") else None
 
 
-def named_row(row: Any) -> NamedRow | None:
-    """Take apart a dict, a Series, a named tuple, or a row of a structured array or of a database."""
-    if isinstance(row, Mapping):
-        return NamedRow(tuple(map(str, row)), list(row.values()))
-    if hasattr(type(row), "keys") and not hasattr(type(row), "columns"):
-        return NamedRow(tuple(map(str, row.keys())), list(row))
-    if hasattr(type(row), "_fields"):
-        return NamedRow(tuple(row._fields), list(row))
-    if isinstance(row, np.void) and row.dtype.names:
-        return NamedRow(row.dtype.names, [row[name] for name in row.dtype.names])
-    return None
-
-
 def _is_column(value: object) -> bool:
     return isinstance(value, Sized) and not isinstance(value, str | bytes) and getattr(value, "shape", None) != ()
 
@@ -84,7 +70,10 @@ def _is_column(value: object) -> bool:
 def _places(names: Sequence[str] | None, headings: Sequence[str], subject: str, needs_names: bool) -> Sequence[int]:
     if names is None or tuple(headings) == tuple(names):
         return range(len(headings))
-    places = match_columns(names, headings, subject, "" if needs_names else _BY_POSITION)
+    advice = "" if needs_names else _BY_POSITION
+    if any(heading == f"_{place}" for place, heading in enumerate(headings)):
+        advice = f"\npandas's itertuples renames a column whose name is no identifier. Pass the frame itself.{advice}"
+    places = match_columns(names, headings, subject, advice)
     if places is None and needs_names:
         raise missing_names(subject, tuple(names))
     return range(len(headings)) if places is None else places
@@ -115,6 +104,9 @@ def _from_columns(batch: Any, headings: list[Any], names: Sequence[str] | None, 
             batch = batch.take(places, axis=1) if hasattr(batch, "iloc") else batch.select(headings)
         if not has_dates(batch) and (values := _as_one_array(batch)) is not None:
             return values
+    indexes = [batch[heading].index for heading in headings if hasattr(batch[heading], "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError(f"{subject} has Series with different indexes. Align them in a DataFrame first.")
     columns = [_numbers(batch[heading], heading, subject) for heading in headings]
     for heading, column in zip(headings, columns, strict=True):
         if column.ndim > 2 or column.shape[1:] not in ((), (1,)) or len(column) != len(columns[0]):

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -15,6 +15,24 @@ from flatnet.core.wording import counted, excerpt, listing
 
 NamesLike: TypeAlias = str | Iterable[object]
 """A list of names, or one text with commas between them, quoted as in CSV."""
+
+
+class NamedRow(NamedTuple):
+    headings: tuple[str, ...]
+    values: Sequence[Any]
+
+
+def named_row(row: Any) -> NamedRow | None:
+    """Take apart a dict, a Series, a named tuple, or a row of a structured array or of a database."""
+    if isinstance(row, Mapping):
+        return NamedRow(tuple(map(str, row)), list(row.values()))
+    if hasattr(type(row), "keys") and not hasattr(type(row), "columns"):
+        return NamedRow(tuple(map(str, row.keys())), list(row))
+    if hasattr(type(row), "_fields"):
+        return NamedRow(tuple(row._fields), list(row))
+    if isinstance(row, np.void) and row.dtype.names:
+        return NamedRow(row.dtype.names, [row[name] for name in row.dtype.names])
+    return None
 
 
 def listed_names(given: NamesLike, side: Literal["input", "output"]) -> tuple[Any, ...]:

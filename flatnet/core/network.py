@@ -20,7 +20,7 @@ from flatnet.core.operations import Dense, Operation, as_operations, dense_layer
 from flatnet.core.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
 from flatnet.core.spelling import command, option
 from flatnet.core.stages import Stage, lay_out
-from flatnet.core.steps import Step, fit_steps
+from flatnet.core.steps import Step, fit_steps, in_order
 from flatnet.core.wording import counted, excerpt
 
 _Network = TypeVar("_Network", bound="Network")
@@ -188,6 +188,10 @@ class Network:
         return last if isinstance(last, Activation) else IDENTITY
 
     @property
+    def gives_probabilities(self) -> bool:
+        return self.output_activation in ("sigmoid", "softmax") and not self.output_steps
+
+    @property
     def param_count(self) -> int:
         """The number of weights and biases in the dense layers."""
         if self.is_plain:
@@ -223,6 +227,7 @@ class Network:
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
         """Return the same network between other steps. A threshold means nothing after other output steps."""
+        input_steps, output_steps = in_order(input_steps, self.input_names), in_order(output_steps, self.output_names)
         if self.is_plain:
             stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, copy=False)
         else:
@@ -298,7 +303,7 @@ class Network:
         """Several outputs are taken for the scores of classes. A single one has classes only if it is a probability."""
         if self.sizes[-1] > 1:
             return Decision("largest", self.output_names)
-        return Decision("threshold") if self.output_activation == "sigmoid" and not self.output_steps else NO_CLASSES
+        return Decision("threshold") if self.gives_probabilities and self.output_activation == "sigmoid" else NO_CLASSES
 
     def _description(self) -> dict[str, Any]:
         """All that the network records besides its arithmetic."""

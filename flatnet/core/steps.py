@@ -1,6 +1,6 @@
 """Steps: the operations that shift, scale or clip each feature, and that a plain network may have at either end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self, TypeAlias
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from flatnet.core import limits
 from flatnet.core.arrays import Array, DType, as_floats, cast, read_only, require_finite
 from flatnet.core.errors import ModelError
+from flatnet.core.names import match_columns, named_row
 from flatnet.core.wording import counted, excerpt
 
 
@@ -19,10 +20,13 @@ class PerFeature:
 
     kind: ClassVar[str]
     operands: tuple[Array, ...]
+    headings: tuple[tuple[str, ...], ...]
+    """For each operand that was given as a Series, the features that it names."""
 
     def __init__(self, *operands: ArrayLike) -> None:
         arrays = tuple(read_only(as_floats(values, f"A {self.kind} step").copy()) for values in operands)
-        object.__setattr__(self, "operands", arrays)
+        rows = map(named_row, operands)
+        vars(self).update(operands=arrays, headings=tuple(row.headings if row else () for row in rows))
 
     def fitted(self, width: int, dtype: DType) -> Self:
         """Return this step with one value of ``dtype`` for each of ``width`` features."""
@@ -94,6 +98,20 @@ class Clip(PerFeature):
 
 
 Step: TypeAlias = Shift | Scale | Clip
+
+
+def in_order(steps: Iterable[Step], names: Sequence[str] | None) -> Iterable[Step]:
+    """Put the constants of steps that name their features in the order of these names."""
+
+    def ordered(values: Array, headings: tuple[str, ...]) -> Array:
+        places = match_columns(names, headings, "A step") if names and headings else None
+        return values if places is None else values[places]
+
+    if names is None or not isinstance(steps, Iterable):
+        return steps
+    return [
+        type(step)(*map(ordered, step.operands, step.headings)) if isinstance(step, Step) else step for step in steps
+    ]
 
 
 def fit_steps(steps: Iterable[Step], width: int, dtype: DType) -> tuple[Step, ...]:

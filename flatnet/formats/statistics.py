@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from flatnet.core.arrays import FLOAT64, Array, as_floats, require_finite
 from flatnet.core.errors import ModelError, UsageError
-from flatnet.core.frames import NamedRow, by_name, headings_of, named_row
-from flatnet.core.names import are_numbered, match_columns, mentions_several, places_of
+from flatnet.core.frames import by_name, headings_of
+from flatnet.core.names import NamedRow, are_numbered, match_columns, mentions_several, named_row, places_of
 from flatnet.core.spelling import option
-from flatnet.core.wording import counted, items, listing
+from flatnet.core.wording import counted, excerpt, items, listing
 from flatnet.files.access import PathLike
 from flatnet.files.text import NUMBER, decode, parse_json
 from flatnet.formats.opening import ModelFile, open_model
@@ -56,6 +56,9 @@ class Statistic:
                 f"{option(self.keyword)} gives {len(self.values)} numbers, but the network has {features}. "
                 "Give one for each, or one for all."
             )
+        for name, value in zip(self.names or (), self.values, strict=False):
+            if not np.isfinite(value):
+                raise UsageError(f"{option(self.keyword)} has no finite number for {excerpt(name)}.")
         require_finite(self.values, option(self.keyword))
         if self.keyword.endswith("std") and (self.values < np.finfo(FLOAT64).tiny).any():
             raise UsageError(
@@ -104,23 +107,26 @@ def _statistic(keyword: str, given: Any) -> Statistic:
     return Statistic(keyword, values.astype(FLOAT64).ravel(), names=headings if has_names else None)
 
 
-def _only_object(file: ModelFile) -> dict[str, Any] | None:
+def _only_object(node: Any) -> dict[str, Any] | None:
     """Return a JSON object of numbers, which may be the one entry of a list or of another object."""
-    node = parse_json(decode(file.path.read_bytes(), file.name, ModelError), file.name, ModelError)
+    if isinstance(node, dict) and all(isinstance(node.get(key), list) for key in ("index", "data")):
+        node = dict(zip(map(str, node["index"]), node["data"], strict=False))  # pandas's orient="split".
     while isinstance(node, list | dict) and len(node) == 1:
         (inner,) = node.values() if isinstance(node, dict) else node
         if not isinstance(inner, dict):
             break
         node = inner
-    return node if isinstance(node, dict) and all(type(each) in (int, float) for each in node.values()) else None
+    return (
+        node if isinstance(node, dict) and all(isinstance(each, int | float | None) for each in node.values()) else None
+    )
 
 
 def _from_file(keyword: str, file: ModelFile) -> Statistic:
-    text = decode(file.path.read_bytes(), file.name, ModelError) if file.format.name == "text" else ""
-    if text and (row := named_numbers(text, file.name)):
+    text = decode(file.path.read_bytes(), file.name, ModelError) if file.format.name in ("text", "json") else ""
+    if file.format.name == "text" and (row := named_numbers(text, file.name)):
         return _statistic(keyword, row)
-    if file.format.name == "json" and (fields := _only_object(file)):
-        return _statistic(keyword, fields)
+    if file.format.name == "json" and (fields := _only_object(parse_json(text, file.name, ModelError))):
+        return _statistic(keyword, {name: np.nan if each is None else each for name, each in fields.items()})
     contents = file.read()
     if not isinstance(contents, Arrays) or not contents.named:
         raise UsageError(f"{option(keyword)} needs a file of numbers, but {file.name} is not one.")

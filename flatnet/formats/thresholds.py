@@ -23,15 +23,14 @@ def with_threshold(network: Network, threshold: float) -> Network:
             f"{option('threshold')} applies to a single score, to the probabilities of two classes, or to several "
             f"sigmoids, but the network is {network}."
         )
-    gives_probabilities = network.output_activation in ("sigmoid", "softmax") and not network.output_steps
-    if gives_probabilities and not 0 <= threshold <= 1:
+    if network.gives_probabilities and not 0 <= threshold <= 1:
         raise UsageError(f"{option('threshold', threshold)} is no probability, as the network's scores are.")
     return network.with_decision(decision)
 
 
 def _gives_both_classes(network: Network) -> bool:
     """Whether the outputs are ``[1 - p, p]``: a softmax of two, or scikit-learn's sigmoids of ``-z`` and ``z``."""
-    if network.sizes[-1] != 2 or network.output_steps or network.output_activation not in ("softmax", "sigmoid"):
+    if network.sizes[-1] != 2 or not network.gives_probabilities:
         return False
     if network.output_activation == "softmax":
         return True

@@ -11,6 +11,7 @@ from flatnet.core.errors import ModelError, UnsupportedError
 from flatnet.core.wording import excerpt
 from flatnet.graphs.recipes import PRODUCER
 
+DENSE = ("Gemm", "MatMul", "Conv")
 LOOKUPS = ("Gather", "ai.onnx.ml.ArrayFeatureExtractor")
 
 _NODE_WORK = 500

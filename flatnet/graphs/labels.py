@@ -13,11 +13,12 @@ from flatnet.core.errors import FlatnetError
 from flatnet.core.network import Network
 from flatnet.core.operations import Operation
 from flatnet.graphs.evaluation import carrying_nodes
-from flatnet.graphs.graph import LOOKUPS, Graph, Node
+from flatnet.graphs.graph import DENSE, LOOKUPS, Graph, Node
 from flatnet.graphs.routes import Route, find_route
 
 _ZIP_MAP = "ai.onnx.ml.ZipMap"
-_DECIDING = ("ArgMax", "ArgMin", "Round", "ai.onnx.ml.Binarizer")
+_DECIDING = {"ArgMax", "ArgMin", "TopK", "Hardmax", "Round", "Sign", "ai.onnx.ml.Binarizer"}
+_DECIDING |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _KEEPING_ORDER = ("softmax", "log_softmax", "sigmoid", "exp")
 _BOOL, _STRING = 9, 8  # ONNX's numbers for these types.
 
@@ -46,15 +47,30 @@ def _decision(network: Network, graph: Graph, chosen: str, route: Route) -> Deci
     for tail in tails:
         if tail[-1].operator != _ZIP_MAP and (decision := _from_tail(network, graph, tail, route)):
             return decision
-    for node in graph.producers.values():
-        if node.inputs and graph.same(node.inputs[0], route.tensor):
-            if node.operator in _DECIDING:
-                raise _Unfollowed(node.title)
-            if node.operator == _ZIP_MAP and (labels := _map_keys(node, network.sizes[-1])):
-                return Decision("largest", labels)
-    gives_probabilities = network.output_activation in ("sigmoid", "softmax")
-    is_regressor = graph.exporter == "skl2onnx" and not tails and not gives_probabilities
+    if choices := [node for node in _after_last_layer(graph, route.tensor) if node.operator in _DECIDING]:
+        raise _Unfollowed(choices[0].title)
+    for *_, node in tails:
+        is_own_map = node.operator == _ZIP_MAP and graph.same(node.inputs[0], route.tensor)
+        if is_own_map and (labels := _map_keys(node, network.sizes[-1])):
+            return Decision("largest", labels)
+    is_regressor = graph.exporter == "skl2onnx" and not tails and not network.gives_probabilities
     return NO_CLASSES if is_regressor or chosen.endswith("continuous_actions") else None  # The last is ML-Agents's.
+
+
+def _after_last_layer(graph: Graph, scores: str) -> list[Node]:
+    """List what else the graph computes from the network's last dense layer, short of any further layer."""
+    nodes = list(dict.fromkeys(graph.producers.values()))  # A graph lists each node after its inputs.
+    needed, reached, others = {scores}, set[str](), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            reached = reached or (set(node.outputs) if node.operator in DENSE else set())
+    for node in nodes:
+        if node.operator not in DENSE and not reached.isdisjoint(node.data_inputs):
+            reached.update(node.outputs)
+            if needed.isdisjoint(node.outputs):
+                others.append(node)
+    return others
 
 
 def _map_keys(node: Node, width: int) -> tuple[Any, ...] | None:

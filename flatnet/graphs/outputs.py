@@ -5,12 +5,11 @@ from flatnet.core.spelling import option
 from flatnet.core.wording import excerpt, listing
 from flatnet.graphs.columns import column_inputs
 from flatnet.graphs.evaluation import carrying_nodes
-from flatnet.graphs.graph import Graph, Node
+from flatnet.graphs.graph import DENSE, Graph, Node
 from flatnet.graphs.labels import with_own_decision
 from flatnet.graphs.routes import Route, find_route
 from flatnet.plugin.format import Reading
 
-_DENSE = ("Gemm", "MatMul", "Conv")
 _CHOOSING = ("Split", "Slice", "Gather")
 _NO_LAYER = "It has no dense layer between an input and an output."
 
@@ -131,7 +130,7 @@ def _head(nodes: list[Node], used: set[str]) -> list[str]:
     """List what an output takes from its last dense layer: that layer's output, and each part then chosen of it."""
     head: list[str] = []
     for node in nodes:
-        if node.operator in _DENSE:
+        if node.operator in DENSE:
             head = [node.outputs[0]]
         elif head and node.operator in _CHOOSING:
             head += [name for name in node.outputs if name in used]

@@ -1,9 +1,9 @@
 """Read a small table that gives each of some names one number, as a saved Series or a table of one row does."""
 
+import math
+
 from flatnet.core.arrays import FLOAT64
-from flatnet.core.errors import DataError
-from flatnet.core.frames import NamedRow
-from flatnet.core.wording import excerpt
+from flatnet.core.names import NamedRow
 from flatnet.files.text import counts_rows, plain_notation
 from flatnet.tables.header import is_index_heading
 from flatnet.tables.records import SPACE, find_delimiter, is_missing, is_number, records
@@ -25,10 +25,12 @@ def named_numbers(text: str, name: str) -> NamedRow | None:
     found = _as_row(rows) or (_as_printed_column(rows) if delimiter == SPACE else _as_column(rows))
     if found is None or counts_rows(list(found.headings)):
         return None
-    for heading, cell in zip(*found, strict=True):
-        if not is_number(cell):
-            raise DataError(f"{name} has {excerpt(cell)} for {excerpt(heading)}, where a number was expected.")
-    return NamedRow(found.headings, [float(plain_notation(cell).replace(",", ".")) for cell in found.values])
+    return NamedRow(found.headings, list(map(_number, found.values)))
+
+
+def _number(cell: str) -> float:
+    """A column that holds no number matters only if it is one of the network's."""
+    return float(plain_notation(cell).replace(",", ".")) if is_number(cell) else math.nan
 
 
 def _as_row(rows: list[list[str]]) -> NamedRow | None:
@@ -40,7 +42,7 @@ def _as_row(rows: list[list[str]]) -> NamedRow | None:
         names, cells = names[1:], cells[1:]
     is_header = all(names) and (has_index or not any(map(is_number, names[1:])))
     is_only_row = not any(is_number(cell) for row in rows[:-2] for cell in row[-1:])
-    if len(names) < 2 or not (is_header and is_only_row and is_number(cells[0])):
+    if len(names) < 2 or not (is_header and is_only_row and any(map(is_number, cells))):
         return None
     return NamedRow(tuple(names), cells)
 

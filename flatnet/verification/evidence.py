@@ -52,7 +52,6 @@ class Evidence:
         self._is_sampled[sampled_rows(len(rows), network.param_count)] = True
         hidden = sum(layer.outputs for layer in dense_layers(network.operations)[:-1])
         self._seen_on, self._seen_off = np.zeros((2, hidden), bool)
-        self._is_probability = network.output_activation in ("sigmoid", "softmax") and not network.output_steps
 
     def check_rows(self, numbers: Array) -> None:
         """Run the whole network on the rows with these numbers."""
@@ -111,7 +110,7 @@ class Evidence:
         if runner.may_overflow:
             allowed = np.where(np.isnan(got).all(axis=1, keepdims=True), np.inf, allowed)
         tally.add(got, wanted, allowed, self._rows[numbers], numbers)
-        tally.weak_rows += weak_rows(wanted, allowed, float(self._is_probability))
+        tally.weak_rows += weak_rows(wanted, allowed, float(self._network.gives_probabilities))
 
     def check_part(self, stage: Stage, activation: Activation) -> None:
         """Run one part of the network alone, on every backend that is still taking part."""

@@ -17,6 +17,7 @@ from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner
 
 _MOST_SHARE = 0.02
+_MOST_OWN_SHARE = 0.1  # Among outputs in different units, the large ones would hide that a small one is ruined.
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,24 @@ class Loss:
     """The outputs' standard deviation or, if they do not vary, their size."""
     is_constant: bool
     same_class: int | None
+    own_shares: Array
+    """Each output's error over its own standard deviation. Zero if it is constant, or a probability."""
 
     def objection(self, atol: float | None) -> str:
         """Say why the loss is too large, if it is."""
-        if self.error <= (_MOST_SHARE * self.scale if atol is None else atol):
+        worst = int(self.own_shares.argmax())
+        if not self.error <= (_MOST_SHARE * self.scale if atol is None else atol):
+            fault = f"That loss is more than {f'{_MOST_SHARE:.0%}' if atol is None else option('atol', atol)}."
+        elif atol is None and self.own_shares[worst] > _MOST_OWN_SHARE:
+            fault = f"But output {worst + 1} is off by {self.own_shares[worst]:.0%} of its own standard deviation."
+        else:
             return ""
         advice = ["Keep the weights in floats"]
         if self.is_probed:
             advice.append(f"judge on your own rows with {option('inputs')}")
         if np.isfinite(self.error):
             advice.append(f"accept it with {option('atol', float(f'{1.06 * self.error:.2g}'))}")
-        limit = f"{_MOST_SHARE:.0%}" if atol is None else option("atol", atol)
-        return f"That loss is more than {limit}. {', or '.join(advice)}."
+        return f"{fault} {', or '.join(advice)}."
 
     def __str__(self) -> str:
         if not self.rows:
@@ -61,8 +68,8 @@ class Loss:
 def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
     """Compare on these rows, or else on ordinary ones, wherever the source's outputs are finite."""
     operations, width = source.astype(FLOAT64).operations, source.sizes[-1]
-    count, squares, largest, same_class = 0, 0.0, 0.0, 0
-    origin, sums, sums_of_squares = np.zeros((3, width))
+    count, largest, same_class = 0, 0.0, 0
+    squares, origin, sums, sums_of_squares = np.zeros((4, width))
     for block in in_blocks(ordinary_rows(source) if inputs is None else inputs, source):
         wanted = apply(block, operations)
         is_finite = np.isfinite(wanted).all(axis=1)
@@ -70,24 +77,26 @@ def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
             continue
         wanted, got = wanted[is_finite], lossy(block[is_finite])
         errors = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
-        squares, largest = squares + float(np.square(errors).sum()), max(largest, float(errors.max()))
+        squares, largest = squares + np.square(errors).sum(axis=0), max(largest, float(errors.max()))
         origin = origin if count else wanted[0]  # Sums of squares about a far-off zero would lose the variance.
         sums = sums + (wanted - origin).sum(axis=0)
         sums_of_squares = sums_of_squares + np.square(wanted - origin).sum(axis=0)
         count += len(wanted)
         same_class += agreeing_rows(source.decision, got, wanted) or 0
     rows = max(1, count)
-    deviation = float(np.sqrt(np.abs(sums_of_squares / rows - np.square(sums / rows)).mean()))
-    size = float(np.abs(origin).max())
+    variances = np.abs(sums_of_squares / rows - np.square(sums / rows))
+    deviation, size = float(np.sqrt(variances.mean())), float(np.abs(origin).max())
+    is_judged_alone = (np.sqrt(variances) > 1e-9 * np.abs(origin)) & (not source.gives_probabilities)
     is_constant = deviation <= 1e-9 * size
     return Loss(
         rows=count,
         is_probed=inputs is None,
-        error=float(np.sqrt(squares / rows / width)),
+        error=float(np.sqrt(squares.mean() / rows)),
         largest_error=largest,
         scale=size if is_constant else deviation,
         is_constant=is_constant,
         same_class=None if source.decision.kind == "none" else same_class,
+        own_shares=np.where(is_judged_alone, np.sqrt(squares / rows / variances), 0),
     )
 
 

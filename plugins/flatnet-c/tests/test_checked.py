@@ -191,6 +191,12 @@ def test_a_header_that_loses_too_much_is_written_only_if_that_is_accepted(compil
     convert(cancelling(), "c-int8", "--atol", enough)
 
 
+def test_a_large_output_does_not_hide_that_a_small_one_is_ruined():
+    first, last = cancelling().layers
+    network = flatnet.Network.from_layers([first, (np.r_[last.weights, 100 * np.eye(1, 16)], [0, 0], "identity")])
+    assert "output 1 is off by" in convert(network, "c-int8", status=1)
+
+
 def test_verify_states_the_loss_and_holds_it_to_the_same_limit():
     convert(NET, "c-int8")
     assert "of the outputs' standard deviation" in cli("verify", "m.json", "net.h").stdout

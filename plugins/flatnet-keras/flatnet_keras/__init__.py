@@ -16,7 +16,8 @@ class KerasFormat(flatnet.Format):
     has_outputs = True
 
     def recognises(self, head: bytes) -> bool:
-        return re.match(rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json", head, re.DOTALL) is not None
+        model, shards = rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json", rb'\{.*"weight_map".*\.weights\.h5"'
+        return re.match(model + b"|" + shards, head, re.DOTALL) is not None
 
     def read(self, path: Path, output: str | None = None) -> flatnet.Reading | flatnet.Arrays:
         from flatnet_keras import files

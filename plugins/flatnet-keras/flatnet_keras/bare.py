@@ -42,13 +42,14 @@ def bare_weights(store: Hdf5, path: Path) -> flatnet.Arrays:
     named: dict[str, Any] = {}
     for name, weights in layers.items():
         arrays = [read() for read in weights]
-        if [array.ndim for array in arrays] not in ([2], [2, 1]):
-            raise _not_dense(name)
-        if arrays[0].dtype.kind != "f":
+        ranks = [array.ndim for array in arrays]
+        if ranks[0] == 2 and (arrays[0].dtype.kind != "f" or 0 in ranks):  # float8 keeps single scales.
             raise flatnet.UnsupportedError(
-                f"Its layer {name!r:.80} is quantised: it holds {arrays[0].dtype} weights, and their scales. "
+                f"Its layer {name!r:.80} is quantised: it holds scales beside its weights. "
                 "Save the model as it was before quantising."
             )
+        if ranks not in ([2], [2, 1]):
+            raise _not_dense(name)
         named |= {f"{name}/{role}": array for role, array in zip(("kernel", "bias"), arrays, strict=False)}
     return flatnet.Arrays(named, ordered=True)
 
@@ -59,12 +60,12 @@ def _refuse_shard(tree: dict[str, Any], path: Path) -> None:
     index = path.with_name(f"{stem}.weights.json")
     is_only_shard = index.is_file() and f"{stem}_00001".encode() not in index.read_bytes()
     if (is_first and not is_only_shard) or ("layers" in tree and "vars" not in tree):
-        raise _one_shard()
+        raise one_shard()
 
 
-def _one_shard() -> flatnet.UnsupportedError:
+def one_shard() -> flatnet.UnsupportedError:
     return flatnet.UnsupportedError(
-        "It is one shard of a model's weights, and so lacks some of them. "
+        "It is one shard of a model's weights, or their index, and so lacks some of them. "
         'Save the whole model, with model.save("model.keras"), or its weights without max_shard_size.'
     )
 
@@ -107,7 +108,7 @@ def _numbered_layers(group: dict[str, Any], path: str) -> Iterator[tuple[str, li
             label = name if is_named_for_class or name[-1:].isdigit() else f"{name}_attribute"
             yield path + label, by_number(variables)
         elif is_named_for_class and kind == "dense":
-            raise _one_shard()
+            raise one_shard()
         yield from _numbered_layers(part, f"{path}{name}/")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras.bare import bare_weights, legacy_layers
+from flatnet_keras.bare import bare_weights, legacy_layers, one_shard
 from flatnet_keras.config import KerasLayer, as_damage, parse
 from flatnet_keras.hdf5 import Hdf5
 from flatnet_keras.models import read_model
@@ -22,9 +22,11 @@ def read(path: Path, output: str | None) -> flatnet.Reading | flatnet.Arrays:
     """Go by the contents, since some files called .keras are HDF5."""
     size = path.stat().st_size
     with path.open("rb") as file:
-        is_archive = file.read(2) == b"PK"
+        start = file.read(2)
+    if start.startswith(b"{"):
+        raise one_shard()
     with as_damage("HDF5 structure"):
-        if is_archive:
+        if start == b"PK":
             config, weights = _unpacked(path)
             return read_model(parse(config), ByTurn(Hdf5(weights, size).tree()), output)
         store = Hdf5(path.read_bytes(), size)

@@ -223,15 +223,21 @@ def test_one_shard_is_not_the_weights():
     model.save_weights("m.weights.json", max_shard_size=0.00035)
     shards = sorted(Path().glob("m_*.weights.h5"))
     assert len(shards) > 1
-    for shard in [*shards, shutil.copy(shards[0], "renamed.weights.h5"), shutil.copy(shards[1], "other.weights.h5")]:
+    for shard in [
+        "m.weights.json",
+        *shards,
+        shutil.copy(shards[0], "renamed.weights.h5"),
+        shutil.copy(shards[1], "other.weights.h5"),
+    ]:
         assert "one shard" in cli("inspect", shard, *STATED, status=2).stderr
     model.save_weights("whole.weights.json", max_shard_size=1)
     assert "200,200,200,200,200" in cli("inspect", "whole_00000.weights.h5", *STATED).stdout
 
 
-def test_quantised_weights_alone():
-    model = keras3.Sequential([keras3.Input((4,)), keras3.layers.Dense(3, use_bias=False)])
-    model.quantize("int8")
+@pytest.mark.parametrize(("mode", "use_bias"), [("int8", False), ("int8", True), ("float8", True)])
+def test_quantised_weights_alone(mode, use_bias):
+    model = keras3.Sequential([keras3.Input((4,)), keras3.layers.Dense(3, use_bias=use_bias)])
+    model.quantize(mode)
     model.save_weights("m.weights.h5")
     assert "quantised" in cli("inspect", "m.weights.h5", *STATED, status=2).stderr
 

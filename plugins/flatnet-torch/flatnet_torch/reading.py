@@ -154,7 +154,10 @@ def _check(reading: flatnet.Reading, module: NamedOutputs, example: tuple[torch.
         outputs = module.named(*inputs)
         if reading.output not in outputs:
             raise flatnet.UsageError(f"The module's outputs are {', '.join(outputs)}. Choose one of those.")
-        if not _agree(reading, rows, run(rows), as_array(outputs[reading.output]).reshape(count, -1)):
+        theirs = as_array(outputs[reading.output])
+        if theirs.size % count:
+            raise flatnet.UnsupportedError("The module's result is not one for each row, so it mixes the rows.")
+        if not _agree(reading, rows, run(rows), theirs.reshape(count, -1)):
             raise flatnet.UnsupportedError(
                 "The module gives other outputs than the network that was traced from it. Does it keep a state, "
                 "draw random numbers, or compute part of its result outside PyTorch?"

@@ -122,7 +122,7 @@ class _Policy:
         if self._is_set("squash_output"):
             # Only gSDE's distribution has the tanh. Early releases allowed the setting without it.
             return [*layers, *(["tanh"] if self._data.get("use_sde") else []), *self._rescaling()]
-        return [*layers, flatnet.Clip(self._bound("low"), self._bound("high"))]
+        return [*layers, flatnet.Clip(self._space_array("low"), self._space_array("high"))]
 
     def _sac(self) -> list[flatnet.Operation | str]:
         is_clipped = "actor.mu.0.weight" in self._tensors  # As with gSDE.
@@ -167,12 +167,12 @@ class _Policy:
 
     def _rescaling(self) -> list[flatnet.Operation]:
         """From -1 to 1 onto the action's bounds."""
-        low, high = self._bound("low"), self._bound("high")
+        low, high = self._space_array("low"), self._space_array("high")
         if (low == -1).all() and (high == 1).all():
             return []
         return [flatnet.Scale((high - low) / 2), flatnet.Shift((high + low) / 2)]
 
-    def _bound(self, name: str) -> NDArray[Any]:
+    def _space_array(self, name: str) -> NDArray[Any]:
         """The plain field has only the digits that NumPy printed. The exact bytes follow its name in the pickle."""
         # This lists the pickle's instructions, and runs none of them.
         arguments = (each for _, each, _ in pickletools.genops(base64.b64decode(self._space[":serialized:"])))
@@ -186,7 +186,7 @@ class _Policy:
 
     def decision(self) -> flatnet.Decision:
         if self._space_kind == "MultiDiscrete":
-            return flatnet.Decision("groups", groups=tuple(map(int, _printed_numbers(self._space["nvec"]))))
+            return flatnet.Decision("groups", groups=tuple(map(int, self._space_array("nvec"))))
         if self._space_kind == "MultiBinary":
             return flatnet.Decision("multi_label", threshold=0)
         return flatnet.Decision("none" if self._space_kind == "Box" else "largest")

@@ -214,9 +214,11 @@ class Ending(nn.Linear):
         return self.ending(super().forward(x))
 
 
-@pytest.mark.parametrize("mix", [lambda z: z - z.mean(), lambda z: z.squeeze().softmax(0), lambda z: z.sum(0)])
+@pytest.mark.parametrize(
+    "mix", [lambda z: z - z.mean(), lambda z: z.squeeze().softmax(0), lambda z: z.sum(0), lambda z: z.argmax(0)]
+)
 def test_an_example_of_one_row_does_not_hide_that_rows_are_mixed(mix):
-    with pytest.raises(flatnet.UnsupportedError, match="not a chain"):
+    with pytest.raises(flatnet.UnsupportedError, match=r"not a chain|mixes the rows"):
         from_module(Ending(mix), torch.zeros(1, 4))
 
 

@@ -95,7 +95,7 @@ def test_discrete_actions(algorithm, scores):
         np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize("actions", [spaces.MultiDiscrete([3, 2, 4]), spaces.MultiBinary(3)])
+@pytest.mark.parametrize("actions", [*map(spaces.MultiDiscrete, ([3, 2, 4], [2] * 1001)), spaces.MultiBinary(3)])
 def test_actions_with_several_parts(actions):
     wanted = saved("PPO", actions).predict(ROWS, deterministic=True)[0].astype(int)
     assert flatnet.prepare(flatnet.load("m.zip")).predict(ROWS).tolist() == wanted.tolist()
