@@ -1,15 +1,15 @@
 """Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
 
-from flatnet.api.checking import detect, verify
+from flatnet.activations.activation import ACTIVATIONS, Activation, spellable
 from flatnet.api.converting import convert
-from flatnet.api.looking import inspect, plot, plugins, trace
+from flatnet.api.inspecting import inspect, plot, plugins, trace
 from flatnet.api.networks import load, network_forward, prepare, prepare_population, read, save
-from flatnet.api.scoring import run
-from flatnet.core import limits
-from flatnet.core.activations import ACTIVATIONS, Activation, spellable
-from flatnet.core.cores import default_threads
-from flatnet.core.decision import Decision
-from flatnet.core.errors import (
+from flatnet.api.running import run
+from flatnet.api.verifying import detect, verify
+from flatnet.backends.auto import get_backend
+from flatnet.backends.prepared import Prepared, PreparedPopulation
+from flatnet.base import limits
+from flatnet.base.errors import (
     ConversionError,
     DataError,
     FileError,
@@ -20,28 +20,28 @@ from flatnet.core.errors import (
     UnsupportedError,
     UsageError,
 )
-from flatnet.core.input_rules import InputRules
-from flatnet.core.layouts import Layout
-from flatnet.core.network import Layer, Network
-from flatnet.core.operations import Dense, Normalize, Operation, PRelu, Residual
-from flatnet.core.population import Population
-from flatnet.core.spelling import option
-from flatnet.core.stages import Stage
-from flatnet.core.steps import Clip, Scale, Shift, Step
+from flatnet.base.option_names import option
+from flatnet.base.threads import default_threads
 from flatnet.detection.result import Detection
-from flatnet.estimators import from_sklearn
-from flatnet.formats.options import ModelKeywords
-from flatnet.graphs.builder import GraphBuilder
+from flatnet.importing.estimators import from_sklearn
+from flatnet.importing.graphs.builder import GraphBuilder
 from flatnet.inspection.summary import Inspection
-from flatnet.plugin.backend import Backend
-from flatnet.plugin.format import Arrays, Executable, Format, Reading
-from flatnet.plugin.hooks import hookimpl
-from flatnet.plugin.listing import Plugins
-from flatnet.running.choosing import get_backend
-from flatnet.running.prepared import Prepared, PreparedPopulation
+from flatnet.interfaces.backend import Backend
+from flatnet.interfaces.format import Arrays, Executable, Format, Reading
+from flatnet.interfaces.listing import Plugins
+from flatnet.model_files.options import ModelKeywords
+from flatnet.network.decision import Decision
+from flatnet.network.input_rules import InputRules
+from flatnet.network.layouts import Layout
+from flatnet.network.network import Layer, Network
+from flatnet.network.operations import Dense, Normalize, Operation, PRelu, Residual
+from flatnet.network.population import Population
+from flatnet.network.stages import Stage
+from flatnet.network.steps import Clip, Scale, Shift, Step
+from flatnet.registry.hooks import hookimpl
 from flatnet.verification.conversion import Conversion
 from flatnet.verification.report import Report
-from flatnet.verification.samples import Sample, sample
+from flatnet.verification.self_test import Sample, sample
 
 __version__ = "0.2.0"
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flatnet.core.arithmetic import undo
-from flatnet.core.arrays import Array
-from flatnet.core.decision import Decision
-from flatnet.core.errors import UnsupportedError, UsageError
-from flatnet.core.input_rules import NO_RULES
-from flatnet.core.network import Network
-from flatnet.core.steps import Clip
-from flatnet.core.wording import printable
-from flatnet.running.prepared import Prepared
+from flatnet.backends.prepared import Prepared
+from flatnet.base.arrays import Array
+from flatnet.base.errors import UnsupportedError, UsageError
+from flatnet.base.wording import printable
+from flatnet.compute.numpy_operations import undo
+from flatnet.network.decision import Decision
+from flatnet.network.input_rules import NO_RULES
+from flatnet.network.network import Network
+from flatnet.network.steps import Clip
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from tests.helpers import FIXTURES, ROOT
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 NEEDS = {
     "README.md": ["flatnet_jit", "flatnet_c", "flatnet_keras"],
-    "scaling.md": ["flatnet_jit", "distributed"],
+    "populations-and-clusters.md": ["flatnet_jit", "distributed"],
     "guide-table.md": ["flatnet_c"],
     "guide-robot.md": ["flatnet_c", "flatnet_torch", "stable_baselines3"],
     "c.md": ["flatnet_c"],

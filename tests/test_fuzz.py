@@ -22,9 +22,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import flatnet
+from flatnet.base.arrays import FLOAT64
 from flatnet.cli import app
-from flatnet.core.arrays import FLOAT64
-from flatnet.tables.reading import open_table, read_rows
+from flatnet.tables.readers import open_table, read_rows
 from flatnet.tables.table import Request
 from tests import test_operations, test_tables, test_text_lists
 from tests.fuzzing import FACTOR, changed_json, damaged

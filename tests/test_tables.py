@@ -10,7 +10,7 @@ import pytest
 
 import flatnet
 from flatnet.tables.expected import read_outputs
-from flatnet.tables.reading import read_rows
+from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
 from tests.helpers import cli, numbers, process, write
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import flatnet
-from flatnet.core.cores import cpu_quotas
+from flatnet.base.threads import cpu_quotas
 from tests.helpers import make, process
 
 V1, V2 = "4:memory:/other\n3:cpu,cpuacct:/docker/abc\n", "0::/pods/one\n"

@@ -12,22 +12,22 @@ from typing import TypeAlias, TypeGuard
 
 from numpy.typing import ArrayLike
 
-from flatnet.core.arrays import FLOAT64, Array, DType, as_batch, as_floats
-from flatnet.core.classes import Labelled, labelled, labelled_parts, prediction_headings
-from flatnet.core.errors import DataError, UsageError
-from flatnet.core.frames import by_name, headings_of, input_rows
-from flatnet.core.names import named_row, places_of
-from flatnet.core.network import Network
-from flatnet.core.spelling import option
-from flatnet.core.wording import excerpt, items
-from flatnet.files.access import STDIN, PathLike, as_path, refuse_overwrite
-from flatnet.formats.opening import Model, ModelFile, open_model
-from flatnet.formats.options import ModelOptions
+from flatnet.base.arrays import FLOAT64, Array, DType, as_batch, as_floats
+from flatnet.base.errors import DataError, UsageError
+from flatnet.base.files import STDIN, PathLike, as_path, refuse_overwrite
+from flatnet.base.option_names import option
+from flatnet.base.wording import excerpt, items
+from flatnet.comparison.two_files import Narrowing
+from flatnet.model_files.opening import Model, ModelFile, open_model
+from flatnet.model_files.options import ModelOptions
+from flatnet.network.frames import by_name, headings_of, input_rows
+from flatnet.network.names import named_row, places_of
+from flatnet.network.network import Network
+from flatnet.tables.classes import Labelled, labelled, labelled_parts, prediction_headings
 from flatnet.tables.expected import read_expected, read_outputs
-from flatnet.tables.labels import label_cells
-from flatnet.tables.reading import read_rows
+from flatnet.tables.label_column import label_cells
+from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
-from flatnet.verification.files import Narrowing
 
 Batch: TypeAlias = ArrayLike | PathLike
 ColumnNames: TypeAlias = str | Sequence[str | int]

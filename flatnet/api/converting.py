@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Unpack
 
 from flatnet.api.arguments import Batch, ColumnNames, TableOptions, opened
-from flatnet.core.errors import ConversionError, UsageError
-from flatnet.core.layouts import Layout
-from flatnet.core.network import Network
-from flatnet.core.sizes import spell
-from flatnet.core.spelling import option, option_list
-from flatnet.core.tolerance import check_tolerance
-from flatnet.files.access import STDIN, PathLike, as_path, replacing
-from flatnet.formats.opening import Model
-from flatnet.formats.options import ModelKeywords, ModelOptions
-from flatnet.formats.reading import remarks
-from flatnet.formats.writing import Target, choose_target
+from flatnet.base.errors import ConversionError, UsageError
+from flatnet.base.files import STDIN, PathLike, as_path, replacing
+from flatnet.base.option_names import option, option_list
+from flatnet.comparison.two_files import caveat, original_runners, read_with_rows
+from flatnet.compute.tolerance import check_tolerance
+from flatnet.model_files.interpreting import remarks
+from flatnet.model_files.opening import Model
+from flatnet.model_files.options import ModelKeywords, ModelOptions
+from flatnet.model_files.writing import Target, choose_target
+from flatnet.network.layouts import Layout
+from flatnet.network.network import Network
+from flatnet.network.sizes import spell
 from flatnet.verification.conversion import Conversion, check_conversion
-from flatnet.verification.files import caveat, original_runners, read_with_rows
 
 
 def convert(

@@ -6,25 +6,25 @@ from typing import Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from flatnet.activations.activation import Names, per_layer
 from flatnet.api.arguments import require_network
-from flatnet.core.activations import Names, per_layer
-from flatnet.core.arrays import FLOAT64, as_batch, as_dtype
-from flatnet.core.flat import flat_plan
-from flatnet.core.layouts import Layout, as_layout
-from flatnet.core.network import Network, as_vector, flat_activations
-from flatnet.core.population import Population
-from flatnet.core.rounding import DECIMALS, check_decimals
-from flatnet.core.sizes import SizesLike, as_sizes, check_bias
-from flatnet.files.access import PathLike, as_path, replacing
-from flatnet.formats.opening import open_model
-from flatnet.formats.options import ModelKeywords, ModelOptions
-from flatnet.formats.reading import interpret
-from flatnet.formats.writing import choose_target
-from flatnet.plugin.backend import Backend, as_float64, rounding
-from flatnet.plugin.format import Reading
-from flatnet.running.choosing import AUTO, choose_backend
-from flatnet.running.prepared import Prepared, PreparedPopulation
-from flatnet.verification.narrowing import narrowed
+from flatnet.backends.auto import AUTO, choose_backend
+from flatnet.backends.prepared import Prepared, PreparedPopulation
+from flatnet.base.arrays import FLOAT64, as_batch, as_dtype
+from flatnet.base.files import PathLike, as_path, replacing
+from flatnet.compute.narrowing import narrowed
+from flatnet.interfaces.backend import Backend, as_float64, rounding
+from flatnet.interfaces.format import Reading
+from flatnet.model_files.interpreting import interpret
+from flatnet.model_files.opening import open_model
+from flatnet.model_files.options import ModelKeywords, ModelOptions
+from flatnet.model_files.writing import choose_target
+from flatnet.network.layouts import Layout, as_layout
+from flatnet.network.network import Network, as_vector, flat_activations
+from flatnet.network.population import Population
+from flatnet.network.sizes import SizesLike, as_sizes, check_bias
+from flatnet.rounding.decimals import DECIMALS, check_decimals
+from flatnet.rounding.flat import flat_plan
 
 _LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
 

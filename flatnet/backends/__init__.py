@@ -1,10 +1,10 @@
 """The built-in backends, registered as any plugin's are."""
 
 from flatnet.backends.numpy import NumpyBackend
-from flatnet.backends.onnx import OnnxBackend
+from flatnet.backends.onnx_runtime import OnnxBackend
 from flatnet.backends.pure import PureBackend
-from flatnet.plugin.backend import Backend
-from flatnet.plugin.hooks import hookimpl
+from flatnet.interfaces.backend import Backend
+from flatnet.registry.hooks import hookimpl
 
 
 @hookimpl

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from flatnet.core.activations import IDENTITY, Activation
-from flatnet.core.arithmetic import IN_PLACE, KINDS, activate, apply
-from flatnet.core.arrays import Array
-from flatnet.core.network import Network
-from flatnet.core.operations import Dense, Operation, Residual
-from flatnet.core.population import Population
-from flatnet.plugin.backend import Backend, Forward, PopulationForward
+from flatnet.activations.activation import IDENTITY, Activation
+from flatnet.base.arrays import Array
+from flatnet.compute.numpy_operations import IN_PLACE, KINDS, activate, apply
+from flatnet.interfaces.backend import Backend, Forward, PopulationForward
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, Operation, Residual
+from flatnet.network.population import Population
 
 _BLOCK_BYTES = 2**18
 _FEWEST_ROWS = 1024  # BLAS repacks the weights for every product, which costs too much over fewer rows.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.network import Network
-from flatnet.core.reference import Reference
-from flatnet.plugin.backend import Backend, Forward
+from flatnet.base.arrays import Array
+from flatnet.compute.reference import Reference
+from flatnet.interfaces.backend import Backend, Forward
+from flatnet.network.network import Network
 
 
 class PureBackend(Backend):

@@ -11,7 +11,7 @@ import typer
 from flatnet import __version__
 from flatnet.cli import check_backend, convert, detect, inspect, plot, plugins, run, verify
 from flatnet.cli.console import reporting_errors
-from flatnet.cli.options import expand_options
+from flatnet.cli.shared_options import expand_options
 
 app = typer.Typer(
     add_completion=False,

@@ -13,8 +13,8 @@ from typing import Any, ParamSpec, Protocol, TextIO
 import typer
 
 import flatnet
-from flatnet.core.spelling import for_the_shell
-from flatnet.core.wording import printable
+from flatnet.base.option_names import for_the_shell
+from flatnet.base.wording import printable
 
 P = ParamSpec("P")
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import flatnet
 from flatnet.cli.console import say, warn_about_plugins
-from flatnet.cli.options import Inputs, Model, ModelOptions, TableOptions
+from flatnet.cli.shared_options import Inputs, Model, ModelOptions, TableOptions
 
 
 def convert(

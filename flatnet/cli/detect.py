@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import flatnet
 from flatnet.cli.console import DISAGREE, progress, say, show_report, warn_about_plugins
-from flatnet.cli.options import AsJson, Expected, Inputs, ModelOptions, TableOptions
+from flatnet.cli.shared_options import AsJson, Expected, Inputs, ModelOptions, TableOptions
 
 
 def detect(

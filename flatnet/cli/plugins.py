@@ -2,7 +2,7 @@
 
 import flatnet
 from flatnet.cli.console import show_report, warn_about_plugins
-from flatnet.cli.options import AsJson
+from flatnet.cli.shared_options import AsJson
 
 
 def plugins(as_json: AsJson = False) -> None:

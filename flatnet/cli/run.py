@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import flatnet
 from flatnet.cli.console import progress, say, warn_about_plugins
-from flatnet.cli.options import Model, ModelOptions, TableOptions
+from flatnet.cli.shared_options import Model, ModelOptions, TableOptions
 
 
 def run(

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import flatnet
 from flatnet.cli.console import BAD_INPUT, DISAGREE, progress, show_report, warn_about_plugins
-from flatnet.cli.options import AsJson, Expected, Inputs, Model, ModelOptions, TableOptions
+from flatnet.cli.shared_options import AsJson, Expected, Inputs, Model, ModelOptions, TableOptions
 
 _EXIT_CODES = {"agree": 0, "disagree": DISAGREE, "inconclusive": BAD_INPUT}
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flatnet.core.network import Network
-from flatnet.core.sizes import spell
-from flatnet.core.spelling import for_the_shell, option, option_list
-from flatnet.core.wording import aligned, printable
+from flatnet.base.option_names import for_the_shell, option, option_list
+from flatnet.base.wording import aligned, printable
+from flatnet.network.network import Network
+from flatnet.network.sizes import spell
 
 _SHOWN = 6
 

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from flatnet.core.activations import Activation
-from flatnet.core.arithmetic import activate
-from flatnet.core.arrays import Array
-from flatnet.core.layouts import Layout
-from flatnet.core.sizes import Sizes
+from flatnet.activations.activation import Activation
+from flatnet.base.arrays import Array
+from flatnet.compute.numpy_operations import activate
+from flatnet.network.layouts import Layout
+from flatnet.network.sizes import Sizes
 
 _CHUNK_VALUES = 2**17
 

@@ -5,21 +5,21 @@ from itertools import product
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.arithmetic import apply
-from flatnet.core.arrays import FLOAT64, Array, second_class
-from flatnet.core.errors import DataError, LimitError
-from flatnet.core.layouts import Layout
-from flatnet.core.network import Network
-from flatnet.core.sizes import count_params, spell, wrong_count
-from flatnet.core.spelling import option
-from flatnet.core.wording import counted
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT64, Array, second_class
+from flatnet.base.errors import DataError, LimitError
+from flatnet.base.option_names import option
+from flatnet.base.wording import counted
+from flatnet.compute.numpy_operations import apply
+from flatnet.detection.ranking import Scorer
 from flatnet.detection.result import Candidate, Detection
-from flatnet.detection.scoring import Scorer
 from flatnet.detection.screening import Screen, Structure
 from flatnet.detection.space import SearchSpace
 from flatnet.detection.widths import fitting_sizes
-from flatnet.formats.scaling import Scaling
+from flatnet.model_files.scaling import Scaling
+from flatnet.network.layouts import Layout
+from flatnet.network.network import Network
+from flatnet.network.sizes import count_params, spell, wrong_count
 
 _MOST_HIDDEN_LAYERS = 3
 _FINALISTS = 96

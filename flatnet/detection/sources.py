@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from flatnet.core.activations import Activation
-from flatnet.core.arrays import FLOAT64, Array, as_dtype, require_finite
-from flatnet.core.errors import UsageError
-from flatnet.core.layouts import NATIVE, as_layout
-from flatnet.core.network import Network
-from flatnet.core.spelling import command
-from flatnet.core.wording import items
+from flatnet.activations.activation import Activation
+from flatnet.base.arrays import FLOAT64, Array, as_dtype, require_finite
+from flatnet.base.errors import UsageError
+from flatnet.base.option_names import command
+from flatnet.base.wording import items
 from flatnet.detection.space import HIDDEN, LAST, RARE, SearchSpace
-from flatnet.formats.choosing import candidates, joined, keyed
-from flatnet.formats.options import ModelOptions
-from flatnet.formats.tensors import chain_layers, has_layer_names
-from flatnet.plugin.format import Arrays, Reading
-from flatnet.plugin.registry import registry
+from flatnet.importing.arrays.choosing import candidates, joined, keyed
+from flatnet.importing.arrays.tensors import chain_layers, has_layer_names
+from flatnet.interfaces.format import Arrays, Reading
+from flatnet.model_files.options import ModelOptions
+from flatnet.network.layouts import NATIVE, as_layout
+from flatnet.network.network import Network
+from flatnet.registry.catalogues import registry
 
 
 def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], SearchSpace]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from flatnet.core.activations import ACTIVATIONS, Activation
-from flatnet.core.layouts import Layout
-from flatnet.core.sizes import Sizes
-from flatnet.core.tolerance import check_tolerance
-from flatnet.formats.scaling import Scaling
+from flatnet.activations.activation import ACTIVATIONS, Activation
+from flatnet.compute.tolerance import check_tolerance
+from flatnet.model_files.scaling import Scaling
+from flatnet.network.layouts import Layout
+from flatnet.network.sizes import Sizes
 
 # Each list runs from the simplest reading to the least likely. The slopes are those that common libraries default to.
 _SLOPED = ("leaky_relu", "leaky_relu:0.1", "leaky_relu:0.2", "leaky_relu:0.3")

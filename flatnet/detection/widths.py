@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flatnet.core.sizes import Sizes
+from flatnet.network.sizes import Sizes
 
 
 def fitting_sizes(inputs: int, outputs: int, count: int, hidden_layers: int, bias: bool) -> Iterator[Sizes]:

@@ -1,1 +1,1 @@
-"""Model files: one module for each format, and the rules that all of them share."""
+"""One module for each kind of model file. A format only reports what a file holds."""

@@ -5,14 +5,14 @@ from flatnet.formats.genann import GenannFormat
 from flatnet.formats.json import JsonFormat, JsonListFormat
 from flatnet.formats.mat import MatFormat
 from flatnet.formats.nnet import NnetFormat
-from flatnet.formats.numpy import NpyFormat, NpzFormat
+from flatnet.formats.npy_and_npz import NpyFormat, NpzFormat
 from flatnet.formats.octave import OctaveFormat
 from flatnet.formats.onnx import OnnxFormat
 from flatnet.formats.raw import RawFormat
 from flatnet.formats.safetensors import SafetensorsFormat
-from flatnet.formats.text import TextFormat
-from flatnet.plugin.format import Format
-from flatnet.plugin.hooks import hookimpl
+from flatnet.formats.text_list import TextFormat
+from flatnet.interfaces.format import Format
+from flatnet.registry.hooks import hookimpl
 
 
 @hookimpl

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from flatnet.core.decision import Decision
-from flatnet.core.errors import ModelError
-from flatnet.core.input_rules import NO_RULES, InputRules
-from flatnet.core.network import Network
-from flatnet.core.wording import excerpt
+from flatnet.base.errors import ModelError
+from flatnet.base.wording import excerpt
+from flatnet.network.decision import Decision
+from flatnet.network.input_rules import NO_RULES, InputRules
+from flatnet.network.network import Network
 
 FIRST_VERSIONS = {"input_names": 2, "output_names": 2, "input_rules": 3, "decision": 3}
 """Each field, and the version of the JSON file that brought it."""

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError, UnsupportedError
-from flatnet.core.network import Network
-from flatnet.core.operations import Dense, Operation
-from flatnet.core.sizes import Sizes, as_sizes, count_params
-from flatnet.core.steps import Clip, Scale, Shift, Step
-from flatnet.files.text import BOM
-from flatnet.formats.layouts import FANN
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ModelError, UnsupportedError
+from flatnet.base.text import BOM
+from flatnet.formats.builtin_layouts import FANN
 from flatnet.formats.numbers import parse_numbers, whole_numbers
-from flatnet.plugin.format import Format
+from flatnet.interfaces.format import Format
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, Operation
+from flatnet.network.sizes import Sizes, as_sizes, count_params
+from flatnet.network.steps import Clip, Scale, Shift, Step
 
 # FANN's enumeration, in order.
 _FUNCTIONS = """LINEAR THRESHOLD THRESHOLD_SYMMETRIC SIGMOID SIGMOID_STEPWISE SIGMOID_SYMMETRIC

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from flatnet.core import limits
-from flatnet.core.sizes import as_sizes
-from flatnet.formats.layouts import GENANN
+from flatnet.base import limits
+from flatnet.formats.builtin_layouts import GENANN
 from flatnet.formats.numbers import parse_numbers, whole_numbers
-from flatnet.plugin.format import Arrays, Format
+from flatnet.interfaces.format import Arrays, Format
+from flatnet.network.sizes import as_sizes
 
 
 class GenannFormat(Format):

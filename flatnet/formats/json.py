@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.activations import FIRST_ACTIVATIONS
-from flatnet.core.arrays import FLOAT64, Array, as_dtype, as_floats, cast
-from flatnet.core.definitions import DEFINITIONS
-from flatnet.core.errors import ModelError
-from flatnet.core.network import Network
-from flatnet.core.sizes import as_sizes
-from flatnet.core.wording import excerpt, listing
-from flatnet.files.text import BOM, decode, is_text, json_numbers, parse_json
+from flatnet.activations.activation import FIRST_ACTIVATIONS
+from flatnet.activations.definitions import DEFINITIONS
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT64, Array, as_dtype, as_floats, cast
+from flatnet.base.errors import ModelError
+from flatnet.base.text import BOM, decode, is_text, json_numbers, parse_json
+from flatnet.base.wording import excerpt, listing
 from flatnet.formats.description import FIRST_VERSIONS, description_of, with_description
 from flatnet.formats.json_operations import KINDS, describe_plain, read_operations, read_steps, spell_operations
-from flatnet.plugin.format import Arrays, Format
+from flatnet.interfaces.format import Arrays, Format
+from flatnet.network.network import Network
+from flatnet.network.sizes import as_sizes
 
 VERSION = 3
 _COMMON_FIELDS = ("format", "version", "dtype")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.activations import Activation
-from flatnet.core.arrays import FLOAT64, Array, DType, as_floats, cast
-from flatnet.core.errors import FlatnetError, LimitError, ModelError
-from flatnet.core.network import Network
-from flatnet.core.operations import NORMALIZATIONS, Dense, Normalize, Operation, PRelu, Residual
-from flatnet.core.steps import Clip, Scale, Shift, Step
-from flatnet.core.wording import excerpt, listing
-from flatnet.files.text import json_numbers
+from flatnet.activations.activation import Activation
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT64, Array, DType, as_floats, cast
+from flatnet.base.errors import FlatnetError, LimitError, ModelError
+from flatnet.base.text import json_numbers
+from flatnet.base.wording import excerpt, listing
+from flatnet.network.network import Network
+from flatnet.network.operations import NORMALIZATIONS, Dense, Normalize, Operation, PRelu, Residual
+from flatnet.network.steps import Clip, Scale, Shift, Step
 
 _FIELDS = {
     "dense": ("weights", "biases"),

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError, UnsupportedError, describe
+from flatnet.base import limits
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ModelError, UnsupportedError, describe
 from flatnet.formats.mat_structure import check_structure
-from flatnet.plugin.format import Arrays, Format
+from flatnet.interfaces.format import Arrays, Format
 
 
 class MatFormat(Format):

@@ -5,8 +5,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from flatnet.core import limits
-from flatnet.core.errors import ModelError
+from flatnet.base import limits
+from flatnet.base.errors import ModelError
 
 _HEADER = 128
 _MATRIX, _COMPRESSED = 14, 15

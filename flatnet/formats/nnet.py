@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flatnet.core.errors import ModelError
-from flatnet.core.network import Network
-from flatnet.core.sizes import as_sizes, count_params, spell
-from flatnet.core.steps import Clip, Scale, Shift
-from flatnet.files.text import BOM
+from flatnet.base.errors import ModelError
+from flatnet.base.text import BOM
 from flatnet.formats.numbers import parse_numbers, whole_numbers
-from flatnet.plugin.format import Format
+from flatnet.interfaces.format import Format
+from flatnet.network.network import Network
+from flatnet.network.sizes import as_sizes, count_params, spell
+from flatnet.network.steps import Clip, Scale, Shift
 
 
 class NnetFormat(Format):

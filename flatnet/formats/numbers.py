@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError
-from flatnet.core.wording import excerpt
-from flatnet.files.text import NUMBER, decode, plain_notation
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ModelError
+from flatnet.base.text import NUMBER, decode, plain_notation
+from flatnet.base.wording import excerpt
 
 _PLAIN = b"0123456789+-.eE,; \t\r\n"
 _TO_LINES = bytes.maketrans(b",; \t\r", b"\n" * 5)

@@ -4,10 +4,10 @@ import math
 import re
 from pathlib import Path
 
-from flatnet.core.errors import ModelError, UnsupportedError
-from flatnet.files.text import count_lines
+from flatnet.base.errors import ModelError, UnsupportedError
+from flatnet.base.text import count_lines
 from flatnet.formats.numbers import parse_numbers
-from flatnet.plugin.format import Arrays, Format
+from flatnet.interfaces.format import Arrays, Format
 
 _VARIABLE = re.compile(rb"^# name: *(\S+)\s+# type: *+(.*\S)", re.MULTILINE)
 _ROWS_AND_COLUMNS = re.compile(rb"\s*# rows: *(\d{1,12})\s+# columns: *(\d{1,12})")

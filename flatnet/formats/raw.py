@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array, DType, cast
-from flatnet.core.errors import ModelError, UnsupportedError
-from flatnet.core.spelling import option
-from flatnet.plugin.format import Arrays, Format
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT32, FLOAT64, Array, DType, cast
+from flatnet.base.errors import ModelError, UnsupportedError
+from flatnet.base.option_names import option
+from flatnet.interfaces.format import Arrays, Format
 
 _BY_SUFFIX = {".f32": FLOAT32, ".f64": FLOAT64}
 _SAMPLE, _FEWEST_SAMPLES = 4096, 8

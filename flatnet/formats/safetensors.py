@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.errors import ModelError
-from flatnet.plugin.format import Arrays, Format
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ModelError
+from flatnet.interfaces.format import Arrays, Format
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BOOL": "?"} | {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)

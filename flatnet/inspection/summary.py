@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.core.arrays import FLOAT64, Array, as_batch
-from flatnet.core.layouts import NATIVE, Layout, as_layout
-from flatnet.core.network import Network
-from flatnet.core.operations import Dense, dense_layers
-from flatnet.core.wording import json_ready, printable
+from flatnet.base.arrays import FLOAT64, Array, as_batch
+from flatnet.base.wording import json_ready, printable
 from flatnet.formats.json_operations import describe, describe_plain
-from flatnet.formats.opening import ModelFile
-from flatnet.formats.options import ModelOptions
-from flatnet.formats.reading import remarks
-from flatnet.inspection.text import model_lines, trace_lines
+from flatnet.inspection.printing import model_lines, trace_lines
 from flatnet.inspection.tracing import LayerTrace, trace_layers
-from flatnet.plugin.format import Arrays, Reading
+from flatnet.interfaces.format import Arrays, Reading
+from flatnet.model_files.interpreting import remarks
+from flatnet.model_files.opening import ModelFile
+from flatnet.model_files.options import ModelOptions
+from flatnet.network.layouts import NATIVE, Layout, as_layout
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, dense_layers
 
 
 @dataclass(frozen=True, eq=False)

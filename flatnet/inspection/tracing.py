@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flatnet.core.activations import Activation
-from flatnet.core.arithmetic import run_stages
-from flatnet.core.arrays import Array
-from flatnet.core.definitions import DEFINITIONS
-from flatnet.core.network import Network
-from flatnet.core.operations import Dense, Operation, PRelu
+from flatnet.activations.activation import Activation
+from flatnet.activations.definitions import DEFINITIONS
+from flatnet.base.arrays import Array
+from flatnet.compute.numpy_operations import run_stages
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, Operation, PRelu
 
 # These let a positive input through, and shut or nearly shut on a negative one.
 _RECTIFIERS = ("relu", "relu6", "leaky_relu", "elu", "selu", "silu", "gelu", "gelu_tanh", "mish", "softplus")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from flatnet.core.arrays import Array
+from flatnet.base.arrays import Array
 
 
 def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:

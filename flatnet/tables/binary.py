@@ -8,10 +8,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.arrays import Array, as_batch, cast
-from flatnet.core.errors import DataError, describe
-from flatnet.files import npy
+from flatnet.base import limits, npy
+from flatnet.base.arrays import Array, as_batch, cast
+from flatnet.base.errors import DataError, describe
 from flatnet.tables.table import Block, Request, Selection, Table, select
 
 _BLOCK_VALUES = 2**19

@@ -12,9 +12,9 @@ from uuid import UUID
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.errors import DataError
-from flatnet.core.wording import excerpt
+from flatnet.base.arrays import Array
+from flatnet.base.errors import DataError
+from flatnet.base.wording import excerpt
 
 _DECIMALS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

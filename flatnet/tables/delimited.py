@@ -11,12 +11,12 @@ from typing import IO
 
 import numpy as np
 
-from flatnet.core import limits
-from flatnet.core.arrays import Array, DType, cast
-from flatnet.core.errors import DataError
-from flatnet.core.spelling import option
-from flatnet.core.wording import counted, excerpt
-from flatnet.files.text import BOM, NUMBER, count_lines, decode, plain_notation
+from flatnet.base import limits
+from flatnet.base.arrays import Array, DType, cast
+from flatnet.base.errors import DataError
+from flatnet.base.option_names import option
+from flatnet.base.text import BOM, NUMBER, count_lines, decode, plain_notation
+from flatnet.base.wording import counted, excerpt
 from flatnet.tables.dialect import Dialect, sniff
 from flatnet.tables.records import BOOLEANS, SPACE, Record, records
 from flatnet.tables.table import Block, Request, Table

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from flatnet.core.errors import DataError
-from flatnet.core.wording import excerpt
+from flatnet.base.errors import DataError
+from flatnet.base.wording import excerpt
 from flatnet.tables.header import is_index_heading, split_top, usual_width
 from flatnet.tables.named_header import refuse_unused_header
 from flatnet.tables.records import BOOLEANS, Record, find_delimiter, is_missing, is_number, records

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.errors import UnsupportedError
-from flatnet.core.network import Network
-from flatnet.core.rounding import DECIMALS, Rounder, round_array
-from flatnet.core.spelling import option
-from flatnet.core.tolerance import estimate
-from flatnet.plugin.backend import Backend, Forward, may_round
+from flatnet.base.arrays import Array
+from flatnet.base.errors import UnsupportedError
+from flatnet.base.option_names import option
+from flatnet.compute.tolerance import estimate
+from flatnet.interfaces.backend import Backend, Forward, may_round
+from flatnet.network.network import Network
+from flatnet.rounding.decimals import DECIMALS, Rounder, round_array
 
 _SMALL = 0.01
 _DECIDING_ROWS = 1024
@@ -32,7 +32,7 @@ def for_text(backend: Backend, network: Network, forward: Forward, batches: Iter
             return plain
         seen.append(batch)
 
-    from flatnet.core.significant import SignificantRounder
+    from flatnet.rounding.significant import SignificantRounder
 
     small = SignificantRounder(network, np.flatnonzero(is_small))
 

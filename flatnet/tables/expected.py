@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flatnet.core.arrays import FLOAT64, Array
-from flatnet.core.classes import Labelled, labelled, labelled_parts, prediction_headings
-from flatnet.core.errors import DataError
-from flatnet.core.network import Network
-from flatnet.files.access import label, reading
-from flatnet.tables.labels import label_column
-from flatnet.tables.reading import all_rows, table_in
+from flatnet.base.arrays import FLOAT64, Array
+from flatnet.base.errors import DataError
+from flatnet.base.files import label, reading
+from flatnet.network.network import Network
+from flatnet.tables.classes import Labelled, labelled, labelled_parts, prediction_headings
+from flatnet.tables.label_column import label_column
+from flatnet.tables.readers import all_rows, table_in
 from flatnet.tables.records import is_number
 from flatnet.tables.table import Request
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
-from flatnet.core.errors import DataError
-from flatnet.core.names import places_of
-from flatnet.core.spelling import option
-from flatnet.core.wording import excerpt
-from flatnet.files.text import counts_rows
+from flatnet.base.errors import DataError
+from flatnet.base.option_names import option
+from flatnet.base.text import counts_rows
+from flatnet.base.wording import excerpt
+from flatnet.network.names import places_of
 from flatnet.tables.named_header import named_row, refuse_shifted_header
 from flatnet.tables.numeric_header import sign_of_header
 from flatnet.tables.records import SPACE, Record, is_missing, is_number, is_numberlike

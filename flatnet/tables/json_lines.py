@@ -9,10 +9,10 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from flatnet.core.arrays import FLOAT64, as_batch, cast
-from flatnet.core.errors import DataError
-from flatnet.files.text import decode, parse_json
-from flatnet.tables.json import Row, block_of, columns_of
+from flatnet.base.arrays import FLOAT64, as_batch, cast
+from flatnet.base.errors import DataError
+from flatnet.base.text import decode, parse_json
+from flatnet.tables.json_rows import Row, block_of, columns_of
 from flatnet.tables.table import Block, Request, Selection, Table
 
 _PIECE = 2**21

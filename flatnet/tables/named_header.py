@@ -2,11 +2,11 @@
 
 import re
 
-from flatnet.core.errors import DataError
-from flatnet.core.names import mentions_several, places_of
-from flatnet.core.spelling import option
-from flatnet.core.wording import excerpt
-from flatnet.files.text import counts_rows
+from flatnet.base.errors import DataError
+from flatnet.base.option_names import option
+from flatnet.base.text import counts_rows
+from flatnet.base.wording import excerpt
+from flatnet.network.names import mentions_several, places_of
 from flatnet.tables.records import SPACE, Record, is_number
 from flatnet.tables.table import Request, is_id_name, is_index_name, is_position
 

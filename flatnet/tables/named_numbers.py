@@ -2,9 +2,9 @@
 
 import math
 
-from flatnet.core.arrays import FLOAT64
-from flatnet.core.names import NamedRow
-from flatnet.files.text import counts_rows, plain_notation
+from flatnet.base.arrays import FLOAT64
+from flatnet.base.text import counts_rows, plain_notation
+from flatnet.network.names import NamedRow
 from flatnet.tables.header import is_index_heading
 from flatnet.tables.records import SPACE, find_delimiter, is_missing, is_number, records
 from flatnet.tables.table import Request

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from flatnet.files.text import NUMBER, counts_rows
+from flatnet.base.text import NUMBER, counts_rows
 from flatnet.tables.records import Record
 from flatnet.tables.table import is_index_name
 

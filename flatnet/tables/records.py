@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flatnet.core.errors import DataError
-from flatnet.core.spelling import option
-from flatnet.core.wording import excerpt
-from flatnet.files.text import NUMBER, counts_rows, plain_notation
+from flatnet.base.errors import DataError
+from flatnet.base.option_names import option
+from flatnet.base.text import NUMBER, counts_rows, plain_notation
+from flatnet.base.wording import excerpt
 from flatnet.tables.table import Request, is_index_name, is_position
 
 SPACE = " "

@@ -7,11 +7,11 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flatnet.core.arrays import Array
-from flatnet.core.cores import default_threads
-from flatnet.plugin.backend import Forward
+from flatnet.base.arrays import Array
+from flatnet.base.threads import default_threads
+from flatnet.interfaces.backend import Forward
 from flatnet.tables.table import Block, Table
-from flatnet.tables.writing import Writer
+from flatnet.tables.writers import Writer
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flatnet.core.arrays import Array, DType
-from flatnet.core.errors import DataError, UsageError, unknown_name
-from flatnet.core.input_rules import missing_names
-from flatnet.core.names import match_columns, places_of
-from flatnet.core.spelling import option
-from flatnet.core.wording import counted, excerpt, listing
+from flatnet.base.arrays import Array, DType
+from flatnet.base.errors import DataError, UsageError, unknown_name
+from flatnet.base.option_names import option
+from flatnet.base.wording import counted, excerpt, listing
+from flatnet.network.input_rules import missing_names
+from flatnet.network.names import match_columns, places_of
 
 # What pandas, Dask, polars and R call the column of row labels that they add to a table.
 _INDEX_NAME = re.compile(

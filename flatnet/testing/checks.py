@@ -8,23 +8,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from flatnet.core.activations import ACTIVATIONS
-from flatnet.core.arrays import FLOAT64, Array, DType, as_dtype
-from flatnet.core.definitions import DEFINITIONS
-from flatnet.core.errors import unknown_name
-from flatnet.core.layouts import NATIVE
-from flatnet.core.network import Network
-from flatnet.core.operations import KINDS
-from flatnet.core.population import Population
-from flatnet.core.reference import Reference
-from flatnet.core.steps import Clip, Scale, Shift
-from flatnet.core.tolerance import estimate
-from flatnet.plugin.backend import Backend, Forward, bind, may_round
-from flatnet.plugin.declarations import declared_activations, first_undeclared
-from flatnet.running.prepared import PreparedPopulation
-from flatnet.testing.samples import samples_of
-from flatnet.verification.comparison import Tally
+from flatnet.activations.activation import ACTIVATIONS
+from flatnet.activations.definitions import DEFINITIONS
+from flatnet.backends.prepared import PreparedPopulation
+from flatnet.base.arrays import FLOAT64, Array, DType, as_dtype
+from flatnet.base.errors import unknown_name
+from flatnet.compute.reference import Reference
+from flatnet.compute.tolerance import estimate
+from flatnet.interfaces.backend import Backend, Forward, bind, may_round
+from flatnet.interfaces.declarations import declared_activations, first_undeclared
+from flatnet.network.layouts import NATIVE
+from flatnet.network.network import Network
+from flatnet.network.operations import KINDS
+from flatnet.network.population import Population
+from flatnet.network.steps import Clip, Scale, Shift
+from flatnet.testing.sample_networks import samples_of
 from flatnet.verification.runners import ROUNDING_ALLOWANCE
+from flatnet.verification.tally import Tally
 
 _SHAPES = {
     "non-square layers": (5, 19, 7, 3),

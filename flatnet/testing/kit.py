@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from flatnet.core.errors import UnsupportedError, describe
-from flatnet.core.wording import aligned, counted, printable
-from flatnet.plugin.backend import Backend
-from flatnet.running.choosing import get_backend
+from flatnet.backends.auto import get_backend
+from flatnet.base.errors import UnsupportedError, describe
+from flatnet.base.wording import aligned, counted, printable
+from flatnet.interfaces.backend import Backend
 from flatnet.testing.checks import Fault, checks_for
 
 

@@ -1,1 +1,1 @@
-"""Decide whether several ways of running a network are the same network."""
+"""Check one model: its backends, its own runtime and its producer's outputs, against the reference."""

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.core.arithmetic import apply
-from flatnet.core.arrays import Array
-from flatnet.core.errors import ConversionError
-from flatnet.core.network import Network
-from flatnet.core.wording import counted, json_ready, printable
-from flatnet.formats.opening import ModelFile, open_model
-from flatnet.formats.reading import interpret
-from flatnet.formats.scaling import Scaling
-from flatnet.formats.writing import Target
-from flatnet.plugin.backend import Forward
-from flatnet.plugin.format import Reading, implements
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ConversionError
+from flatnet.base.wording import counted, json_ready, printable
+from flatnet.compute.numpy_operations import apply
+from flatnet.interfaces.backend import Forward
+from flatnet.interfaces.format import Reading, implements
+from flatnet.model_files.interpreting import interpret
+from flatnet.model_files.opening import ModelFile, open_model
+from flatnet.model_files.scaling import Scaling
+from flatnet.model_files.writing import Target
+from flatnet.network.network import Network
 from flatnet.verification.loss import measure_loss
+from flatnet.verification.one_model import Checks, verify_network
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner, file_runner
-from flatnet.verification.verify import Checks, verify_network
 
 
 @dataclass(frozen=True)

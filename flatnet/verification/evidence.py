@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatnet.core.activations import Activation
-from flatnet.core.arrays import FLOAT32, FLOAT64, Array
-from flatnet.core.network import Network
-from flatnet.core.operations import dense_layers
-from flatnet.core.precision import printed_error
-from flatnet.core.stages import Stage
-from flatnet.core.tolerance import Estimate
-from flatnet.verification.comparison import FixedTolerance, agreeing_rows, weak_rows, within_one_percent
+from flatnet.activations.activation import Activation
+from flatnet.base.arrays import FLOAT32, FLOAT64, Array
+from flatnet.compute.tolerance import Estimate
+from flatnet.network.network import Network
+from flatnet.network.operations import dense_layers
+from flatnet.network.stages import Stage
+from flatnet.rounding.printed import printed_error
 from flatnet.verification.findings import Findings, result_of
-from flatnet.verification.layers import PartProbe
+from flatnet.verification.part_probes import PartProbe
 from flatnet.verification.report import Result
 from flatnet.verification.runners import ROUNDING_ALLOWANCE, Absence, Precision, Runner, root_cause, sampled_rows
+from flatnet.verification.tally import FixedTolerance, agreeing_rows, weak_rows, within_one_percent
 
 _FIRST_CUTS = (1, 4, 11, 44)  # They make batches of odd sizes, where a backend's handling of the last rows goes wrong.
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flatnet.core.network import Network
-from flatnet.verification.comparison import Tally, Worst
+from flatnet.network.network import Network
 from flatnet.verification.locating import first_differing_layer
 from flatnet.verification.report import Result
 from flatnet.verification.runners import Absence, Runner
+from flatnet.verification.tally import Tally, Worst
 
 
 @dataclass

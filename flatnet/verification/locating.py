@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flatnet.core.arrays import Array
-from flatnet.core.network import Network
-from flatnet.core.operations import Operation, dense_layers
-from flatnet.core.tolerance import Estimate, estimate
-from flatnet.verification.comparison import Tally
+from flatnet.base.arrays import Array
+from flatnet.compute.tolerance import Estimate, estimate
+from flatnet.network.network import Network
+from flatnet.network.operations import Operation, dense_layers
 from flatnet.verification.runners import Runner
+from flatnet.verification.tally import Tally
 
 
 def first_differing_layer(network: Network, runner: Runner, failing: Sequence[int], row: Array | None) -> int | None:

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from flatnet.core.arithmetic import apply
-from flatnet.core.arrays import FLOAT64, Array
-from flatnet.core.network import Network
-from flatnet.core.spelling import option
-from flatnet.core.wording import counted
-from flatnet.plugin.backend import Forward
-from flatnet.verification.comparison import agreeing_rows
-from flatnet.verification.probes import in_blocks, ordinary_rows
+from flatnet.base.arrays import FLOAT64, Array
+from flatnet.base.option_names import option
+from flatnet.base.wording import counted
+from flatnet.compute.numpy_operations import apply
+from flatnet.compute.probes import in_blocks, ordinary_rows
+from flatnet.interfaces.backend import Forward
+from flatnet.network.network import Network
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner
+from flatnet.verification.tally import agreeing_rows
 
 _MOST_SHARE = 0.02
 _MOST_OWN_SHARE = 0.1  # Among outputs in different units, the large ones would hide that a small one is ruined.

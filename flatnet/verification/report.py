@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from flatnet.core.spelling import command, option
-from flatnet.core.wording import aligned, counted, json_ready, printable
-from flatnet.verification.comparison import Worst
+from flatnet.base.option_names import command, option
+from flatnet.base.wording import aligned, counted, json_ready, printable
+from flatnet.verification.tally import Worst
 
 Status = Literal["passed", "failed", "skipped", "errored"]
 Kind = Literal["backend", "original", "other", "expected"]

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatnet.core.arithmetic import apply
-from flatnet.core.arrays import FLOAT64, Array, DType
-from flatnet.core.errors import PluginError, UnsupportedError, describe
-from flatnet.core.network import Network
-from flatnet.core.rounding import DECIMALS
-from flatnet.core.tolerance import Estimate, estimate
-from flatnet.formats.opening import ModelFile
-from flatnet.formats.scaling import Scaling
-from flatnet.plugin.backend import Backend, Forward, bind, may_round, objection
-from flatnet.plugin.format import Reading
-from flatnet.verification.comparison import FixedTolerance
+from flatnet.base.arrays import FLOAT64, Array, DType
+from flatnet.base.errors import PluginError, UnsupportedError, describe
+from flatnet.compute.numpy_operations import apply
+from flatnet.compute.tolerance import Estimate, estimate
+from flatnet.interfaces.backend import Backend, Forward, bind, may_round, objection
+from flatnet.interfaces.format import Reading
+from flatnet.model_files.opening import ModelFile
+from flatnet.model_files.scaling import Scaling
+from flatnet.network.network import Network
+from flatnet.rounding.decimals import DECIMALS
 from flatnet.verification.report import Kind, Status
+from flatnet.verification.tally import FixedTolerance
 
 ROUNDING_ALLOWANCE = 0.5 * 10.0**-DECIMALS
 SLOW_BUDGET = 4_000_000

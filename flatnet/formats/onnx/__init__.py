@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from flatnet.core.activations import spellable
-from flatnet.core.network import Network
-from flatnet.core.spelling import option
+from flatnet.activations.activation import spellable
+from flatnet.base.option_names import option
 from flatnet.formats.description import with_description
-from flatnet.graphs.recipes import NORMALIZATIONS, PRIMITIVES
-from flatnet.plugin.format import Executable, Format, Reading
+from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRIMITIVES
+from flatnet.interfaces.format import Executable, Format, Reading
+from flatnet.network.network import Network
 
 
 class OnnxFormat(Format):
@@ -20,15 +20,15 @@ class OnnxFormat(Format):
     keeps_names = keeps_decision = True
 
     def read(self, path: Path, output: str | None = None) -> Reading:
-        from flatnet.formats.onnx.graph import OnnxGraph
-        from flatnet.graphs.outputs import read_graph
+        from flatnet.formats.onnx.onnx_graph import OnnxGraph
+        from flatnet.importing.graphs.outputs import read_graph
 
         graph = OnnxGraph(path)
         reading = read_graph(graph, output)
         return replace(reading, network=with_description(reading.network, graph.description()))
 
     def companions(self, path: Path) -> list[Path]:
-        from flatnet.formats.onnx.loading import external_files
+        from flatnet.formats.onnx.parsing import external_files
 
         return external_files(path)
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flatnet.core import limits
-from flatnet.core.activations import Activation
-from flatnet.core.arrays import FLOAT32
-from flatnet.core.network import Network
-from flatnet.core.operations import Dense, Normalize, PRelu, name_of
-from flatnet.core.steps import Clip, PerFeature
+from flatnet.activations.activation import Activation
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT32
 from flatnet.formats.description import description_of
 from flatnet.formats.onnx.messages import AttributeProto, ModelProto, TensorProto
-from flatnet.graphs.recipes import NORMALIZATIONS, PRODUCER, primitives
+from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRODUCER, primitives
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, Normalize, PRelu, name_of
+from flatnet.network.steps import Clip, PerFeature
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "input", "output"

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, load_external_data_for_model
 
-from flatnet.core import limits
-from flatnet.core.arrays import FLOAT32, Array, DType
-from flatnet.core.errors import ModelError, UnsupportedError, UsageError, describe
-from flatnet.core.spelling import option
-from flatnet.core.wording import excerpt, listing
-from flatnet.formats.onnx.graph import OnnxGraph
-from flatnet.formats.onnx.runtime import Session
-from flatnet.graphs.graph import Port
-from flatnet.graphs.outputs import choose_output
-from flatnet.plugin.format import Executable
+from flatnet.base import limits
+from flatnet.base.arrays import FLOAT32, Array, DType
+from flatnet.base.errors import ModelError, UnsupportedError, UsageError, describe
+from flatnet.base.option_names import option
+from flatnet.base.wording import excerpt, listing
+from flatnet.formats.onnx.onnx_graph import OnnxGraph
+from flatnet.formats.onnx.session import Session
+from flatnet.importing.graphs.graph import Port
+from flatnet.importing.graphs.outputs import choose_output
+from flatnet.interfaces.format import Executable
 
 
 @dataclass(frozen=True)

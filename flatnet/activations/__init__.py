@@ -1,0 +1,1 @@
+"""The activations: their names, and one table of their formulas."""

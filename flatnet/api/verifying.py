@@ -1,0 +1,119 @@
+"""`verify` checks a reading, and `detect` finds one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from flatnet.api.arguments import (
+    Batch,
+    ColumnNames,
+    Progress,
+    TableOptions,
+    check_progress,
+    expected_outputs,
+    expected_outputs_or_labels,
+    is_path,
+    opened,
+)
+from flatnet.api.networks import save
+from flatnet.base.arrays import as_floats
+from flatnet.base.errors import UsageError
+from flatnet.base.files import PathLike, as_path, refuse_overwrite
+from flatnet.comparison.two_files import open_models
+from flatnet.compute.narrowing import narrowed
+from flatnet.detection.result import Detection
+from flatnet.detection.search import search
+from flatnet.detection.sources import vectors_and_space
+from flatnet.interfaces.backend import Backend
+from flatnet.interfaces.format import Arrays
+from flatnet.model_files.opening import Model
+from flatnet.model_files.options import KeywordsButSizes, ModelKeywords, ModelOptions
+from flatnet.model_files.writing import choose_target
+from flatnet.network.sizes import SizesLike
+from flatnet.verification.loss import with_loss
+from flatnet.verification.one_model import Checks, verify_network
+from flatnet.verification.report import Report
+from flatnet.verification.tally import FixedTolerance
+
+
+def verify(
+    network: Model,
+    inputs: Batch | None = None,
+    expected: Batch | None = None,
+    backends: str | Backend | Sequence[str | Backend] | None = None,
+    *,
+    other: Model | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    progress: Progress | None = None,
+    **model_options: Unpack[ModelKeywords],
+) -> Report:
+    """Check the backends, ``expected`` outputs or labels, and any ``other`` model against the reference.
+
+    Each model is a network or a file. A file with a runtime of its own, such as ONNX, is also run in that.
+    """
+    check_progress(progress)
+    fixed = FixedTolerance.of(atol, rtol)
+    if backends is None and other is not None:
+        backends = ()
+    elif isinstance(backends, str) or not isinstance(backends, Iterable | None):
+        backends = [backends]
+    narrowing = TableOptions(columns, header).narrowing(inputs, atol)
+    with open_models(network, other, ModelOptions.of(model_options), narrowing) as models:
+        rows = models.rows
+        checks = Checks(rows, backends=backends, files=models.originals, other=models.other, fixed=fixed)
+        notes = list(models.notes)
+        if expected is not None:
+            count = 0 if rows is None else len(rows)
+            wanted = expected_outputs_or_labels(expected, models.network, count, prefer_numbers=fixed is not None)
+            checks = replace(checks, expected=wanted)
+        elif models.caveat:
+            notes.append(models.caveat)
+        report = verify_network(models.network, checks, progress)
+        report = replace(report, notes=(*report.notes, *notes))
+        if models.lossy_source and models.other and models.other.runtime:
+            report = with_loss(report, models.lossy_source, models.other.runtime, rows, atol)
+    return report
+
+
+def detect(
+    params: Batch,
+    inputs: Batch,
+    expected: Batch,
+    sizes: SizesLike | None = None,
+    *,
+    atol: float | None = None,
+    output: PathLike | None = None,
+    columns: ColumnNames | None = None,
+    header: bool | None = None,
+    progress: Progress | None = None,
+    **model_options: Unpack[KeywordsButSizes],
+) -> Detection:
+    """Find how to read a flat list from a few of its producer's inputs and outputs. Model options narrow the search.
+
+    If a reading fits, it is saved as ``output``.
+    """
+    check_progress(progress)
+    options = ModelOptions.of({**model_options, "sizes": sizes})
+    target = None if output is None else as_path(output)
+    if target and choose_target(target, None, None).layout:
+        raise UsageError(f"{target} would not record what was found. Give a name that ends in .json or .onnx.")
+    if is_path(params):
+        with opened(params, options, target, [inputs, expected]) as file, file.named_in_errors():
+            vectors, space = vectors_and_space(file.read(), options)
+    else:
+        if target:
+            refuse_overwrite(
+                target, [as_path(each) for each in (inputs, expected, *options.scaling.files) if is_path(each)]
+            )
+        vectors, space = vectors_and_space(Arrays({"": as_floats(params, "The parameter list")}), options)
+    input_width, output_width = (space.sizes[0], space.sizes[-1]) if space.sizes else (None, None)
+    rows = TableOptions(columns, header).rows(inputs, input_width, options.input_names or space.scaling.input_names)
+    outputs = expected_outputs(expected, output_width, options.output_names or space.scaling.output_names, len(rows))
+    detection = search(vectors, rows, outputs, replace(space, atol=atol), progress)
+    detection = detection.finished(lambda found: options.described(narrowed(found, options.dtype, rows, atol)))
+    if target and detection.network is not None:
+        save(detection.network, target)
+    return detection

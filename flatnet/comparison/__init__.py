@@ -1,0 +1,1 @@
+"""Decide whether two models are the same network."""

@@ -1,0 +1,150 @@
+"""Verification of files: one against the backends, or one against another."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from flatnet.base.arrays import Array
+from flatnet.base.errors import UnsupportedError, UsageError
+from flatnet.base.option_names import command, option
+from flatnet.comparison.pairs import Other
+from flatnet.compute.narrowing import narrowed
+from flatnet.interfaces.format import Arrays, Reading, implements
+from flatnet.model_files.interpreting import interpret, remarks
+from flatnet.model_files.opening import Model, ModelFile, open_model
+from flatnet.model_files.options import ModelOptions
+from flatnet.model_files.scaling import Scaling
+from flatnet.network.network import Network
+from flatnet.network.sizes import Sizes
+from flatnet.verification.runners import Runner, file_runner
+
+
+@dataclass(frozen=True)
+class Models:
+    """What `verify` was given."""
+
+    network: Network
+    rows: Array | None
+    originals: list[Runner]
+    other: Other | None
+    notes: list[str]
+    caveat: str
+    """What stays unchecked unless there is something to compare the reading with."""
+    lossy_source: Network | None = None
+    """If the other file is lossy, the network that it was made from. `network` is then that one, rounded."""
+
+
+class Narrowing(NamedTuple):
+    """What is needed to judge whether float32 would spoil a model."""
+
+    read_rows: Callable[[Network], Array | None]
+    atol: float | None
+
+
+def read_with_rows(
+    file: ModelFile, contents: Reading | Arrays, options: ModelOptions, narrowing: Narrowing
+) -> tuple[Reading, Array | None]:
+    """Read a model, then the user's rows for it, and narrow it if the options say so and the rows allow it."""
+    reading = interpret(file, contents, options)
+    rows = narrowing.read_rows(reading.network)
+    return replace(reading, network=narrowed(reading.network, options.dtype, rows, narrowing.atol)), rows
+
+
+def caveat(contents: Reading | Arrays, reading: Reading) -> str:
+    """Say that a file did not record how to read it, if it did not."""
+    if isinstance(contents, Reading):
+        return ""
+    assumed = f"Assumed {reading.assumed}.\n" if reading.assumed else ""
+    return (
+        f"{assumed}The layout and activations are unchecked: "
+        f"only {command('verify')} with {option('expected')} can confirm them."
+    )
+
+
+def original_runners(file: ModelFile, reading: Reading, scaling: Scaling) -> list[Runner]:
+    """The source file in its own runtime, if it has one."""
+    if not implements(file.format, "execute"):
+        return []
+    return [file_runner("original file", "original", file, reading, scaling)]
+
+
+@contextmanager
+def open_models(model: Model, other: Model | None, options: ModelOptions, narrowing: Narrowing) -> Iterator[Models]:
+    with ExitStack() as stack:
+        first = stack.enter_context(open_model(model, options.format, options.graph_output))
+        if other is not None:
+            second = stack.enter_context(open_model(other, None, options.graph_output))
+            second = replace(second, name="other") if isinstance(other, Network) else second
+            yield _two_models(first, second, options, narrowing)
+            return
+        contents = first.read()
+        reading, rows = read_with_rows(first, contents, options, narrowing)
+        originals = original_runners(first, reading, options.scaling)
+        yield Models(reading.network, rows, originals, None, remarks(reading), caveat(contents, reading))
+
+
+def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narrowing: Narrowing) -> Models:
+    files = [first, second]
+    if any(file.format.has_outputs for file in files):
+        files = [file if file.format.has_outputs else replace(file, graph_output=None) for file in files]
+    contents = [_read_if_possible(file) for file in files]
+    said = [options if each else ModelOptions(dtype=options.dtype) for each in _described(contents, options)]
+    if contents[0] is None:  # A file that only its own runtime can run is always the other one.
+        for pair in (files, contents, said):
+            pair.reverse()
+    (first, second), (ours, theirs), (our_options, their_options) = files, contents, said
+    ours = ours or first.read()
+    reading, rows = read_with_rows(first, ours, _with_sizes(our_options, ours, theirs), narrowing)
+    network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
+    originals = original_runners(first, reading, our_options.scaling)
+    if theirs is None:
+        runner = file_runner(second.name, "other", second, Reading(network), their_options.scaling)
+        other = Other(second.name, None, runner)
+        if runner.approximation is None:
+            return Models(network, rows, originals, other, notes, "")
+        note = f"{second.name} is lossy, so it was compared with {first.name} as that format rounds it."
+        return Models(runner.approximation(network), rows, [], other, [*notes, note], "", lossy_source=network)
+
+    def our_rows(their_network: Network) -> Array | None:
+        is_alike = (their_network.sizes[0], their_network.input_names) == (network.sizes[0], network.input_names)
+        return rows if is_alike else None
+
+    their_options = _with_sizes(their_options, theirs, ours)
+    reading, _ = read_with_rows(second, theirs, their_options, narrowing._replace(read_rows=our_rows))
+    notes += [f"{second.name}: {note}" for note in reading.notes]
+    runtime = None
+    if implements(second.format, "execute"):
+        runtime = file_runner(f"{second.name} in its runtime", "original", second, reading, their_options.scaling)
+    return Models(network, rows, originals, Other(second.name, reading.network, runtime), notes, "")
+
+
+def _described(contents: list[Reading | Arrays | None], options: ModelOptions) -> list[bool]:
+    """Say which of two files the options describe: those that need options, or else the one that lacks the scaling."""
+    need_options = [isinstance(each, Arrays) or (each is not None and not each.is_ordered) for each in contents]
+    if any(need_options):
+        return need_options
+    if not options.scaling.given:
+        return [True, False]
+    networks = [each.network for each in contents if isinstance(each, Reading)]
+    steps = [len(network.input_steps + network.output_steps) for network in networks]
+    if len(set(steps)) < 2:
+        raise UsageError("It is not clear which model the scaling belongs to. Convert that one with it first.")
+    return [count == min(steps) for count in steps]
+
+
+def _read_if_possible(file: ModelFile) -> Reading | Arrays | None:
+    try:
+        return file.read()
+    except UnsupportedError:
+        if implements(file.format, "execute"):  # Its own runtime needs no reading of ours.
+            return None
+        raise
+
+
+def _with_sizes(options: ModelOptions, contents: Reading | Arrays, companion: Reading | Arrays | None) -> ModelOptions:
+    """A bare vector with no --sizes takes those of the model that it is compared with."""
+    if options.sizes or isinstance(contents, Reading) or contents.sizes or companion is None:
+        return options
+    sizes: Sizes | None = companion.network.sizes if isinstance(companion, Reading) else companion.sizes
+    return replace(options, sizes=sizes)

@@ -1,1 +1,0 @@
-"""The network and its arithmetic. Nothing here touches a file."""

@@ -1,1 +1,0 @@
-"""Plumbing that model files and batches share."""

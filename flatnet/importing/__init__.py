@@ -1,0 +1,1 @@
+"""From a graph, an estimator or loose arrays to a network."""

@@ -1,0 +1,87 @@
+"""Check that arrays which are to be joined into one vector are stored as the layout says."""
+
+import re
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+from math import prod
+from typing import TypeAlias
+
+from flatnet.base.arrays import Array
+from flatnet.base.errors import ModelError
+from flatnet.base.option_names import option
+from flatnet.base.wording import listing
+from flatnet.importing.arrays.ordering import numbers_in
+from flatnet.network.layouts import Layout
+from flatnet.network.sizes import Sizes, spell
+from flatnet.registry.catalogues import registry
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layout: Layout, bias: bool) -> None:
+    shapes = [array.shape[::-1] if by_column else array.shape for array in parts.values()]
+
+    def runs_of(candidate: Layout) -> list[Shape]:
+        return [segment.shape for segment in candidate.segments(sizes, bias)]
+
+    if _fit(shapes, runs_of(layout)):
+        return
+    others = [each.name for each in registry().layouts if _fit(shapes, runs_of(each))]
+    is_rearranged = sorted(map(prod, shapes)) == sorted(map(prod, runs_of(layout)))
+    if all(map(_is_flat, shapes)) and not others and not is_rearranged:
+        return  # They are only pieces of one list.
+    if others:
+        advice = f"They fit {' or '.join(option('layout', name) for name in others)}."
+    else:
+        wanted = listing(shape[::-1] if by_column else shape for shape in runs_of(layout))
+        advice = f"That would be {wanted}, and no other layout fits. Put them in order with {option('key', 'a,b,c')}."
+    found = listing(f"{name} {array.shape}".lstrip() for name, array in parts.items())
+    raise ModelError(
+        f"Its arrays are {found}, which is not how the {layout.name} layout stores sizes {spell(sizes)}. {advice}"
+    )
+
+
+def check_numbering(parts: Mapping[str, Array], sizes: Sizes, layout: Layout) -> None:
+    """Layers of one width have the same shapes in any order, but their names can show that they are out of it."""
+    layers = list(range(len(sizes) - 1))
+    if sorted(layers, key=layout.layer_key) != layers:
+        return
+    families: dict[str, list[str]] = {}
+    for name in parts:
+        families.setdefault(re.sub("[0-9]+", "#", name), []).append(name)
+    for family in families.values():
+        for first, second in pairwise(family):
+            if numbers_in(first) > numbers_in(second):
+                raise ModelError(
+                    f"It stores {first} before {second}. Give the arrays' order with {option('key', 'a,b,c')}."
+                )
+
+
+def _is_flat(shape: Shape) -> bool:
+    return sum(extent > 1 for extent in shape) <= 1
+
+
+def _fit(shapes: list[Shape], runs: list[Shape]) -> bool:
+    """Whether each matrix is whole runs with rows of its own length, and no vector straddles the end of a run."""
+    bounds = [0, *accumulate(map(prod, runs))]
+    run_at = {start: place for place, start in enumerate(bounds)}
+    start, has_square, has_transposed, misranked = 0, False, False, set()
+    for shape in shapes:
+        stop = start + prod(shape)
+        covered = runs[run_at[start] : run_at[stop]] if start in run_at and stop in run_at else []
+        if not _is_flat(shape):
+            *_, height, width = (extent for extent in shape if extent != 1)
+            if not covered or any(run[-1] != width for run in covered):
+                return False
+            has_square |= height == width
+        elif covered:
+            if covered == [shape[::-1]] and covered != [shape]:
+                has_transposed = True
+            if len(covered) == 1 and len(covered[0]) != len(shape) and stop - start > 1:
+                misranked.add(len(shape))
+        elif any(start < bound < stop for bound in bounds):
+            return False
+        start = stop
+    # Transposing a single row changes nothing in it, but shows that a square matrix beside it is transposed too.
+    # And a row where biases belong, together with a vector where weights belong, shows that the two changed places.
+    return not (has_square and has_transposed) and not misranked >= {1, 2}

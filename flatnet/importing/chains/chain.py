@@ -1,0 +1,125 @@
+"""The operations on the way from the inputs to one tensor, exactly as a graph or a pipeline has them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from flatnet.activations.activation import Activation
+from flatnet.base import limits
+from flatnet.base.arrays import Array
+from flatnet.network.operations import Normalize, PRelu
+from flatnet.network.steps import Scale, Step
+
+UNIT_LENGTH = Normalize("l2_norm", 10 * float(np.finfo(np.float64).eps))
+"""scikit-learn's Normalizer, which takes a row that is shorter than this for zero."""
+
+
+class NotAChainError(Exception):
+    """Why one node cannot be part of a network. The caller adds which node."""
+
+
+class ShapeError(NotAChainError):
+    """Shapes that no runtime could put together. A graph that calls its batch dynamic may be written for one row."""
+
+
+class Product(NamedTuple):
+    """A dense layer, which may yet take in the steps beside it."""
+
+    weights: Array
+    biases: Array | None = None
+    folded: float = 0.0
+    """How large the constants were that went into the biases. They may cancel here, but not in the file's own sums."""
+
+
+class Select(NamedTuple):
+    """Keep these features, in this order."""
+
+    features: Array
+    width: int
+    """How many there were to choose from."""
+
+
+class Branches(NamedTuple):
+    """The sum of two sequences."""
+
+    shortcut: "list[Link]"
+    body: "list[Link]"
+
+
+Link: TypeAlias = Product | Select | Branches | Activation | Step | PRelu | Normalize
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Chains that branch from one tensor share the very same object up to there."""
+
+    width: int
+    before: "Chain | None" = None
+    link: Link | None = None
+    size: int = 0
+    """The links in it, at any depth."""
+    depth: int = 0
+    """How deeply the branches in its last link are nested."""
+    has_layer: bool = False
+
+    def then(self, *links: Link) -> "Chain":
+        chain = self
+        for link in links:
+            limits.OPERATIONS.check(chain.size + 1, "The graph")
+            has_layer = chain.has_layer or isinstance(link, Product)
+            chain = Chain(width_after(link, chain.width), chain, link, chain.size + 1, 0, has_layer)
+        return chain
+
+    def select(self, features: Array) -> "Chain":
+        return self if np.array_equal(features, np.arange(self.width)) else self.then(Select(features, self.width))
+
+    def plus(self, other: "Chain", keep_order: bool) -> "Chain":
+        """The shorter branch is the shortcut or, with ``keep_order``, this one is."""
+        fork = common_start([self, other])
+        shortcut, body = self.links_since(fork), other.links_since(fork)
+        if len(body) < len(shortcut) and not (keep_order and body):
+            shortcut, body = body, shortcut
+        size = self.size + other.size - fork.size + 1
+        depth = 1 + max((each.depth for end in (self, other) for each in end.since(fork)), default=0)
+        limits.OPERATIONS.check(size, "The graph")
+        limits.RESIDUAL_DEPTH.check(depth, "The graph")
+        link = Branches(shortcut, body or [Scale(np.ones(self.width))])
+        return Chain(self.width, fork, link, size, depth, self.has_layer or other.has_layer)
+
+    def both_classes(self) -> "Chain":
+        """Turn ``p`` into ``[1 - p, p]``, which is ``[sigmoid(-z), sigmoid(z)]``."""
+        if self.before is None or not isinstance(self.link, Activation) or self.link != "sigmoid":
+            raise NotAChainError("joins 1 - p with p, where p is not the output of a sigmoid")
+        twice = self.before.select(np.tile(np.arange(self.width), 2))
+        return twice.then(Scale(np.repeat([-1.0, 1.0], self.width)), self.link)
+
+    def links_since(self, start: "Chain | None") -> list[Link]:
+        return [chain.link for chain in reversed(self.since(start)) if chain.link is not None]
+
+    def since(self, start: "Chain | None") -> "list[Chain]":
+        chains, chain = [], self
+        while chain is not start and chain.before is not None:
+            chains.append(chain)
+            chain = chain.before
+        return chains
+
+
+def common_start(chains: list[Chain]) -> Chain:
+    """Return the longest chain that all of these begin with."""
+    ends = set(chains)
+    while len(ends) > 1:
+        longest = max(ends, key=lambda chain: chain.size)
+        if longest.before is None:
+            raise NotAChainError("joins values that do not come from the same inputs")
+        ends = ends - {longest} | {longest.before}
+    return ends.pop()
+
+
+def width_after(link: Link, width: int) -> int:
+    if isinstance(link, Product):
+        return len(link.weights)
+    if isinstance(link, Branches):
+        for inner in link.body:
+            width = width_after(inner, width)
+    return len(link.features) if isinstance(link, Select) else width

@@ -1,0 +1,27 @@
+"""The same network, with its inputs and outputs in another order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from flatnet.importing.chains.chain import Branches, Link, Product, Select
+from flatnet.importing.chains.folding import as_operations, tidied
+from flatnet.network.network import Network
+from flatnet.network.operations import Dense, Operation, Residual
+
+
+def reordered(network: Network, inputs: Sequence[int], outputs: Sequence[int]) -> Network:
+    """Each list gives, for each place in the new network, the place in the old one."""
+    first, last = Select(np.argsort(inputs), len(inputs)), Select(np.array(outputs), len(outputs))
+    links = tidied([first, *_as_links(network.operations), last], fold=False)
+    return Network.from_operations(as_operations(links, network.dtype))
+
+
+def _as_links(operations: Iterable[Operation]) -> Iterator[Link]:
+    for operation in operations:
+        if isinstance(operation, Dense):
+            yield Product(operation.weights, operation.biases)
+        elif isinstance(operation, Residual):
+            yield Branches(list(_as_links(operation.shortcut)), list(_as_links(operation.body)))
+        else:
+            yield operation

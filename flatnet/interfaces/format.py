@@ -1,0 +1,144 @@
+"""The base class of every model file format, and what reading one yields."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from flatnet.activations.activation import FIRST_ACTIVATIONS
+from flatnet.base.arrays import Array, DType
+from flatnet.base.errors import UnsupportedError
+from flatnet.interfaces.backend import Forward
+from flatnet.network.network import Network
+from flatnet.network.sizes import Sizes
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The numbers in a file that does not say how to read them. flatnet may keep the arrays without copying them."""
+
+    named: Mapping[str, Array]
+    ordered: bool = False
+    """Whether `named` is in the writer's order, so that its arrays may be joined."""
+    flatten: Literal["C", "F"] = "C"
+    """Whether matrices flatten row by row or column by column."""
+    sizes: Sizes | None = None
+    mentions_activations: bool = False
+    """Whether the file speaks of activations in words that flatnet does not read, so that no default is safe."""
+    note: str = ""
+    """Anything the reader decided that would explain a wrong count."""
+    layout: str | None = None
+    """The order of the numbers, if the format fixes it."""
+    usual_activation: str | None = None
+    """What the producer uses on every layer unless it is told otherwise."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A network, with what the user should know about how it was taken from its file."""
+
+    network: Network
+    notes: tuple[str, ...] = ()
+    """Sentences on what was passed over. Every command prints them."""
+    output: str | None = None
+    """The name of the file's output that the network computes."""
+    tensors: tuple[tuple[str, ...], ...] = ()
+    """For each layer, the names of its tensors in the file."""
+    assumed: str = ""
+    """The options that were left out, and for which defaults were taken."""
+    inputs: tuple[str, ...] = ()
+    """The names of a graph's inputs that lie side by side in a row."""
+    folded: tuple[float, ...] = ()
+    """What an `Executable` of the same file should declare under this name."""
+    is_label: bool = False
+    """Whether `output` is a label, so that the network gives the scores behind it."""
+    input_widths: tuple[int, ...] = ()
+    """How many values each of `inputs` has."""
+    is_ordered: bool = True
+    """False if `inputs` are no named columns, and their author's order is unknown. The user must then state it."""
+    runtime_columns: tuple[int, ...] = ()
+    """If the user stated another order: for each value that the file's runtime takes, its place in a row."""
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A file in the hands of its own runtime."""
+
+    forward: Forward
+    dtype: DType
+    """The narrowest dtype that it computes in."""
+    folded: tuple[float, ...] = ()
+    """For each layer, the size of any constants that the runtime adds one by one, but reading folded together."""
+    may_overflow: bool = False
+    """Whether it overflows on rows where the network does not. It then gives NaN, and such rows are not compared."""
+    approximation: Callable[[Network], Network] | None = None
+    """For a lossy format: from the network that was written to the one that the file should compute."""
+    input_levels: int | None = None
+    """If each layer rounds its inputs to whole numbers, the least that the largest of them becomes."""
+
+
+class Format:
+    """A kind of model file. Implement `read`, one of `write` and `write_flat`, or both."""
+
+    name: str
+    description: str = ""
+    suffixes: tuple[str, ...] = ()
+    activations: Collection[str] = FIRST_ACTIVATIONS
+    """Those that `write` can express."""
+    operations: Collection[str] = ()
+    """The kinds of operation that `write` can express in any order and nesting. With none, it gets plain networks."""
+    keeps_dtype: bool = True
+    """Whether a bare vector reads back in the dtype that it was written in."""
+    keeps_names: bool = False
+    """Whether `write` records the names of the inputs and outputs. If not, the user is told that they are dropped."""
+    keeps_decision: bool = False
+    """Whether `write` records the network's decision and input rules. If not, the user is told what they are."""
+    dtype: str | None = None
+    """The dtype that a written file computes in, if that is fixed. `convert` narrows the network to it first."""
+    layout: str = "native"
+    """The one ``--layout`` that does not contradict a `Network` read from this format."""
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether ``--graph-output`` applies. Set it to True if `read` takes notice of ``output``."""
+        return implements(self, "execute")
+
+    def recognises(self, head: bytes) -> bool:
+        """Say whether a file's first kilobytes prove it to be of this format, whatever its suffix."""
+        return False
+
+    def read(self, path: Path, output: str | None = None) -> Network | Reading | Arrays:
+        """Read a regular file. ``output`` is the user's ``--graph-output``, for files that hold several."""
+        raise UnsupportedError(f"The format {self.name} can be written, but not read.")
+
+    def companions(self, path: Path) -> Iterable[Path]:
+        """List any other files that are part of this model. No command will overwrite them."""
+        return ()
+
+    def write(self, network: Network, path: Path) -> None:
+        """Write a whole network. ``path`` is a draft with the final name, which flatnet then moves into place."""
+        raise NotImplementedError
+
+    def write_flat(self, params: Array, path: Path) -> None:
+        """Write a bare vector, already in the layout that the user asked for."""
+        raise NotImplementedError
+
+    def execute(self, path: Path, output: str | None = None) -> Executable | None:
+        """Load a file in a runtime of its own, if the format has one, as a check on flatnet's reading of it."""
+        return None
+
+    def unavailable(self) -> str | None:
+        """Say why `execute` cannot work on this machine, if it cannot. `convert` then writes the file unchecked."""
+        return None
+
+    def approximation(self, network: Network) -> Network | None:
+        """For a lossy format: the network that the file would compute. `convert` judges it if it cannot `execute`."""
+        return None
+
+    def advice(self, network: Network) -> str:
+        """Say what the user should know about the file that `write` makes of this network."""
+        return ""
+
+
+def implements(format: Format, method: Literal["read", "write", "write_flat", "execute"]) -> bool:
+    return getattr(type(format), method) is not getattr(Format, method)

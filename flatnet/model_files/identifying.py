@@ -1,0 +1,124 @@
+"""Tell a model file's format or, if no installed format reads it, say what it seems to be and how to get it in."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from flatnet.base.errors import ModelError, UnsupportedError, UsageError
+from flatnet.base.files import label
+from flatnet.base.option_names import option
+from flatnet.base.text import is_text
+from flatnet.interfaces.format import Format
+from flatnet.registry.catalogues import registry
+
+_LOOSE_SUFFIXES = ("text", "raw", "mat")
+"""The formats whose suffixes, such as .txt, .bin and .dat, are given to all kinds of files."""
+_UTF16_START = rb"\xff\xfe([\t-~]\0){3}|\xfe\xff(\0[\t-~]){3}"
+_ONNX_START = rb"\x08[\x01-\x1f][\x12\x1a\x3a]"
+
+
+class _Stranger(NamedTuple):
+    """A kind of file that flatnet knows by sight."""
+
+    what: str
+    start: bytes
+    """A pattern for its first bytes."""
+    suffixes: tuple[str, ...]
+    advice: str
+
+    def refusal(self, path: Path) -> UnsupportedError:
+        return UnsupportedError(f"{label(path)} seems to be {self.what}. {self.advice}")
+
+
+def how_to_install(plugin: str) -> str:
+    return f"In flatnet's repository: pip install . ./plugins/{plugin}"
+
+
+def _needs_plugin(plugin: str) -> str:
+    return f"That needs the plugin {plugin}. {how_to_install(plugin)}"
+
+
+_PLUGIN_FORMATS = {
+    **dict.fromkeys(("keras", "tfjs"), "flatnet-keras"),
+    **dict.fromkeys(("tflite", "tflite-dequantized"), "flatnet-tflite"),
+    **dict.fromkeys(("torch", "sb3", "torchscript", "torch-export"), "flatnet-torch"),
+}
+# The built-in JSON format would take this file for loose lists of numbers.
+_TFJS = _Stranger(
+    "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), _needs_plugin("flatnet-keras")
+)
+_STRANGERS = (
+    _Stranger(
+        "a PyTorch file",
+        rb"PK\x03\x04.{26,400}(/data\.pkl|FB.\0ZZ)|\x80\x02\x8a\nl\xfc",
+        (".pt", ".pth", ".ckpt", ".pt2"),
+        _needs_plugin("flatnet-torch"),
+    ),
+    _Stranger(
+        "a pickle or a joblib file",
+        rb"\x80[\x04\x05]\x95|\x80[\x02\x03][c\]}(]",
+        (".pkl", ".pickle", ".joblib"),
+        "Loading one can run any code, so do it yourself in Python, if you trust it. For a scikit-learn model, "
+        'flatnet.save(flatnet.from_sklearn(model), "model.json") then keeps its scaling and activations too. '
+        "For other tools, see docs/producers.md.",
+    ),
+    _Stranger(
+        "a Keras or HDF5 file",
+        rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json",
+        (".h5", ".hdf5", ".keras"),
+        _needs_plugin("flatnet-keras"),
+    ),
+    _Stranger("a TFLite model", rb".{4}TFL3", (".tflite",), _needs_plugin("flatnet-tflite")),
+    _Stranger("a Stable-Baselines3 model", rb"PK\x03\x04.{22}\x04\0..data", (), _needs_plugin("flatnet-torch")),
+    _Stranger("a zip archive", rb"PK\x03\x04", (".zip",), "Unpack it, and give the model file that it holds."),
+    _Stranger(
+        "compressed or an archive",
+        rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar",
+        (".gz", ".bz2", ".xz", ".zst", ".7z", ".tar"),
+        "Unpack it first.",
+    ),
+    _Stranger("a Parquet table", rb"PAR1\x15", (".parquet",), "Give the model first, and the table after it."),
+)
+
+
+def named_format(name: str) -> Format:
+    formats, plugin = registry().formats, _PLUGIN_FORMATS.get(str(name).strip().lower())
+    try:
+        return formats.get(name)
+    except UsageError:
+        if plugin is None:
+            raise
+        advice = f"The format {name} is not installed. {_needs_plugin(plugin)}"
+        raise UsageError("\n".join([advice, *registry().problems])) from None
+
+
+def identify(path: Path, head: bytes) -> Format:
+    """Go by the contents where they prove a format, then by the suffix, then by whether the file is text."""
+    formats, suffix = registry().formats, path.suffix.lower()
+    if proven := [each for each in formats if each.recognises(head)]:
+        # Many formats are JSON of some kind, so any other claim is the more telling.
+        if telling := next((each for each in proven if each.name != "json"), None):
+            return telling
+        if re.match(_TFJS.start, head, re.DOTALL):
+            raise _TFJS.refusal(path)
+        return proven[0]
+    by_suffix = next((each for each in formats if suffix in each.suffixes), None)
+    if by_suffix and by_suffix.name not in _LOOSE_SUFFIXES:
+        return by_suffix
+    strangers = [each for each in _STRANGERS if re.match(each.start, head, re.DOTALL)]
+    strangers += [each for each in _STRANGERS if suffix in each.suffixes]
+    if strangers:
+        raise strangers[0].refusal(path)
+    if re.match(_UTF16_START, head):
+        raise ModelError(f"{label(path)} is UTF-16 text. Save it again with the encoding UTF-8.")
+    # A few floats can be free of control codes by chance, but are then very rarely UTF-8.
+    if is_text(head) and (len(head) > 256 or "\ufffd" not in head.decode(errors="replace")):
+        return formats.get("text")
+    if by_suffix and by_suffix.name != "text":
+        return by_suffix
+    if not by_suffix and re.match(_ONNX_START, head):
+        return formats.get("onnx")
+    raise ModelError(
+        f"{label(path)} is not UTF-8 text, nor any binary format that flatnet knows. "
+        f"If it holds nothing but headerless floats, give {option('format', 'raw')}."
+    )

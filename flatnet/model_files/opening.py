@@ -1,0 +1,118 @@
+"""Open a model file, and stand between it and the format that reads it."""
+
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from flatnet.base import limits
+from flatnet.base.errors import FlatnetError, ModelError, PluginError, UsageError, describe
+from flatnet.base.files import PathLike, as_path, label, reading
+from flatnet.base.option_names import option
+from flatnet.base.wording import excerpt
+from flatnet.interfaces.format import Arrays, Executable, Format, Reading
+from flatnet.model_files.identifying import identify, named_format
+from flatnet.network.network import Network
+
+Model: TypeAlias = Network | PathLike
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A file that has been opened, and whose format is known."""
+
+    name: str
+    path: Path
+    format: Format
+    graph_output: str | None
+
+    def read(self) -> Reading | Arrays:
+        with self.named_in_errors():
+            _check_unpacked_size(self.path)
+            contents = self.format.read(self.path, self.graph_output)
+            if isinstance(contents, Network):
+                return Reading(contents)
+            if not isinstance(contents, Reading | Arrays):
+                raise PluginError(f"The format {self.format.name} returned neither a Network nor Arrays.")
+            return contents
+
+    def execute(self) -> Executable | None:
+        with self.named_in_errors():
+            return self.format.execute(self.path, self.graph_output)
+
+    def companions(self) -> Iterator[Path]:
+        with self.named_in_errors():
+            yield from self.format.companions(self.path)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Put the file's name before any error, so that formats need not."""
+        try:
+            yield
+        except FlatnetError as error:
+            error.file = error.file or self.name
+            raise
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.name} could not be read as {self.format.name}. {describe(error)}") from error
+
+
+class _NoFormat(Format):
+    name = "in memory"
+
+
+@dataclass(frozen=True)
+class _InMemory(ModelFile):
+    """A network that stands where a file could, so that the same options apply to both."""
+
+    network: Network
+
+    def read(self) -> Reading:
+        return Reading(self.network)
+
+
+@contextmanager
+def open_model(source: Model, format: str | None = None, graph_output: str | None = None) -> Iterator[ModelFile]:
+    """Open a model. A pipe is copied to a file for as long as the block lasts, since formats need to seek."""
+    if isinstance(source, Network):
+        if format is not None:
+            raise UsageError(
+                f"{option('format')} says how to read a file, but the model is a Network. "
+                f"To choose what convert writes, give {option('to')}."
+            )
+        yield _InMemory("network", Path(), _NoFormat(), graph_output, source)
+        return
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"Expected a Network or the path of a file, but got {excerpt(source)}.")
+    path = as_path(source)
+    with ExitStack() as stack:
+        with reading(path) as file:
+            head, regular = file.read(4096), path
+            if label(path) != str(path) or not path.is_file():
+                regular = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "piped")
+                with regular.open("wb") as copy:
+                    copy.write(head)
+                    while piece := file.read(2**20):
+                        limits.FILE_BYTES.check(copy.tell() + len(piece), label(path))
+                        copy.write(piece)
+        if not head:
+            raise ModelError(f"{label(path)} is empty.")
+        chosen = named_format(format) if format else identify(path, head)
+        yield ModelFile(label(path), regular, chosen, graph_output)
+
+
+def _check_unpacked_size(path: Path) -> None:
+    """Many formats are zip archives. Python's reader, like PyTorch's, holds each entry to its declared size."""
+    with path.open("rb") as file:
+        if file.read(2) == b"PK" and zipfile.is_zipfile(file):
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    unpacked = sum(member.file_size for member in archive.infolist())
+            except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+                raise ModelError(f"It is a damaged archive: {error}") from None
+            limits.unpacked_bytes(path.stat().st_size).check(unpacked, "The file")

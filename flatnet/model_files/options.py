@@ -1,0 +1,120 @@
+"""What the user says about a model file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict
+
+from numpy.typing import DTypeLike
+
+from flatnet.activations.activation import Names
+from flatnet.base.errors import UsageError, unknown_name
+from flatnet.base.option_names import option
+from flatnet.model_files.scaling import Scaling, read_scaling
+from flatnet.model_files.statistics import Numbers
+from flatnet.model_files.thresholds import with_threshold
+from flatnet.network.layouts import Layout
+from flatnet.network.names import NamesLike, as_names, listed_names, places_of, quoted
+from flatnet.network.network import Network
+from flatnet.network.sizes import Sizes, SizesLike, check_bias, optional_sizes
+
+
+class KeywordsButSizes(TypedDict, total=False):
+    layout: str | Layout | None
+    bias: bool
+    activation: Names | None
+    output_activation: str | None
+    dtype: DTypeLike | None
+    format: str | None
+    key: str | Sequence[str] | None
+    graph_output: str | None
+    input_mean: Numbers | None
+    input_std: Numbers | None
+    output_std: Numbers | None
+    output_mean: Numbers | None
+    input_names: NamesLike | None
+    output_names: NamesLike | None
+    threshold: float | None
+
+
+class ModelKeywords(KeywordsButSizes, total=False):
+    """The model options, as every function that reads a model takes them."""
+
+    sizes: SizesLike | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """None leaves a matter to the file."""
+
+    sizes: Sizes | None = None
+    layout: str | Layout | None = None
+    bias: bool = True
+    activation: Names | None = None
+    output_activation: str | None = None
+    dtype: DTypeLike | None = None
+    format: str | None = None
+    key: str | Sequence[str] | None = None
+    graph_output: str | None = None
+    scaling: Scaling = field(default_factory=Scaling)
+    input_names: tuple[str, ...] | None = None
+    labels: tuple[Any, ...] | None = None
+    """The output names as they were given, since classes keep their type."""
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, keywords: ModelKeywords) -> Self:
+        """Read the options, which users may give in several forms."""
+        for keyword in keywords:
+            if keyword not in ModelKeywords.__optional_keys__:
+                raise unknown_name("keyword", keyword, sorted(ModelKeywords.__optional_keys__))
+        input_names, labels = keywords.get("input_names"), keywords.get("output_names")
+        return cls(
+            sizes=optional_sizes(keywords.get("sizes")),
+            layout=keywords.get("layout"),
+            bias=check_bias(keywords.get("bias", True)),
+            activation=keywords.get("activation"),
+            output_activation=keywords.get("output_activation"),
+            dtype=keywords.get("dtype"),
+            format=keywords.get("format"),
+            key=keywords.get("key"),
+            graph_output=keywords.get("graph_output"),
+            scaling=read_scaling(
+                keywords.get("input_mean"),
+                keywords.get("input_std"),
+                keywords.get("output_std"),
+                keywords.get("output_mean"),
+            ),
+            input_names=None if input_names is None else as_names(input_names, "input"),
+            labels=None if labels is None else listed_names(labels, "output"),
+            threshold=keywords.get("threshold"),
+        )
+
+    @property
+    def output_names(self) -> tuple[str, ...] | None:
+        return None if self.labels is None else as_names(self.labels, "output")
+
+    def scaled(self, network: Network) -> Network:
+        inputs, outputs = self.input_names or network.input_names, self.output_names or network.output_names
+        return self.scaling.in_order(inputs, outputs).around(network)
+
+    def described(self, network: Network) -> Network:
+        """Give a network the threshold and the names in these options. If it still has no names, take the scaling's."""
+        for keyword, given, recorded in (
+            ("input_names", self.input_names, network.input_names),
+            ("output_names", self.output_names, network.output_names),
+        ):
+            places = places_of(recorded, given) if given and recorded else []
+            if all(places) and places != sorted(places):
+                raise contradiction(option(keyword), f"the same names in the order {quoted(recorded or ())}")
+        if self.threshold is not None:
+            network = with_threshold(network, self.threshold)
+        inputs, outputs = self.input_names, self.labels
+        if inputs is None:
+            inputs = network.input_names or self.scaling.input_names
+        if outputs is None:
+            outputs = network.output_names or self.scaling.output_names
+        return network.with_names(inputs, ... if outputs is None else outputs)
+
+
+def contradiction(given: str, recorded: str) -> UsageError:
+    return UsageError(f"It records {recorded}, which {given} contradicts. Leave the option out.")

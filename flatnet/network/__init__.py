@@ -1,0 +1,1 @@
+"""The canonical form of a network, and what it is made of."""

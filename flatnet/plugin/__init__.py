@@ -1,1 +1,0 @@
-"""What plugins implement, and how flatnet finds and calls them."""

@@ -1,0 +1,1 @@
+"""Find the backends, formats and layouts that are installed."""

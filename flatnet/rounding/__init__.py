@@ -1,0 +1,1 @@
+"""Outputs to so many digits, with the same result from every backend."""
