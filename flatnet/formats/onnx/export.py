@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from onnx import AttributeProto, ModelProto, TensorProto
 
 from flatnet.activations.activation import Activation
 from flatnet.base import limits
 from flatnet.base.arrays import FLOAT32
 from flatnet.formats.description import description_of
-from flatnet.formats.onnx.messages import AttributeProto, ModelProto, TensorProto
 from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRODUCER, primitives
 from flatnet.network.network import Network
 from flatnet.network.operations import Dense, Normalize, PRelu, name_of
