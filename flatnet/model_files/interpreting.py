@@ -70,7 +70,7 @@ def _from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
         parts = choose_parts(arrays, groups, sizes, layout, options.bias)
         used = list(parts)
         reading = _from_vector(joined(arrays, parts), sizes, layout, arrays, options)
-    return replace(reading, notes=account_for_leftovers(arrays, used, reading.network.sizes, options.scaling))
+    return replace(reading, notes=account_for_leftovers(arrays, used, reading.network.sizes, options.scaling.sides))
 
 
 def _flat_sizes(arrays: Arrays, options: ModelOptions) -> Sizes:

@@ -30,6 +30,12 @@ class Scaling:
         return [statistic for statistic in statistics if statistic]
 
     @property
+    def sides(self) -> list[str]:
+        """``input``, ``output``, both or neither."""
+        statistics = {"input": self.input_mean or self.input_std, "output": self.output_mean or self.output_std}
+        return [side for side, statistic in statistics.items() if statistic]
+
+    @property
     def files(self) -> list[Path]:
         return [statistic.file for statistic in self.given if statistic.file]
 

@@ -10,7 +10,6 @@ from flatnet.base.errors import UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import listing
 from flatnet.interfaces.format import Arrays
-from flatnet.model_files.scaling import Scaling
 from flatnet.network.sizes import Sizes
 
 _CENTRES = {"mean", "means", "mu", "avg", "average", "min", "offset", "shift", "center", "centre"}
@@ -23,23 +22,25 @@ _SIDES = {
 _NO_SCALING = {"reward", "return", "fitness", "score", "loss", "value", "critic", "log", "exp", "weight", "bias"}
 
 
-def account_for_leftovers(arrays: Arrays, used: Collection[str], sizes: Sizes, scaling: Scaling) -> tuple[str, ...]:
+def account_for_leftovers(
+    arrays: Arrays, used: Collection[str], sizes: Sizes, scaled: Collection[str]
+) -> tuple[str, ...]:
     """Return a note that names them. Refuse to drop what looks like the network's scaling, unless that was given."""
     taken = {name: arrays.named[name] for name in used}
     left = {name: array for name, array in arrays.named.items() if name not in taken}
     if len(taken) == 1:  # A raw file offers the same bytes in two dtypes.
         (vector,) = taken.values()
         left = {name: array for name, array in left.items() if not np.may_share_memory(array, vector)}
-    if advice := scaler_advice(left, sizes, scaling):
+    if advice := scaler_advice(left, sizes, scaled):
         raise UsageError(f"The network would leave out part of the file. {advice}")
     return (f"Left out of the network: {listing(shortest_keys(left, taken), 20)}.",) if left else ()
 
 
-def scaler_advice(named: Mapping[str, Array], sizes: Sizes, given: Scaling) -> str:
-    """Say how to give any scaling that these arrays seem to hold, and that has not been given."""
+def scaler_advice(named: Mapping[str, Array], sizes: Sizes, scaled: Collection[str] = ()) -> str:
+    """Say how to give any scaling that these arrays seem to hold, except on the sides that are already ``scaled``."""
     inputs, outputs = _statistics(named, "input", sizes[0]), _statistics(named, "output", sizes[-1])
     either = set(inputs) & set(outputs)
-    has_inputs, has_outputs = given.input_mean or given.input_std, given.output_mean or given.output_std
+    has_inputs, has_outputs = "input" in scaled, "output" in scaled
     missing = {
         "input": [name for name in inputs if not (has_inputs or (has_outputs and name in either))],
         "output": [name for name in outputs if not (has_outputs or name in either)],

@@ -21,7 +21,6 @@ from flatnet.importing.arrays.ordering import (
     sizes_of,
 )
 from flatnet.interfaces.format import Arrays
-from flatnet.model_files.scaling import Scaling
 from flatnet.network.sizes import Sizes
 
 _ROLE = re.compile(r"(?P<layer>.*?)[./_]?(?P<role>weight|kernel|bias)(?::0)?", re.IGNORECASE | re.DOTALL)
@@ -88,7 +87,7 @@ def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, A
     for segments in [each for each in networks if not is_for_training(chain(*each))] or networks:
         chained = list(chain(*segments))
         choices.append(option("key", ",".join(key for segment in segments for key in _keys(segment, arrays))))
-        scalers.append(scaler_advice(others, sizes_of(chained), Scaling()))
+        scalers.append(scaler_advice(others, sizes_of(chained)))
         if acting := [name for name, array in others.items() if _may_act_within(name, array, chained)]:
             doubts.append(f"{listing(acting, 4)} may act on the network {_listed(chained)}.")
     advice = f"List with {option('key')} the layers, or the prefixes, of one network in the order in which they run."
