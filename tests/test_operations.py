@@ -210,7 +210,7 @@ def test_a_far_clip_inside_a_block_is_hunted_down():
 OLD_PLUGIN = """
     import numpy as np, flatnet
     class Old(flatnet.Backend):
-        name, activations = "old", flatnet.ACTIVATIONS
+        name, activations = "old", ("identity", "tanh")
         def prepare(self, network):
             def forward(batch):
                 for layer in network.layers:
@@ -245,6 +245,25 @@ def test_a_plugin_is_given_only_what_it_declared(install, network, missing):
     written = process("convert", "net.json", "a.summary", status=2 if missing else 0)
     assert result["status"] == ("skipped" if missing else "passed")
     assert missing is None or (missing in result["reason"] and missing in written.stderr)
+
+
+@pytest.mark.parametrize("line", ['name, activations = "old", ', 'name, suffixes = "summary", '])
+def test_a_plugin_that_declares_every_activation_is_not_loaded(install, line):
+    declaration = next(each for each in OLD_PLUGIN.splitlines() if line in each)
+    install("flatnet-old", OLD_PLUGIN.replace(declaration, f"{declaration}; activations = flatnet.ACTIVATIONS"))
+    flatnet.save(make([2, 3, 1], "tanh"), "net.json")
+    assert "flatnet.ACTIVATIONS" in process("verify", "net.json", "--backend", "old", status=2).stderr
+
+
+def test_a_backend_object_that_declares_every_activation_is_refused():
+    class Boastful(flatnet.Backend):
+        name, activations = "boastful", flatnet.ACTIVATIONS
+
+        def prepare(self, network):
+            return lambda batch: batch
+
+    with pytest.raises(flatnet.PluginError, match="List by name"):
+        flatnet.prepare(make([2, 3, 2], "gelu"), Boastful())
 
 
 def test_a_target_is_offered_only_the_formulas_that_it_can_compute():

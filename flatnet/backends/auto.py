@@ -13,7 +13,7 @@ from flatnet.interfaces.backend import Backend, may_round, objection
 from flatnet.network.network import Network
 from flatnet.network.population import Population
 from flatnet.network.sizes import count_params
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed
 
 AUTO = "auto"
 _ENDLESS = 10**15  # The work to plan for when a network is prepared for any number of calls.
@@ -23,7 +23,7 @@ def get_backend(name: str | Backend) -> Backend:
     """Return an installed backend by name."""
     if isinstance(name, type):
         raise UsageError(f"Expected a backend or its name, but got a class. Pass {name.__name__}() instead.")
-    return name if isinstance(name, Backend) else registry().backends.get(name)
+    return name if isinstance(name, Backend) else installed(Backend).get(name)
 
 
 def choose_backend(
@@ -50,7 +50,7 @@ def _is_for_mixing(backend: Backend, subject: Network | Population) -> bool:
 
 def _fastest(subject: Network | Population, rows: int | None) -> Backend:
     work = _ENDLESS if rows is None else rows * count_params(subject.sizes)
-    offers = [(each.estimate_seconds(subject.sizes, work), each) for each in registry().backends]
+    offers = [(each.estimate_seconds(subject.sizes, work), each) for each in installed(Backend)]
     for _, backend in sorted([offer for offer in offers if offer[0] is not None], key=itemgetter(0)):
         if not may_round(backend) and not objection(backend, subject):
             return MixedBackend() if rows is None and _is_for_mixing(backend, subject) else backend

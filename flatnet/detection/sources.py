@@ -14,9 +14,9 @@ from flatnet.importing.arrays.choosing import candidates, joined, keyed
 from flatnet.importing.arrays.tensors import chain_layers, has_layer_names
 from flatnet.interfaces.format import Arrays, Reading
 from flatnet.model_files.options import ModelOptions
-from flatnet.network.layouts import NATIVE, as_layout
+from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed
 
 
 def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tuple[dict[str | None, Array], SearchSpace]:
@@ -27,7 +27,7 @@ def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tupl
     named = None if options.activation is None else items(options.activation)
     layout = contents.layout or options.layout
     space = SearchSpace(
-        layouts=[as_layout(layout)] if layout else list(registry().layouts),
+        layouts=[as_layout(layout)] if layout else list(installed(Layout)),
         sizes=options.sizes or contents.sizes,
         biases=(True, False) if options.bias else (False,),
         hidden=list(dict.fromkeys(map(Activation, named))) if named else HIDDEN,

@@ -10,10 +10,11 @@ from flatnet.activations.activation import per_layer
 from flatnet.base.arrays import FLOAT64, Array, as_batch, as_floats, cast
 from flatnet.base.errors import FlatnetError, PluginError, UnsupportedError, describe
 from flatnet.compute.numpy_operations import apply
-from flatnet.interfaces.declarations import first_undeclared
+from flatnet.interfaces.declarations import first_undeclared, require_own_list
 from flatnet.network.frames import by_name
 from flatnet.network.network import Network
 from flatnet.network.population import Population
+from flatnet.registry.extension import Extension
 from flatnet.rounding.decimals import DECIMALS, Rounder, round_array
 
 Forward: TypeAlias = Callable[[Array], Array]
@@ -23,9 +24,10 @@ _PIECE_WORK = 2**30  # Multiplications, which take scalar C code well under a se
 _NEURON_WORK = 100  # What an activation from the C library costs, in multiplications.
 
 
-class Backend:
+class Backend(Extension):
     """A way to run networks. Implement either `network_forward` or `prepare`."""
 
+    offered_as = "backend"
     name: str
     description: str = ""
     dtypes: Collection[str] = ("float32", "float64")
@@ -82,6 +84,14 @@ class Backend:
         """Estimate the time to prepare and do ``work`` multiplications. ``auto`` takes the least, and skips None."""
         return None
 
+    def check_declarations(self) -> None:
+        super().check_declarations()
+        require_own_list(self.activations, self.name)
+        if self.name.lower() == "auto":
+            raise PluginError("The backend name auto is reserved.")
+        if may_round(self) and type(self).network_forward is Backend.network_forward:
+            raise PluginError(f"Its backend {self.name} implements neither network_forward nor prepare.")
+
 
 def as_float64(params: ArrayLike) -> Array:
     return cast(as_floats(params, "The parameter list"), FLOAT64, "The parameter list")
@@ -105,6 +115,7 @@ def objection(backend: Backend, subject: Network | Population) -> str | None:
         return f"does not take {subject.dtype}"
     if isinstance(subject, Network) and subject.has_steps and not (subject.is_plain or backend.takes_steps):
         subject = subject.with_steps()
+    require_own_list(backend.activations, backend.name)  # A backend that is passed as an object was never registered.
     if missing := first_undeclared(subject, backend.activations, backend.operations):
         return f"does not take {missing}"
     return backend.unavailable()

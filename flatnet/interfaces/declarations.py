@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from flatnet.activations.activation import ACTIVATIONS, FIRST_ACTIVATIONS, Activation
+from flatnet.activations.activation import ACTIVATIONS, Activation
+from flatnet.base.errors import PluginError
 from flatnet.network.network import Network
 from flatnet.network.operations import walk
 from flatnet.network.population import Population
@@ -10,9 +11,12 @@ from flatnet.network.population import Population
 _IN_PLAIN_NETWORKS = ("dense", "activation", "shift", "scale", "clip")
 
 
-def declared_activations(declared: Collection[str]) -> Collection[str]:
-    """`ACTIVATIONS` grows with flatnet, so a plugin that points to it has vouched only for those it began with."""
-    return FIRST_ACTIVATIONS if declared is ACTIVATIONS else declared
+def require_own_list(activations: Collection[str], owner: str) -> None:
+    if activations is ACTIVATIONS:
+        raise PluginError(
+            f"{owner} declares flatnet.ACTIVATIONS, which grows with each release while its own code does not. "
+            "List by name the activations that it computes."
+        )
 
 
 def first_undeclared(subject: Network | Population, activations: Collection[str], kinds: Collection[str]) -> str | None:
@@ -25,8 +29,4 @@ def first_undeclared(subject: Network | Population, activations: Collection[str]
             unusual = [kind for kind in missing if kind not in _IN_PLAIN_NETWORKS]
             return unusual[0] if unusual else f"{missing[0]} operations outside a plain chain of layers"
         names = [operation.name for operation in operations if isinstance(operation, Activation)]
-    declared = declared_activations(activations)
-    for name in names:
-        if name not in declared:
-            return name
-    return None
+    return next((name for name in names if name not in activations), None)

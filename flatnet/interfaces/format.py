@@ -9,8 +9,10 @@ from flatnet.activations.activation import FIRST_ACTIVATIONS
 from flatnet.base.arrays import Array, DType
 from flatnet.base.errors import UnsupportedError
 from flatnet.interfaces.backend import Forward
+from flatnet.interfaces.declarations import require_own_list
 from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes
+from flatnet.registry.extension import Extension
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,10 @@ class Executable:
     """If each layer rounds its inputs to whole numbers, the least that the largest of them becomes."""
 
 
-class Format:
+class Format(Extension):
     """A kind of model file. Implement `read`, one of `write` and `write_flat`, or both."""
 
+    offered_as = "format"
     name: str
     description: str = ""
     suffixes: tuple[str, ...] = ()
@@ -138,6 +141,10 @@ class Format:
     def advice(self, network: Network) -> str:
         """Say what the user should know about the file that `write` makes of this network."""
         return ""
+
+    def check_declarations(self) -> None:
+        super().check_declarations()
+        require_own_list(self.activations, self.name)
 
 
 def implements(format: Format, method: Literal["read", "write", "write_flat", "execute"]) -> bool:

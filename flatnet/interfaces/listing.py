@@ -16,13 +16,13 @@ class Plugins:
         """A sentence on each plugin that could not be loaded, and on each name that two of them claim."""
 
     def to_json(self) -> dict[str, Any]:
-        found = self._registry
+        backends, formats, layouts = (catalogue.entries for catalogue in self._registry.catalogues.values())
         return {
-            "backends": [_facts(entry, unavailable=entry.item.unavailable()) for entry in found.backends.entries],
-            "formats": [_facts(entry, **_format_facts(entry.item)) for entry in found.formats.entries],
-            "layouts": [_facts(entry, aliases=list(entry.item.aliases)) for entry in found.layouts.entries],
+            "backends": [_facts(entry, unavailable=entry.item.unavailable()) for entry in backends],
+            "formats": [_facts(entry, **_format_facts(entry.item)) for entry in formats],
+            "layouts": [_facts(entry, aliases=list(entry.item.aliases)) for entry in layouts],
             "problems": list(self.problems),
-            "disabled": list(found.disabled),
+            "disabled": list(self._registry.disabled),
         }
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ from flatnet.base.files import label
 from flatnet.base.option_names import option
 from flatnet.base.text import is_text
 from flatnet.interfaces.format import Format
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed, registry
 
 _LOOSE_SUFFIXES = ("text", "raw", "mat")
 """The formats whose suffixes, such as .txt, .bin and .dat, are given to all kinds of files."""
@@ -82,7 +82,7 @@ _STRANGERS = (
 
 
 def named_format(name: str) -> Format:
-    formats, plugin = registry().formats, _PLUGIN_FORMATS.get(str(name).strip().lower())
+    formats, plugin = installed(Format), _PLUGIN_FORMATS.get(str(name).strip().lower())
     try:
         return formats.get(name)
     except UsageError:
@@ -94,7 +94,7 @@ def named_format(name: str) -> Format:
 
 def identify(path: Path, head: bytes) -> Format:
     """Go by the contents where they prove a format, then by the suffix, then by whether the file is text."""
-    formats, suffix = registry().formats, path.suffix.lower()
+    formats, suffix = installed(Format), path.suffix.lower()
     if proven := [each for each in formats if each.recognises(head)]:
         # Many formats are JSON of some kind, so any other claim is the more telling.
         if telling := next((each for each in proven if each.name != "json"), None):

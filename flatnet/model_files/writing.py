@@ -14,7 +14,7 @@ from flatnet.model_files.options import ModelOptions
 from flatnet.network.decision import NO_CLASSES
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed
 
 _PLUGIN_SUFFIXES = {".h": "flatnet-c"}
 
@@ -98,7 +98,7 @@ def choose_target(
     path: Path, format: str | None, layout: str | Layout | None, bias: bool = True, keyword: str = "to"
 ) -> Target:
     """Go by ``format``, which the user gives as ``keyword``, or else by the suffix. A layout asks for a bare vector."""
-    catalogue, suffix = registry().formats, path.suffix.lower()
+    catalogue, suffix = installed(Format), path.suffix.lower()
     writable = [each for each in catalogue if implements(each, "write") or implements(each, "write_flat")]
     named = [catalogue.get(format)] if format else [each for each in catalogue if suffix in each.suffixes]
     choices = [each for each in named if each in writable]

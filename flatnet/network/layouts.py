@@ -9,6 +9,8 @@ import numpy as np
 from flatnet.base.arrays import Array
 from flatnet.base.errors import UsageError, unknown_name
 from flatnet.network.sizes import Sizes, count_params
+from flatnet.registry.catalogues import installed
+from flatnet.registry.extension import Extension
 
 WeightOrder = Literal["by_neuron", "by_input"]
 BiasPlace = Literal["after_layer", "before_layer", "at_end", "at_start", "first_in_neuron", "last_in_neuron"]
@@ -23,9 +25,10 @@ class Segment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Extension):
     """An order for a network's parameters. The one description serves for reading and for writing."""
 
+    offered_as = "layout"
     name: str
     weights: WeightOrder = "by_neuron"
     biases: BiasPlace = "after_layer"
@@ -114,7 +117,4 @@ def as_layout(layout: str | Layout | None) -> Layout:
         return layout
     if layout is None or layout == NATIVE.name:
         return NATIVE
-    # The core's one look upwards: `Network.from_flat` takes a layout's name, and plugins can add layouts.
-    from flatnet.registry.catalogues import registry
-
-    return registry().layouts.get(layout)
+    return installed(Layout).get(layout)

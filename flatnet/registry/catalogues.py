@@ -11,10 +11,8 @@ import pluggy
 
 from flatnet.base.errors import PluginError, describe, unknown_name
 from flatnet.base.wording import excerpt
-from flatnet.interfaces.backend import Backend, may_round
-from flatnet.interfaces.format import Format
-from flatnet.network.layouts import Layout
 from flatnet.registry import hooks
+from flatnet.registry.extension import Extension
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
 DISABLE_VARIABLE = "FLATNET_DISABLE_PLUGINS"
 OWN_DISTRIBUTION = "flatnet-mlp"
 
-Item = TypeVar("Item", Backend, Format, Layout)
+Item = TypeVar("Item", bound=Extension)
 
 
 @dataclass(frozen=True)
@@ -36,22 +34,15 @@ class Catalogue(Generic[Item]):
     """The backends, the formats or the layouts, by name."""
 
     kind: str
-    base: type[Item]
     problems: list[str]
     entries: list[Entry[Item]] = field(default_factory=list)
     _claims: dict[str, list[Entry[Item]]] = field(default_factory=dict)
 
     def check(self, item: Any) -> None:
-        if not isinstance(item, self.base) or not isinstance(getattr(item, "name", None), str):
-            raise PluginError(f"It offers {excerpt(item, 80)}, which is not a named {self.base.__name__} instance.")
-        for names in ("suffixes", "aliases", "dtypes", "activations", "operations"):
-            if isinstance(getattr(item, names, ()), str):
-                raise PluginError(f"The {names} of its {self.kind} {item.name} must be a tuple, not one string.")
-        if isinstance(item, Backend):
-            if item.name.lower() == "auto":
-                raise PluginError("The backend name auto is reserved.")
-            if may_round(item) and type(item).network_forward is Backend.network_forward:
-                raise PluginError(f"Its backend {item.name} implements neither network_forward nor prepare.")
+        is_of_kind = isinstance(item, Extension) and item.offered_as == self.kind
+        if not is_of_kind or not isinstance(getattr(item, "name", None), str):
+            raise PluginError(f"It offers {excerpt(item, 80)}, which is not a named {self.kind.title()} instance.")
+        item.check_declarations()
 
     def add(self, item: Item, owner: str) -> None:
         self.entries.append(Entry(item, owner))
@@ -97,9 +88,7 @@ class Registry:
 
         self.problems: list[str] = []
         self.disabled: list[str] = []
-        self.backends = Catalogue("backend", Backend, self.problems)
-        self.formats = Catalogue("format", Format, self.problems)
-        self.layouts = Catalogue("layout", Layout, self.problems)
+        self.catalogues = {kind: Catalogue[Any](kind, self.problems) for kind in ("backend", "format", "layout")}
         unwanted = {_normalised(name) for name in re.split(r"[,\s]+", os.environ.get(DISABLE_VARIABLE, ""))}
         found = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="flatnet")]
         for owner, point in sorted(found, key=lambda pair: (pair[0] != OWN_DISTRIBUTION, pair[0])):
@@ -117,7 +106,7 @@ class Registry:
         manager.add_hookspecs(hooks)
         manager.register(point.load(), owner)
         manager.check_pending()
-        catalogues: list[Catalogue[Any]] = [self.backends, self.formats, self.layouts]
+        catalogues = self.catalogues.values()
         callers = [getattr(manager.hook, f"flatnet_{catalogue.kind}s") for catalogue in catalogues]
         if not any(caller.get_hookimpls() for caller in callers):
             raise PluginError("It implements no hook. Is @flatnet.hookimpl missing?")
@@ -140,3 +129,8 @@ def _normalised(name: str) -> str:
 @cache
 def registry() -> Registry:
     return Registry()
+
+
+def installed(kind: type[Item]) -> Catalogue[Item]:
+    """Return every `Backend`, every `Format` or every `Layout`."""
+    return registry().catalogues[kind.offered_as]

@@ -4,27 +4,25 @@ from collections.abc import Iterable
 
 import pluggy
 
-from flatnet.interfaces.backend import Backend
-from flatnet.interfaces.format import Format
-from flatnet.network.layouts import Layout
+from flatnet.registry.extension import Extension
 
 hookspec = pluggy.HookspecMarker("flatnet")
 hookimpl = pluggy.HookimplMarker("flatnet")
 
 
 @hookspec
-def flatnet_backends() -> Iterable[Backend]:
+def flatnet_backends() -> Iterable[Extension]:
     """Return the backends that this plugin adds."""
     raise NotImplementedError
 
 
 @hookspec
-def flatnet_formats() -> Iterable[Format]:
+def flatnet_formats() -> Iterable[Extension]:
     """Return the model file formats that this plugin adds."""
     raise NotImplementedError
 
 
 @hookspec
-def flatnet_layouts() -> Iterable[Layout]:
+def flatnet_layouts() -> Iterable[Extension]:
     """Return the parameter layouts that this plugin adds."""
     raise NotImplementedError

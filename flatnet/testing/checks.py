@@ -16,7 +16,7 @@ from flatnet.base.errors import unknown_name
 from flatnet.compute.reference import Reference
 from flatnet.compute.tolerance import estimate
 from flatnet.interfaces.backend import Backend, Forward, bind, may_round
-from flatnet.interfaces.declarations import declared_activations, first_undeclared
+from flatnet.interfaces.declarations import first_undeclared
 from flatnet.network.layouts import NATIVE
 from flatnet.network.network import Network
 from flatnet.network.operations import KINDS
@@ -81,7 +81,7 @@ def _declarations(backend: Backend) -> None:
 class _Bench:
     def __init__(self, backend: Backend, dtype: DType) -> None:
         self.backend, self.dtype, self.random = backend, dtype, np.random.default_rng(31)
-        self.declared = [name for name in ACTIVATIONS if name in declared_activations(backend.activations)]
+        self.declared = [name for name in ACTIVATIONS if name in backend.activations]
         declared = self.declared or ["identity"]
         self.hidden = "relu" if "relu" in declared else declared[-1]
         self.last = declared[0]

@@ -19,7 +19,7 @@ from flatnet.comparison.pairs import Other, compare
 from flatnet.compute.probes import in_blocks, network_probes
 from flatnet.interfaces.backend import Backend
 from flatnet.network.network import Network
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed
 from flatnet.tables.classes import Labelled
 from flatnet.verification.evidence import Evidence, Expected
 from flatnet.verification.part_probes import parts_of
@@ -87,7 +87,7 @@ def verify_network(network: Network, checks: Checks, progress: Callable[[int, in
 
 def _backend_runners(network: Network, names: Sequence[str | Backend] | None) -> tuple[Runner, list[Runner]]:
     """Return the reference, which always runs, and the other backends."""
-    chosen = registry().backends if names is None else map(get_backend, names)
+    chosen = installed(Backend) if names is None else map(get_backend, names)
     by_name = {backend.name: backend for backend in chosen}
     reference = by_name.pop(_REFERENCE, None) or get_backend(_REFERENCE)
     return reference_runner(reference, network), [backend_runner(backend, network) for backend in by_name.values()]

@@ -13,7 +13,7 @@ from flatnet.base.wording import listing
 from flatnet.importing.arrays.ordering import numbers_in
 from flatnet.network.layouts import Layout
 from flatnet.network.sizes import Sizes, spell
-from flatnet.registry.catalogues import registry
+from flatnet.registry.catalogues import installed
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -26,7 +26,7 @@ def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layo
 
     if _fit(shapes, runs_of(layout)):
         return
-    others = [each.name for each in registry().layouts if _fit(shapes, runs_of(each))]
+    others = [each.name for each in installed(Layout) if _fit(shapes, runs_of(each))]
     is_rearranged = sorted(map(prod, shapes)) == sorted(map(prod, runs_of(layout)))
     if all(map(_is_flat, shapes)) and not others and not is_rearranged:
         return  # They are only pieces of one list.
