@@ -17,7 +17,6 @@ from flatnet.base.errors import DataError, UsageError
 from flatnet.base.files import STDIN, PathLike, as_path, refuse_overwrite
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt, items
-from flatnet.comparison.two_files import Narrowing
 from flatnet.model_files.opening import Model, ModelFile, open_model
 from flatnet.model_files.options import ModelOptions
 from flatnet.network.frames import by_name, headings_of, input_rows
@@ -28,6 +27,7 @@ from flatnet.tables.expected import read_expected, read_outputs
 from flatnet.tables.label_column import label_cells
 from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
+from flatnet.verification.subject import Narrowing
 
 Batch: TypeAlias = ArrayLike | PathLike
 ColumnNames: TypeAlias = str | Sequence[str | int]

@@ -8,7 +8,6 @@ from flatnet.api.arguments import Batch, ColumnNames, TableOptions, opened
 from flatnet.base.errors import ConversionError, UsageError
 from flatnet.base.files import STDIN, PathLike, as_path, replacing
 from flatnet.base.option_names import option, option_list
-from flatnet.comparison.two_files import caveat, original_runners, read_with_rows
 from flatnet.compute.tolerance import check_tolerance
 from flatnet.model_files.interpreting import remarks
 from flatnet.model_files.opening import Model
@@ -18,6 +17,7 @@ from flatnet.network.layouts import Layout
 from flatnet.network.network import Network
 from flatnet.network.sizes import spell
 from flatnet.verification.conversion import Conversion, check_conversion
+from flatnet.verification.subject import caveat, original_runners, read_with_rows
 
 
 def convert(

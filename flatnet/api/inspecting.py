@@ -9,7 +9,6 @@ from flatnet import plotting
 from flatnet.api.arguments import Batch, ColumnNames, OnNote, TableOptions, opened, require_network, warn
 from flatnet.base.arrays import Array
 from flatnet.base.files import PathLike, as_path, replacing
-from flatnet.comparison.two_files import read_with_rows
 from flatnet.inspection.summary import Inspection, summarise
 from flatnet.inspection.tracing import trace_layers
 from flatnet.interfaces.listing import Plugins
@@ -18,6 +17,7 @@ from flatnet.model_files.options import ModelKeywords, ModelOptions
 from flatnet.network.frames import input_rows
 from flatnet.network.network import Network
 from flatnet.registry.catalogues import registry
+from flatnet.verification.subject import read_with_rows
 
 
 def trace(network: Network, batch: ArrayLike) -> list[Array]:

@@ -19,6 +19,7 @@ from flatnet.api.networks import save
 from flatnet.base.arrays import as_floats
 from flatnet.base.errors import UsageError
 from flatnet.base.files import PathLike, as_path, refuse_overwrite
+from flatnet.comparison.reporting import with_comparison
 from flatnet.comparison.two_files import open_models
 from flatnet.compute.narrowing import narrowed
 from flatnet.detection.result import Detection
@@ -63,7 +64,7 @@ def verify(
     narrowing = TableOptions(columns, header).narrowing(inputs, atol)
     with open_models(network, other, ModelOptions.of(model_options), narrowing) as models:
         rows = models.rows
-        checks = Checks(rows, backends=backends, files=models.originals, other=models.other, fixed=fixed)
+        checks = Checks(rows, backends=backends, files=models.originals, fixed=fixed)
         notes = list(models.notes)
         if expected is not None:
             count = 0 if rows is None else len(rows)
@@ -72,6 +73,8 @@ def verify(
         elif models.caveat:
             notes.append(models.caveat)
         report = verify_network(models.network, checks, progress)
+        if models.other:
+            report = with_comparison(report, models.network, models.other, checks)
         report = replace(report, notes=(*report.notes, *notes))
         if models.lossy_source and models.other and models.other.runtime:
             report = with_loss(report, models.lossy_source, models.other.runtime, rows, atol)

@@ -1,23 +1,20 @@
 """Verification of files: one against the backends, or one against another."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from flatnet.base.arrays import Array
 from flatnet.base.errors import UnsupportedError, UsageError
-from flatnet.base.option_names import command, option
 from flatnet.comparison.pairs import Other
-from flatnet.compute.narrowing import narrowed
 from flatnet.interfaces.format import Arrays, Reading, implements
-from flatnet.model_files.interpreting import interpret, remarks
+from flatnet.model_files.interpreting import remarks
 from flatnet.model_files.opening import Model, ModelFile, open_model
 from flatnet.model_files.options import ModelOptions
-from flatnet.model_files.scaling import Scaling
 from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes
 from flatnet.verification.runners import Runner, file_runner
+from flatnet.verification.subject import Narrowing, caveat, original_runners, read_with_rows
 
 
 @dataclass(frozen=True)
@@ -33,40 +30,6 @@ class Models:
     """What stays unchecked unless there is something to compare the reading with."""
     lossy_source: Network | None = None
     """If the other file is lossy, the network that it was made from. `network` is then that one, rounded."""
-
-
-class Narrowing(NamedTuple):
-    """What is needed to judge whether float32 would spoil a model."""
-
-    read_rows: Callable[[Network], Array | None]
-    atol: float | None
-
-
-def read_with_rows(
-    file: ModelFile, contents: Reading | Arrays, options: ModelOptions, narrowing: Narrowing
-) -> tuple[Reading, Array | None]:
-    """Read a model, then the user's rows for it, and narrow it if the options say so and the rows allow it."""
-    reading = interpret(file, contents, options)
-    rows = narrowing.read_rows(reading.network)
-    return replace(reading, network=narrowed(reading.network, options.dtype, rows, narrowing.atol)), rows
-
-
-def caveat(contents: Reading | Arrays, reading: Reading) -> str:
-    """Say that a file did not record how to read it, if it did not."""
-    if isinstance(contents, Reading):
-        return ""
-    assumed = f"Assumed {reading.assumed}.\n" if reading.assumed else ""
-    return (
-        f"{assumed}The layout and activations are unchecked: "
-        f"only {command('verify')} with {option('expected')} can confirm them."
-    )
-
-
-def original_runners(file: ModelFile, reading: Reading, scaling: Scaling) -> list[Runner]:
-    """The source file in its own runtime, if it has one."""
-    if not implements(file.format, "execute"):
-        return []
-    return [file_runner("original file", "original", file, reading, scaling)]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Verify one network: choose the runners and the rows, gather the evidence, and make the report.
 
-`runners` says what is checked, `evidence` runs it, and `findings` holds what was found. A second model is compared in
-`pairs`.
+`runners` says what is checked, `evidence` runs it, and `findings` holds what was found.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,8 +13,6 @@ from flatnet.backends.auto import get_backend
 from flatnet.base.arrays import FLOAT64, Array, cast, second_class
 from flatnet.base.errors import DataError
 from flatnet.base.wording import counted, listing
-from flatnet.comparison.aligning import in_order_of
-from flatnet.comparison.pairs import Other, compare
 from flatnet.compute.probes import in_blocks, network_probes
 from flatnet.interfaces.backend import Backend
 from flatnet.network.network import Network
@@ -24,7 +21,7 @@ from flatnet.tables.classes import Labelled
 from flatnet.verification.evidence import Evidence, Expected
 from flatnet.verification.part_probes import parts_of
 from flatnet.verification.predictions import compare_labels
-from flatnet.verification.report import Report, Result
+from flatnet.verification.report import Report
 from flatnet.verification.runners import Runner, backend_runner, reference_runner
 from flatnet.verification.tally import FixedTolerance
 
@@ -41,18 +38,20 @@ class Checks:
     backends: Sequence[str | Backend] | None = None
     """None stands for all that are installed."""
     files: Sequence[Runner] = ()
-    other: Other | None = None
     fixed: FixedTolerance | None = None
     """With expected outputs it applies to those alone, and otherwise to everything but the reference."""
+
+    @property
+    def fixed_for_runners(self) -> FixedTolerance | None:
+        return self.fixed if self.expected is None else None
 
 
 def verify_network(network: Network, checks: Checks, progress: Callable[[int, int], None] | None = None) -> Report:
     if checks.inputs is not None and not len(checks.inputs):
         raise DataError("The inputs have no rows, so there is nothing to compare.")
     expected = _expected_outputs(network, checks)
-    fixed = checks.fixed if checks.expected is None else None
     reference, backends = _backend_runners(network, checks.backends)
-    runners = [replace(runner, fixed=fixed) for runner in (*backends, *checks.files)]
+    runners = [replace(runner, fixed=checks.fixed_for_runners) for runner in (*backends, *checks.files)]
     if checks.inputs is None:
         rows = network_probes(network, min([network.dtype, *(runner.precision.dtype for runner in runners)]))
     else:
@@ -67,22 +66,17 @@ def verify_network(network: Network, checks: Checks, progress: Callable[[int, in
         if progress:
             progress(done, len(tasks))
 
-    results, weak, notes = evidence.results(), evidence.weakly_checked(), list(evidence.notes())
-    if checks.other is not None:
-        other, matching_notes = in_order_of(network, checks.other)
-        comparison, is_weak = compare(network, other, checks.inputs, fixed)
-        results += [*_runtime_results(other, checks.inputs, fixed), comparison]
-        notes += matching_notes
-        if is_weak:
-            weak.append(other.name)
+    results, notes = evidence.results(), [*weakness_notes(evidence.weakly_checked()), *evidence.notes()]
     if isinstance(checks.expected, Labelled):
         results.append(compare_labels(network, rows, checks.expected.classes, checks.fixed))
     results.sort(key=lambda result: result.kind == "expected")
-    if weak:
-        notes.insert(
-            0, f"The tolerance is wide against the outputs (over 1%), so a pass means little: {listing(weak)}."
-        )
     return Report(str(network), len(rows), checks.inputs is None, evidence.coverage(), tuple(results), tuple(notes))
+
+
+def weakness_notes(names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
+    return [f"The tolerance is wide against the outputs (over 1%), so a pass means little: {listing(names)}."]
 
 
 def _backend_runners(network: Network, names: Sequence[str | Backend] | None) -> tuple[Runner, list[Runner]]:
@@ -91,14 +85,6 @@ def _backend_runners(network: Network, names: Sequence[str | Backend] | None) ->
     by_name = {backend.name: backend for backend in chosen}
     reference = by_name.pop(_REFERENCE, None) or get_backend(_REFERENCE)
     return reference_runner(reference, network), [backend_runner(backend, network) for backend in by_name.values()]
-
-
-def _runtime_results(other: Other, inputs: Array | None, fixed: FixedTolerance | None) -> list[Result]:
-    """Hold the other file's runtime against flatnet's reading of that file, just as the first file's is held."""
-    if other.network is None or other.runtime is None:
-        return []
-    report = verify_network(other.network, Checks(inputs, backends=(), files=[other.runtime], fixed=fixed))
-    return [result for result in report.results if result.kind != "backend"]
 
 
 def _expected_outputs(network: Network, checks: Checks) -> Expected | None:
