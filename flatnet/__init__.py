@@ -34,7 +34,7 @@ from flatnet.network.decision import Decision
 from flatnet.network.input_rules import InputRules
 from flatnet.network.layouts import Layout
 from flatnet.network.network import Layer, Network
-from flatnet.network.operations import Dense, Normalize, Operation, PRelu, Residual
+from flatnet.network.operations import Dense, Normalize, Operation, PRelu, Residual, map_operations
 from flatnet.network.population import Population
 from flatnet.network.stages import Stage
 from flatnet.network.steps import Clip, Scale, Shift, Step
@@ -97,6 +97,7 @@ __all__ = [
     "inspect",
     "limits",
     "load",
+    "map_operations",
     "network_forward",
     "option",
     "plot",

@@ -16,7 +16,8 @@ Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Laye
 ModelKeywords Network Normalize
 Operation PRelu PluginError Plugins Population Prepared PreparedPopulation Reading Report Residual Sample Scale Shift
 Stage Step UnsupportedError UsageError convert default_threads detect from_sklearn get_backend hookimpl inspect limits
-load network_forward option plot plugins prepare prepare_population read run sample save spellable trace verify"""
+load map_operations
+network_forward option plot plugins prepare prepare_population read run sample save spellable trace verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (

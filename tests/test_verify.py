@@ -30,7 +30,7 @@ class Altered(flatnet.Backend):
     """NumPy, with the network changed on the way in, or the batch and the outputs on the way through."""
 
     name = "altered"
-    activations = list(flatnet.ACTIVATIONS)
+    activations = frozenset(flatnet.ACTIVATIONS)
 
     def __init__(self, network=lambda network: network, call=lambda run, batch: run(batch)):
         self.network, self.call = network, call

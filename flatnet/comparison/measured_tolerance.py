@@ -5,14 +5,14 @@ on the rare row where rounding is amplified it can be too narrow. This measureme
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from flatnet.base.arrays import FLOAT64, Array, DType
+from flatnet.compute.nudging import nudged, with_constants_moved
 from flatnet.compute.numpy_operations import apply
 from flatnet.network.network import Network
-from flatnet.network.operations import Dense, Operation, PRelu, Residual
-from flatnet.network.steps import Scale, Shift
 
 _UNITS = 16  # Rounding is taken to move a constant by up to this many units in its last place.
 _FLOAT64_UNITS = 256  # In float64 it must also stand for the rounding of the sums themselves.
@@ -43,9 +43,9 @@ def widened_by_nudging(
     exact = np.array([each[suspects] for each in outputs[: len(networks)]])
     allowed, random = allowed.copy(), np.random.default_rng(0)
     for trial, fraction in enumerate(_FRACTIONS, 1):
-        nudger = _Nudger(random, fraction, dtype)
-        nudged = np.array([apply(rows, map(nudger.operation, operations)) for operations in sequences])
-        moves = np.abs(nudged - exact) / fraction
+        move = partial(_as_if_rounded, dtype=dtype, fraction=fraction, random=random)
+        moved = np.array([apply(rows, with_constants_moved(operations, move)) for operations in sequences])
+        moves = np.abs(moved - exact) / fraction
         # Where rounding decides even the first digit, or causes an overflow, no finite result is wrong.
         is_chaotic = ~(moves.max(axis=2) <= _CHAOS * np.abs(exact).max(axis=2))
         moves[is_chaotic] = np.finfo(FLOAT64).max
@@ -57,25 +57,7 @@ def widened_by_nudging(
     return allowed
 
 
-class _Nudger:
-    def __init__(self, random: np.random.Generator, fraction: float, dtype: DType) -> None:
-        self._random = random
-        self._reach = fraction * (_FLOAT64_UNITS if dtype == FLOAT64 else _UNITS) * float(np.finfo(dtype).eps)
-        self._underflow = float(np.finfo(dtype).smallest_subnormal)
-
-    def operation(self, operation: Operation) -> Operation:
-        if isinstance(operation, Residual):
-            return Residual(map(self.operation, operation.body), map(self.operation, operation.shortcut))
-        if isinstance(operation, Dense):
-            return Dense(self._values(operation.weights), self._values(operation.biases))
-        if isinstance(operation, Shift | Scale | PRelu):
-            return type(operation)(self._values(operation.operands[0]))
-        return operation
-
-    def _values(self, values: Array) -> Array:
-        """Half of the nudge is a value's own. The other half is the same for equal values, which round alike."""
-        own = self._random.uniform(-1, 1, values.shape)
-        mantissas = np.frexp(values)[0]
-        shared = 2 * (mantissas * self._random.uniform(1e3, 1e4) % 1) - 1
-        nudges = (own + shared) / 2 * (self._reach * values + self._underflow * np.sign(values))
-        return np.nan_to_num(values + nudges)
+def _as_if_rounded(values: Array, dtype: DType, fraction: float, random: np.random.Generator) -> Array:
+    info, units = np.finfo(dtype), _FLOAT64_UNITS if dtype == FLOAT64 else _UNITS
+    reach = fraction * units * float(info.eps) * values + float(info.smallest_subnormal) * np.sign(values)
+    return nudged(values, reach, random)

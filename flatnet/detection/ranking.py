@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from flatnet.base.arrays import FLOAT32, Array
-from flatnet.compute.numpy_operations import activate, apply
+from flatnet.compute.nudging import NUDGE_DEVIATION, nudged
+from flatnet.compute.numpy_operations import apply
 from flatnet.compute.tolerance import estimate
 from flatnet.detection.result import Candidate
 from flatnet.detection.screening import Guess
@@ -40,7 +41,7 @@ class Scorer:
 
         network = Network(structure.sizes, ordered(structure.layout, vector), guess.activations, copy=False)
         network = self.space.scaling.around(network)
-        errors = np.abs(_forward(network, network.params, self.inputs[self.sample]) - self.expected[self.sample])
+        errors = np.abs(apply(self.inputs[self.sample], network.operations) - self.expected[self.sample])
         error, fits = float(np.nan_to_num(errors.max(), nan=np.inf)), False
         if error <= max(self.space.atol or 0, 0.1 * float(np.abs(self.expected).max()), 1e-4):
             error, fits = self._fit(network, np.abs(ordered(structure.layout, _blur(vector))))
@@ -56,12 +57,16 @@ class Scorer:
         """Allow for a producer in float32, and for the digits lost in printing the outputs and the parameters."""
         error, fits, random = 0.0, True, np.random.default_rng(0)
         trials = 12 if blur.any() else 0
-        nudged = [network.params + blur * random.choice([-1, 1], len(blur)) for _ in range(trials)]
+        parts = network.activations, network.input_steps, network.output_steps
+        variants = [
+            Network(network.sizes, nudged(network.params, blur, random), *parts, copy=False) for _ in range(trials)
+        ]
         for start in range(0, len(self.inputs), _MOST_ROWS):
             rows = slice(start, start + _MOST_ROWS)
             found = estimate(network, self.inputs[rows], FLOAT32, narrowed=True)
-            moves = [np.square(_forward(network, params, self.inputs[rows]) - found.outputs) for params in nudged]
-            allowed = found.tolerance + self.printed[rows] + (5 * np.sqrt(np.mean(moves, axis=0)) if moves else 0)
+            moves = [np.square(apply(self.inputs[rows], each.operations) - found.outputs) for each in variants]
+            deviations = np.sqrt(np.mean(moves, axis=0)) / NUDGE_DEVIATION if moves else 0
+            allowed = found.tolerance + self.printed[rows] + 5 * deviations
             errors = np.abs(found.outputs - self.expected[rows])
             error = max(error, float(np.nan_to_num(errors.max(), nan=np.inf)))
             fits &= bool(
@@ -74,10 +79,3 @@ def _blur(vector: Array) -> Array:
     """What printing may have cost each parameter. Values with at most one decimal were chosen, not cut short."""
     is_round = np.array_equal(vector.round(1), vector)
     return np.zeros(len(vector)) if is_round else printed_error(vector)
-
-
-def _forward(network: Network, params: Array, rows: Array) -> Array:
-    rows = apply(rows, network.input_steps)
-    for (weights, biases), activation in zip(NATIVE.split(params, network.sizes), network.activations, strict=True):
-        rows = activate(rows @ weights.T + biases, activation)
-    return apply(rows, network.output_steps)

@@ -4,7 +4,7 @@ Each neuron has a scale of its own. Each layer rounds its inputs as it runs, in 
 so no calibration data is needed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,18 +79,14 @@ def evened(network: flatnet.Network) -> flatnet.Network:
 
 def with_rounded_weights(network: flatnet.Network) -> flatnet.Network:
     """Return the network that the header computes, apart from the rounding of each layer's inputs."""
-    return network.with_operations(_rounded_operations(evened(network).operations))
+    return network.with_operations(flatnet.map_operations(evened(network).operations, _with_rounded_weights))
 
 
-def _rounded_operations(operations: Iterable[flatnet.Operation]) -> Iterator[flatnet.Operation]:
-    for operation in operations:
-        if isinstance(operation, flatnet.Residual):
-            yield flatnet.Residual(_rounded_operations(operation.body), _rounded_operations(operation.shortcut))
-        elif isinstance(operation, flatnet.Dense):
-            whole, scales = _Rounded.of(operation)
-            yield flatnet.Dense((whole * scales[:, None]).astype(np.float32), operation.biases)
-        else:
-            yield operation
+def _with_rounded_weights(operation: flatnet.Operation) -> list[flatnet.Operation]:
+    if not isinstance(operation, flatnet.Dense):
+        return [operation]
+    whole, scales = _Rounded.of(operation)
+    return [flatnet.Dense((whole * scales[:, None]).astype(np.float32), operation.biases)]
 
 
 def _layers(network: flatnet.Network) -> list[flatnet.Dense]:

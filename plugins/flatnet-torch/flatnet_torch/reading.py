@@ -126,21 +126,19 @@ def _settings(module: nn.Module) -> dict[float, float]:
     return {float(np.float32(value)): float(value) for value in held if isinstance(value, float)}
 
 
-def _with_exact_settings(operations: Iterable[Any], settings: dict[float, float]) -> Iterator[flatnet.Operation]:
+def _with_exact_settings(operations: Iterable[Any], settings: dict[float, float]) -> list[flatnet.Operation]:
     def exact(value: float) -> float:
         # One that was written into forward is taken to be the shortest decimal that rounds to it.
         return settings.get(value, float(str(np.float32(value))) if float(np.float32(value)) == value else value)
 
-    for operation in operations:
-        if isinstance(operation, flatnet.Residual):
-            parts = (_with_exact_settings(part, settings) for part in (operation.body, operation.shortcut))
-            yield flatnet.Residual(*parts)
-        elif isinstance(operation, flatnet.Normalize):
-            yield flatnet.Normalize(operation.kind, exact(operation.epsilon))
-        elif isinstance(operation, flatnet.Activation) and operation.name in ("leaky_relu", "elu"):
-            yield flatnet.Activation(f"{operation.name}:{exact(operation.slope)!r}")
-        else:
-            yield operation
+    def change(operation: flatnet.Operation) -> list[flatnet.Operation]:
+        if isinstance(operation, flatnet.Normalize):
+            return [flatnet.Normalize(operation.kind, exact(operation.epsilon))]
+        if isinstance(operation, flatnet.Activation) and operation.name in ("leaky_relu", "elu"):
+            return [flatnet.Activation(f"{operation.name}:{exact(operation.slope)!r}")]
+        return [operation]
+
+    return flatnet.map_operations(operations, change)
 
 
 def _check(reading: flatnet.Reading, module: NamedOutputs, example: tuple[torch.Tensor, ...]) -> None:
