@@ -115,6 +115,5 @@ def _boundary(network: Network, marks: Array) -> float:
     """The threshold, if any. Otherwise one half for outputs from 0 to 1, and zero for those of either sign."""
     if network.decision.kind == "threshold":
         return network.decision.threshold
-    last = network.output_activation
-    from_zero_to_one = last != "tanh" and len(marks) and ((marks > -0.25) & (marks < 1.25)).all()
-    return 0.5 if last == "sigmoid" or from_zero_to_one else 0.0
+    from_zero_to_one = network.output_activation != "tanh" and len(marks) and ((marks > -0.25) & (marks < 1.25)).all()
+    return 0.5 if network.gives_probabilities or from_zero_to_one else 0.0

@@ -13,14 +13,15 @@ from flatnet.backends.prepared import Prepared, PreparedPopulation
 from flatnet.base.arrays import FLOAT64, as_batch, as_dtype
 from flatnet.base.files import PathLike, as_path, replacing
 from flatnet.compute.narrowing import narrowed
-from flatnet.interfaces.backend import Backend, as_float64, rounding
+from flatnet.interfaces.backend import Backend, rounding
 from flatnet.interfaces.format import Reading
 from flatnet.model_files.interpreting import interpret
 from flatnet.model_files.opening import open_model
 from flatnet.model_files.options import ModelKeywords, ModelOptions
 from flatnet.model_files.writing import choose_target
+from flatnet.network.flat_lists import as_float64, as_vector
 from flatnet.network.layouts import Layout, as_layout
-from flatnet.network.network import Network, as_vector, flat_activations
+from flatnet.network.network import Network, flat_activations
 from flatnet.network.population import Population
 from flatnet.network.sizes import SizesLike, as_sizes, check_bias
 from flatnet.rounding.decimals import DECIMALS, check_decimals

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet.activations.activation import per_layer
-from flatnet.base.arrays import FLOAT64, Array, as_batch, as_floats, cast
+from flatnet.base.arrays import FLOAT64, Array, as_batch
 from flatnet.base.errors import FlatnetError, PluginError, UnsupportedError, describe
 from flatnet.compute.numpy_operations import apply
 from flatnet.interfaces.declarations import first_undeclared, require_own_list
+from flatnet.network.flat_lists import as_float64
 from flatnet.network.frames import by_name
 from flatnet.network.network import Network
 from flatnet.network.population import Population
 from flatnet.registry.extension import Extension
-from flatnet.rounding.decimals import DECIMALS, Rounder, round_array
+from flatnet.rounding.decimals import DECIMALS, round_array
+from flatnet.rounding.ties import Rounder
 
 Forward: TypeAlias = Callable[[Array], Array]
 PopulationForward: TypeAlias = Callable[[Array, Array], Array]
@@ -91,10 +93,6 @@ class Backend(Extension):
             raise PluginError("The backend name auto is reserved.")
         if may_round(self) and type(self).network_forward is Backend.network_forward:
             raise PluginError(f"Its backend {self.name} implements neither network_forward nor prepare.")
-
-
-def as_float64(params: ArrayLike) -> Array:
-    return cast(as_floats(params, "The parameter list"), FLOAT64, "The parameter list")
 
 
 def may_round(backend: Backend) -> bool:

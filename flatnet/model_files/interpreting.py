@@ -15,8 +15,9 @@ from flatnet.interfaces.format import Arrays, Format, Reading
 from flatnet.model_files.input_order import in_stated_order, lacks_order
 from flatnet.model_files.opening import ModelFile
 from flatnet.model_files.options import ModelOptions, contradiction
+from flatnet.network.flat_lists import stated_activations
 from flatnet.network.layouts import NATIVE, Layout, as_layout
-from flatnet.network.network import Network, flat_activations, stated_activations
+from flatnet.network.network import Network, flat_activations
 from flatnet.network.sizes import Sizes, as_sizes, spell
 
 

@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from flatnet.activations.activation import IDENTITY, RELU, Activation, Names, per_layer
 from flatnet.base.arrays import Array, DType, as_dtype, as_floats, cast, contiguous, read_only, require_finite
 from flatnet.base.errors import ModelError, UnsupportedError, UsageError
-from flatnet.base.option_names import command, option
+from flatnet.base.option_names import option
 from flatnet.base.wording import counted, excerpt
 from flatnet.network.decision import NO_CLASSES, Decision
 from flatnet.network.fitting import check_extent, fit_activation, fit_operations
+from flatnet.network.flat_lists import as_vector, stated_activations
 from flatnet.network.input_rules import NO_RULES, InputRules
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.names import NamesLike, as_names, listed_names
 from flatnet.network.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
-from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, count_params, spell, wrong_count
+from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, spell
 from flatnet.network.stages import Stage, lay_out
 from flatnet.network.steps import Step, fit_steps, in_order
 
@@ -38,13 +39,14 @@ class Layer:
 class Network:
     """A sequence of operations on one row. Immutable, and always valid.
 
-    A *plain* network is a chain of dense layers with an activation each, and steps at either end. It lies over one
-    read-only vector in the native layout, which is what this constructor takes. `from_operations` builds any other.
+    A *plain* network is a chain of dense layers with an activation each, and steps at either end. Its weights share one
+    block of memory, which is a flat list in the native layout. This constructor takes that list, and `params` shows it.
+    `from_operations` builds any network.
     """
 
+    operations: tuple[Operation, ...]
     sizes: Sizes
     dtype: DType
-    is_plain: bool
     input_steps: tuple[Step, ...]
     output_steps: tuple[Step, ...]
     input_names: tuple[str, ...] | None = None
@@ -52,6 +54,7 @@ class Network:
     input_rules: InputRules = NO_RULES
     recorded_decision: Decision | None = None
     """None if nobody said how scores become predictions. `decision` then follows from the outputs."""
+    _block: Array | None = None
 
     def __init__(
         self,
@@ -67,15 +70,20 @@ class Network:
         sizes = as_sizes(sizes)
         params = as_vector(params, sizes)
         require_finite(params, "The parameter list")
-        vars(self).update(
-            sizes=sizes,
-            dtype=params.dtype,
-            is_plain=True,
-            params=read_only(params.copy() if copy else contiguous(params)),
-            activations=per_layer(len(sizes) - 1) if activations is None else _fit(activations, sizes, params.dtype),
-            input_steps=fit_steps(input_steps, sizes[0], params.dtype) if input_steps else (),
-            output_steps=fit_steps(output_steps, sizes[-1], params.dtype) if output_steps else (),
-        )
+        block, dtype = read_only(params.copy() if copy else contiguous(params)), params.dtype
+        chosen = per_layer(len(sizes) - 1) if activations is None else _fit(activations, sizes, dtype)
+        operations: list[Operation] = [*fit_steps(input_steps, sizes[0], dtype)] if input_steps else []
+        for (weights, biases), activation in zip(NATIVE.split(block, sizes), chosen, strict=True):
+            operations.append(Dense(weights, biases))
+            if activation != IDENTITY:
+                operations.append(activation)
+        operations += fit_steps(output_steps, sizes[-1], dtype) if output_steps else ()
+        self._hold(operations, sizes, dtype, block)
+
+    def _hold(self, operations: Sequence[Operation], sizes: Sizes, dtype: DType, block: Array | None = None) -> None:
+        before, _, after = _split_off_steps(operations)
+        vars(self).update(operations=tuple(operations), input_steps=before, output_steps=after)
+        vars(self).update(sizes=sizes, dtype=dtype, _block=block)
 
     @classmethod
     def from_flat(
@@ -137,39 +145,34 @@ class Network:
 
     @classmethod
     def _general(cls, operations: Sequence[Operation], dtype: DType) -> Self:
-        fitted, sizes = fit_operations(operations, dtype)
-        before, _, after = _split_off_steps(fitted)
         network = object.__new__(cls)
-        vars(network).update(
-            sizes=sizes, dtype=dtype, is_plain=False, input_steps=before, output_steps=after, operations=fitted
-        )
+        Network._hold(network, *fit_operations(operations, dtype), dtype)
         return network
 
-    # A plain network is made with `params` and `activations`, and any other with `operations`. These give the rest.
+    @property
+    def is_plain(self) -> bool:
+        return self._block is not None
 
-    @cached_property
+    @property
     def params(self) -> Array:
-        raise self._not_plain("flat list of parameters")
-
-    @cached_property
-    def activations(self) -> tuple[Activation, ...]:
-        raise self._not_plain("list of activations")
+        """A plain network's weights and biases, seen as one flat list."""
+        return self._plain_block("flat list of parameters")
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
-        """Views into `params`, one for each layer."""
-        if not self.is_plain:
-            raise self._not_plain("list of layers")
-        parts = NATIVE.split(self.params, self.sizes)
-        return tuple(Layer(*part, activation) for part, activation in zip(parts, self.activations, strict=True))
+        """A plain network's operations, in pairs."""
+        self._plain_block("list of layers")
+        return tuple(_as_layers(self.inner_operations) or ())
 
     @cached_property
-    def operations(self) -> tuple[Operation, ...]:
-        middle = (part for each in self.layers for part in (Dense(each.weights, each.biases), each.activation))
-        return as_operations([*self.input_steps, *middle, *self.output_steps])
+    def activations(self) -> tuple[Activation, ...]:
+        self._plain_block("list of activations")
+        return tuple(layer.activation for layer in self.layers)
 
-    def _not_plain(self, wanted: str) -> UnsupportedError:
-        return UnsupportedError(f"The network {self} is not a plain chain of layers, so it has no {wanted}.")
+    def _plain_block(self, wanted: str) -> Array:
+        if self._block is None:
+            raise UnsupportedError(f"The network {self} is not a plain chain of layers, so it has no {wanted}.")
+        return self._block
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
@@ -363,21 +366,10 @@ def _as_layers(operations: Sequence[Operation]) -> list[Layer] | None:
         if isinstance(operation, Dense):
             layers.append(Layer(operation.weights, operation.biases, IDENTITY))
         elif isinstance(operation, Activation) and layers and layers[-1].activation == IDENTITY:
-            layers[-1] = replace(layers[-1], activation=operation)
+            layers[-1] = Layer(layers[-1].weights, layers[-1].biases, operation)
         else:
             return None
     return layers
-
-
-def as_vector(params: ArrayLike, sizes: Sizes, bias: bool = True) -> Array:
-    vector = as_floats(params, "The parameter list")
-    if vector.ndim != 1:
-        if vector.size not in vector.shape:
-            raise ModelError(f"The parameters must be one flat list, but have shape {vector.shape}.")
-        vector = vector.reshape(-1)
-    if vector.size != count_params(sizes, bias):
-        raise wrong_count("The parameter list", vector.size, sizes, bias)
-    return vector
 
 
 def flat_activations(sizes: Sizes, layout: Layout, hidden: Names | None, output: str | None) -> tuple[Activation, ...]:
@@ -385,16 +377,6 @@ def flat_activations(sizes: Sizes, layout: Layout, hidden: Names | None, output:
     if layout == NATIVE:
         return per_layer(len(sizes) - 1, RELU if hidden is None else hidden, IDENTITY if output is None else output)
     return stated_activations(sizes, hidden, output, f"The {layout.name} layout")
-
-
-def stated_activations(sizes: Sizes, hidden: Names | None, output: str | None, subject: str) -> tuple[Activation, ...]:
-    if output is None or (hidden is None and len(sizes) > 2):
-        raise UsageError(
-            f"{subject} does not record activations, and flatnet does not guess them. "
-            f"Give both {option('activation')} and "
-            f"{option('output_activation')}, or run {command('detect')}."
-        )
-    return per_layer(len(sizes) - 1, RELU if hidden is None else hidden, output)
 
 
 def _fit(activations: Sequence[str], sizes: Sizes, dtype: DType) -> tuple[Activation, ...]:

@@ -9,10 +9,9 @@ import numpy as np
 from flatnet.activations.activation import IDENTITY, Activation
 from flatnet.base.arrays import Array
 from flatnet.compute.numpy_operations import IN_PLACE
-from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes
-from flatnet.rounding.decimals import Rounder, round_if_clear
-from flatnet.rounding.worst_case import flat_worst_error
+from flatnet.rounding.decimals import round_if_clear
+from flatnet.rounding.worst_case import worst_error
 
 _BLOCK_VALUES, _FEWEST_ROWS = 2**14, 512
 _FEW_ROWS = 64
@@ -23,7 +22,7 @@ class FlatPlan:
 
     def __init__(self, sizes: Sizes, activations: tuple[Activation, ...]) -> None:
         self.sizes, self.activations = sizes, activations
-        self._bound = flat_worst_error(sizes, activations)
+        self._bound = worst_error(sizes, activations)
         self._block = max(_FEWEST_ROWS, _BLOCK_VALUES // max(sizes[1:]))
         self._layers = []
         start = 0
@@ -50,9 +49,13 @@ class FlatPlan:
             starts = range(0, len(rows), self._block)
             outputs = np.concatenate([self._outputs(params, rows[start : start + self._block]) for start in starts])
         rounded = round_if_clear(outputs, decimals, error)
-        if rounded is None:
-            return Rounder(Network(self.sizes, params, self.activations), decimals)(rows, outputs, error)
-        return rounded
+        if rounded is not None:
+            return rounded
+        # Only near a tie, since these take longer to import than most calls take to run.
+        from flatnet.network.network import Network
+        from flatnet.rounding.ties import Rounder
+
+        return Rounder(Network(self.sizes, params, self.activations), decimals)(rows, outputs, error)
 
     def _outputs(self, params: Array, rows: Array) -> Array:
         """Each row is a column meanwhile, since NumPy is slow to add biases along short rows."""

@@ -22,9 +22,9 @@ class SignificantRounder:
 
     def __init__(self, network: Network, columns: Array) -> None:
         self._network, self._columns = network, columns
-        # A probability is never zero, so a tiny one is no noise, although ONNX Runtime gets it wrong.
+        # These functions never reach zero, however they are scaled, so a tiny output is not rounding noise.
         is_shifted = any(isinstance(step, Shift) for step in network.output_steps)
-        self._are_probabilities = network.output_activation.name in ("sigmoid", "softmax") and not is_shifted
+        self._are_never_zero = network.output_activation.name in ("sigmoid", "softmax") and not is_shifted
 
     @np.errstate(all="ignore")
     def refine(self, batch: Array, outputs: Array, rounded: Array) -> Array:
@@ -32,11 +32,11 @@ class SignificantRounder:
         values = outputs[:, self._columns].astype(FLOAT64)
         finer = _round_significant(values)
         is_float64 = self._network.dtype == FLOAT64
-        if len(batch) and (is_float64 or not self._are_probabilities):
+        if len(batch) and (is_float64 or not self._are_never_zero):
             # Only float64 promises the same digits from every backend. In float32, ties fall as they may.
             margins = _margins(values, finer) if is_float64 else np.abs(values)
             doubtful = margins <= self._likely_errors(batch, values)
-            if not self._are_probabilities:
+            if not self._are_never_zero:
                 doubtful &= values != 0
             rows, step = np.flatnonzero(doubtful.any(axis=1)), max(64, 2**17 // max(self._network.sizes))
             for start in range(0, len(rows), step):
@@ -60,7 +60,7 @@ class SignificantRounder:
         found = estimate(self._network, batch, self._network.dtype)
         values = found.outputs[:, self._columns]
         errors = np.nan_to_num(found.tolerance[:, self._columns], posinf=0)
-        if self._are_probabilities:
+        if self._are_never_zero:
             errors = np.minimum(errors, 1e-9 * np.abs(values))
         is_noise = np.abs(values) <= errors
         if self._network.dtype == FLOAT64:

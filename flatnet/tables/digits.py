@@ -10,7 +10,8 @@ from flatnet.base.option_names import option
 from flatnet.compute.tolerance import estimate
 from flatnet.interfaces.backend import Backend, Forward, may_round
 from flatnet.network.network import Network
-from flatnet.rounding.decimals import DECIMALS, Rounder, round_array
+from flatnet.rounding.decimals import DECIMALS, round_array
+from flatnet.rounding.ties import Rounder
 
 _SMALL = 0.01
 _DECIDING_ROWS = 1024
