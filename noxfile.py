@@ -117,7 +117,7 @@ def aarch64(session: nox.Session) -> None:
     contents = ["--variant=extract", "--architectures=arm64", "--include=python3.11,libstdc++6"]
     session.run("mmdebstrap", "--quiet", *contents, "bookworm", str(root), external=True)
     for_arm = ["--only-binary=:all:", *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28))]
-    libraries = ["hypothesis", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
+    libraries = ["hypothesis", "lazy-loader", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
     session.install("--target", str(site), *for_arm, *libraries)
     session.install("--target", str(site), "--no-deps", str(wheel(session)), "./plugins/flatnet-jit")
     # With this script as its sys.executable, the emulated Python can start others.

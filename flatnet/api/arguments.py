@@ -12,22 +12,18 @@ from typing import TypeAlias, TypeGuard
 
 from numpy.typing import ArrayLike
 
-from flatnet.base.arrays import FLOAT64, Array, DType, as_batch, as_floats
-from flatnet.base.errors import DataError, UsageError
+from flatnet.base.arrays import FLOAT64, Array, DType, as_batch
+from flatnet.base.errors import UsageError
 from flatnet.base.files import STDIN, PathLike, as_path, refuse_overwrite
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt, items
+from flatnet.compute.narrowing import Narrowing
 from flatnet.model_files.opening import Model, ModelFile, open_model
 from flatnet.model_files.options import ModelOptions
-from flatnet.network.frames import by_name, headings_of, input_rows
-from flatnet.network.names import named_row, places_of
+from flatnet.network.frames import by_name, input_rows
 from flatnet.network.network import Network
-from flatnet.tables.classes import Labelled, labelled, labelled_parts, prediction_headings
-from flatnet.tables.expected import read_expected, read_outputs
-from flatnet.tables.label_column import label_cells
 from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
-from flatnet.verification.subject import Narrowing
 
 Batch: TypeAlias = ArrayLike | PathLike
 ColumnNames: TypeAlias = str | Sequence[str | int]
@@ -36,7 +32,7 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 """Called now and then with the work done and the total, if that is known."""
 OnNote: TypeAlias = Callable[[str], None]
 
-_INPUTS, _EXPECTED = "The batch of inputs", "The batch of expected outputs"
+_INPUTS = "The batch of inputs"
 
 
 def is_path(given: object) -> TypeGuard[PathLike]:
@@ -114,26 +110,3 @@ class TableOptions:
         if self.columns is not None or self.header is not None:
             raise UsageError(f"{option('columns')} and {option('header')} apply only to inputs that are in a file.")
         return inputs
-
-
-def expected_outputs(expected: Batch, width: int | None, names: Sequence[str] | None, rows: int) -> Array:
-    if is_path(expected):
-        return read_outputs(as_path(expected), Request(FLOAT64, width, names=names or ()), rows)
-    # Under other headings altogether they go by position. If that is wrong, it shows as a disagreement.
-    first_row = named_row(expected[0]) if isinstance(expected, list) and expected else None
-    if headings := first_row.headings if first_row else headings_of(expected):
-        is_named_alike = names and any(places_of(names, list(map(str, headings))))
-        expected = by_name(expected, names if is_named_alike else None, _EXPECTED)
-    values = as_floats(expected, _EXPECTED, DataError)
-    return as_batch(values[:, None] if values.ndim == 1 else values, None, FLOAT64, _EXPECTED)
-
-
-def expected_outputs_or_labels(expected: Batch, network: Network, rows: int, prefer_numbers: bool) -> Array | Labelled:
-    if is_path(expected):
-        return read_expected(as_path(expected), network, rows, prefer_numbers=prefer_numbers)
-    labels = None
-    if network.decision.has_parts and not prefer_numbers:
-        labels = labelled_parts(expected_outputs(expected, None, prediction_headings(network), rows), network)
-    elif network.decision.has_one_class and (cells := label_cells(expected, network)) is not None:
-        labels = labelled(cells, network, rows, _EXPECTED, prefer_numbers=prefer_numbers)
-    return expected_outputs(expected, None, network.output_names, rows) if labels is None else labels

@@ -1,4 +1,4 @@
-"""Ways to look at a network, and at what is installed."""
+"""Ways to look at a network."""
 
 from typing import Unpack
 
@@ -11,12 +11,10 @@ from flatnet.base.arrays import Array
 from flatnet.base.files import PathLike, as_path, replacing
 from flatnet.inspection.summary import Inspection, summarise
 from flatnet.inspection.tracing import trace_layers
-from flatnet.interfaces.listing import Plugins
 from flatnet.model_files.opening import Model
 from flatnet.model_files.options import ModelKeywords, ModelOptions
 from flatnet.network.frames import input_rows
 from flatnet.network.network import Network
-from flatnet.registry.catalogues import registry
 from flatnet.verification.subject import read_with_rows
 
 
@@ -63,8 +61,3 @@ def plot(
     plotting.check_plottable(network, path)
     with replacing(path) as draft:
         plotting.plot(network, np.empty((0, network.sizes[0])) if points is None else points, draft)
-
-
-def plugins() -> Plugins:
-    """List the installed backends, formats and layouts, and the plugins that could not be loaded."""
-    return Plugins(registry())

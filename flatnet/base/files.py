@@ -1,7 +1,6 @@
 """Opening users' files, and writing them whole or not at all."""
 
 import os
-import secrets
 import shutil
 import stat
 import sys
@@ -126,7 +125,7 @@ def _descriptor(path: Path) -> int | None:
 
 @contextmanager
 def _draft_folder(parent: Path) -> Iterator[Path]:
-    folder = parent / f".flatnet-{secrets.token_hex(6)}"
+    folder = parent / f".flatnet-{os.urandom(6).hex()}"
     try:
         # A private folder keeps the draft of a private file unseen. On Windows, though, the draft would inherit that
         # privacy and keep it when moved, so there the folder inherits its parent's permissions.

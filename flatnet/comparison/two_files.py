@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from flatnet.base.arrays import Array
 from flatnet.base.errors import UnsupportedError, UsageError
 from flatnet.comparison.pairs import Other
+from flatnet.compute.narrowing import Narrowing
 from flatnet.interfaces.format import Arrays, Reading, implements
 from flatnet.model_files.interpreting import remarks
 from flatnet.model_files.opening import Model, ModelFile, open_model
@@ -14,7 +15,7 @@ from flatnet.model_files.options import ModelOptions
 from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes
 from flatnet.verification.runners import Runner, file_runner
-from flatnet.verification.subject import Narrowing, caveat, original_runners, read_with_rows
+from flatnet.verification.subject import caveat, original_runners, read_with_rows
 
 
 @dataclass(frozen=True)

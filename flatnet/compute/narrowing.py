@@ -3,6 +3,9 @@
 The derived tolerance cannot tell: it allows for all that float32 loses, even where that is everything.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -15,6 +18,13 @@ from flatnet.network.network import Network
 
 _SHARE_OF_SPREAD = 0.01
 _NEGLIGIBLE = 1e-6  # A saturated output has next to no spread, and float32 cannot be blamed for losing it.
+
+
+class Narrowing(NamedTuple):
+    """What is needed to judge whether float32 would spoil a model."""
+
+    read_rows: Callable[[Network], Array | None]
+    atol: float | None
 
 
 def would_narrow(network: Network, dtype: DTypeLike | None) -> bool:

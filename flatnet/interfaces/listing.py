@@ -4,7 +4,7 @@ from typing import Any
 
 from flatnet.base.wording import aligned
 from flatnet.interfaces.format import Format, implements
-from flatnet.registry.catalogues import Entry, Registry
+from flatnet.registry.catalogues import Entry, Registry, registry
 
 _SECTIONS = ("backends", "formats", "layouts")
 
@@ -54,3 +54,8 @@ def _detail(facts: dict[str, Any]) -> str:
     if "reads" in facts:
         return " ".join(["/".join(verb for verb in ("read", "write") if facts[f"{verb}s"]), *facts["suffixes"][:2]])
     return facts.get("unavailable") or " ".join(f"or {alias}" for alias in facts.get("aliases", ()))
+
+
+def plugins() -> Plugins:
+    """List the installed backends, formats and layouts, and the plugins that could not be loaded."""
+    return Plugins(registry())

@@ -1,26 +1,16 @@
 """Read a model file together with what checking it takes: the user's rows, and the file's own runtime."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 from flatnet.base.arrays import Array
 from flatnet.base.option_names import command, option
-from flatnet.compute.narrowing import narrowed
+from flatnet.compute.narrowing import Narrowing, narrowed
 from flatnet.interfaces.format import Arrays, Reading, implements
 from flatnet.model_files.interpreting import interpret
 from flatnet.model_files.opening import ModelFile
 from flatnet.model_files.options import ModelOptions
 from flatnet.model_files.scaling import Scaling
-from flatnet.network.network import Network
 from flatnet.verification.runners import Runner, file_runner
-
-
-class Narrowing(NamedTuple):
-    """What is needed to judge whether float32 would spoil a model."""
-
-    read_rows: Callable[[Network], Array | None]
-    atol: float | None
 
 
 def read_with_rows(
