@@ -40,9 +40,20 @@ def numpy_backend():
         report(f"`numpy` backend, {count:,} rows, worst of 8: {worst}", results[worst])
 
 
+EMPTY = """
+import numpy, typer
+from importlib.metadata import entry_points
+def command(argument: str): entry_points(group="flatnet")
+typer.run(command)
+"""
+
+
 def start_up():
     command = [FLATNET, "run", FIXTURES / "xor.json", FIXTURES / "xor_inputs.csv"]
-    report("`flatnet run`, XOR", race_processes({"": command, "`import numpy`": python("import numpy")}, 15))
+    report("`flatnet run`, XOR", race_processes({"": command, "an empty Typer command": [*python(EMPTY), "x"]}, 41))
+    forward = "import flatnet; flatnet.network_forward([[0, 1]], [2, 2, 1], [1, 1, 1, 1, 0, -1, 1, -2, 0])"
+    commands = {"": python(forward), "`import numpy`": python("import numpy")}
+    report("`import flatnet` and one `network_forward`", race_processes(commands, 41))
     flatnet.save(Cell("", (131, 517, 333, 200, 50, 128, 7, 19, 5), "relu", "float32", 0).network(), "deep.json")
     program = "import flatnet, time; n = flatnet.load('deep.json')"
     program += "; start = time.time(); flatnet.prepare(n); print(time.time() - start)"

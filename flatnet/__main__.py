@@ -17,9 +17,14 @@ def main() -> None:
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     # Libraries make objects by the hundred thousand as they load. Searching those for cycles, meanwhile and at exit,
     # takes a third of the time that importing PyTorch does.
-    gc.set_threshold(50_000)
+    gc.disable()
+    import numpy  # noqa: F401 - From deep within other imports, it was measured to take 20 ms longer.
+
     from flatnet.cli import app
 
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     try:
         app(prog_name="flatnet")
     finally:
