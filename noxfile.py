@@ -19,7 +19,7 @@ STUDIES = ["verification_study", "pair_study"]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
-nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}", "oldest", "plugins"]
+nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}", "plugins"]
 nox.options.default_venv_backend = "venv"
 
 _dist = tempfile.TemporaryDirectory()
@@ -59,7 +59,14 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The core, with no plugin installed."""
     install(session)
-    pytest(session, "tests")
+    pytest(session, "tests", "-m", "not study")
+
+
+@nox.session(python=PYTHONS[0])
+def studies(session: nox.Session) -> None:
+    """A slice of each study of `verify`."""
+    install(session)
+    pytest(session, "tests", "-m", "study")
 
 
 @nox.session(python=PYTHONS[0])

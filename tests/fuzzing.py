@@ -2,8 +2,15 @@
 
 import copy
 import os
+import traceback
+from functools import cache
+from unittest import mock
 
+import pytest
+import scipy.io
 from hypothesis import strategies as st
+
+import flatnet
 
 FACTOR = int(os.environ.get("FLATNET_FUZZ", "1"))
 SCRAPS = [*'\n\r\t ,;|"#[]{}():=-+.e0179\0\N{MINUS SIGN}\ufeff\x0c\u2028\N{SUPERSCRIPT TWO}', "", "nan", "null", "true"]
@@ -45,3 +52,22 @@ def changed_json(data, document, words):
         if data.draw(st.integers(0, 5)) == 0:
             del node[key]
     return document
+
+
+def is_foreseen(error):
+    """Whether a reader refused on purpose. flatnet makes an error of a reader's crash too, always in the same place."""
+    return _raised_in(error) != _where_crashes_are_caught()
+
+
+def _raised_in(error):
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return place.filename, place.lineno
+
+
+@cache
+def _where_crashes_are_caught():
+    scipy.io.savemat("crash.mat", {"w": [1.0, 2.0]})
+    with mock.patch("scipy.io.loadmat", return_value=None), pytest.raises(flatnet.FlatnetError) as crash:
+        flatnet.load("crash.mat", sizes=[1, 1])
+    assert isinstance(crash.value.__cause__, AttributeError | TypeError)
+    return _raised_in(crash.value)

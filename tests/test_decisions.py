@@ -10,6 +10,7 @@ import pytest
 
 import flatnet
 from flatnet import Decision
+from tests.fuzzing import is_foreseen
 from tests.helpers import cli, write
 
 
@@ -129,7 +130,9 @@ def test_a_threshold_that_cannot_apply(network, threshold, message):
 def test_a_damaged_decision(decision):
     flatnet.save(GROUPS, "m.json")
     write("m.json", json.dumps(json.loads(Path("m.json").read_text()) | {"decision": decision}))
-    assert "could not be read as" not in cli("inspect", "m.json", status=2).stderr
+    with pytest.raises(flatnet.FlatnetError) as refusal:
+        flatnet.load("m.json")
+    assert is_foreseen(refusal.value)
 
 
 READERS = {

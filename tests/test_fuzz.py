@@ -19,20 +19,18 @@ import safetensors.numpy
 import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 from typer.testing import CliRunner
 
 import flatnet
-from flatnet.base.arrays import FLOAT64
 from flatnet.cli import app
-from flatnet.tables.readers import open_table, read_rows
-from flatnet.tables.table import Request
 from tests import test_operations, test_tables, test_text_lists
-from tests.fuzzing import FACTOR, changed_json, damaged
+from tests.fuzzing import FACTOR, changed_json, damaged, is_foreseen
 from tests.helpers import make, with_every_operation, write
 from tests.test_containers import STATED
 from tests.test_described_files import NNET, fann
 from tests.test_named_tensors import state_dict
-from tests.test_tables import binary
+from tests.test_tables import binary, is_read_as
 
 NET = make(test_text_lists.SIZES)
 TENSORS = {name: array.copy() for name, array in state_dict(NET, [0, 2]).items()}
@@ -79,12 +77,18 @@ BATCHES["CSV"] = [contents for form, contents in test_tables.FORMS.items() if no
 def test_a_damaged_model_is_read_or_refused_with_a_reason(name, data):
     options = {} if name.endswith(("net", "ann", "operations.json")) else {"sizes": NET.sizes}
     options |= STATED if name.endswith(("npz", "safetensors")) else {}
-    message = ""
     try:
         flatnet.load(write(name, data.draw(damaged(MODELS[name]))), **options)
     except flatnet.FlatnetError as error:
-        message = str(error)
-    assert "could not be read as" not in message
+        assert is_foreseen(error)  # noqa: PT017
+
+
+def test_a_reader_that_crashes_does_not_pass_for_one_that_refuses(monkeypatch):
+    monkeypatch.setattr(np, "frombuffer", None)
+    monkeypatch.setattr(np, "fromfile", None)
+    with pytest.raises(flatnet.FlatnetError) as crash:
+        flatnet.load(write("w.bin", MODELS["w.bin"][0]), sizes=NET.sizes)
+    assert not is_foreseen(crash.value)
 
 
 @settings(max_examples=400 * FACTOR)
@@ -95,24 +99,22 @@ def test_valid_json_with_changed_operations_is_refused_or_runs(data):
     try:
         network = flatnet.load(write("net.json", json.dumps(document)))
     except flatnet.FlatnetError as error:
-        assert "could not be read as" not in str(error)  # noqa: PT017
+        assert is_foreseen(error)  # noqa: PT017
     else:
-        assert flatnet.verify(network, backends=["numpy"]).verdict != "disagree"
+        assert flatnet.verify(network, backends=["numpy"]).verdict == "agree"
 
 
-def read(contents, request, arrow=False):
+def read(contents, arrow, width, **options):
     """Return the rows and the kept cells, with pyarrow taking even the smallest table if so asked."""
-    with (
-        mock.patch("flatnet.tables.delimited._ARROW_PAYS", 0 if arrow else 2**30),
-        open_table(write("batch", contents), request) as table,
-    ):
-        blocks = [parse() for parse in table.blocks]
-    kept = [cell if isinstance(cell, str) else str(cell) for block in blocks for each in block.kept for cell in each]
-    return [row for block in blocks for row in block.values.tolist()], kept
+    copier = flatnet.Network.from_layers([(np.eye(width), np.zeros(width), "identity")])
+    with mock.patch("flatnet.tables.delimited._ARROW_PAYS", 0 if arrow else 2**30):
+        flatnet.run(copier, write("batch", contents), "out.parquet", backend="numpy", on_note=print, **options)
+    rows = [list(row.values()) for row in parquet.read_table("out.parquet").to_pylist()]
+    return [row[-width:] for row in rows], [cell for row in rows for cell in row[:-width]]
 
 
-REQUESTS = [Request(FLOAT64), Request(FLOAT64, 3), Request(FLOAT64, 2, keep=["1"]), Request(FLOAT64, 1, ["2"])]
-REQUESTS += [Request(FLOAT64, 3, header=True), Request(FLOAT64, 3, header=False), Request(FLOAT64, 1, ["b"], ["a"])]
+REQUESTS = [{"width": 3, "header": header} for header in (None, True, False)]
+REQUESTS += [{"width": 2, "keep": "1"}, {"width": 1, "columns": "2"}, {"width": 1, "columns": "b", "keep": "a"}]
 
 
 @pytest.mark.parametrize("kind", BATCHES)
@@ -122,8 +124,10 @@ def test_a_damaged_batch_is_read_or_refused_alike_at_any_size(kind, data):
     contents, request, outcomes = data.draw(damaged(BATCHES[kind])), data.draw(st.sampled_from(REQUESTS)), {}
     for arrow in (False, True):
         with suppress(flatnet.FlatnetError):
-            outcomes[arrow] = repr(read(contents, request, arrow))
+            outcomes[arrow] = repr(read(contents, arrow, **request))
     assert outcomes.get(False) == outcomes.get(True)
+    with suppress(flatnet.FlatnetError):  # With no width to go by.
+        is_read_as(contents, test_tables.ROWS)
 
 
 # None has three decimals, which after a comma could be thousands, and none is 0, which could be a header.
@@ -145,10 +149,10 @@ def test_a_generated_table_gives_its_rows(data, delimiter, point, width, title, 
         lines = [[at - 1 if at else ""] * has_index + line for at, line in enumerate(lines)]
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(line + [""] * trailing for line in lines)
     contents = (title + text.getvalue().replace("\r\n", "\n")).replace("\n", line_end)
-    request = Request(FLOAT64, width, keep=["id" if has_header else "1"] * has_ids)
-    assert read(contents, request, arrow) == (rows, ids)
+    keep = ["id" if has_header else "1"] if has_ids else None
+    assert read(contents, arrow, width, keep=keep) == (rows, ids)
     if has_header and not has_ids:
-        assert read_rows(write("batch", contents), Request(FLOAT64)).tolist() == rows
+        assert is_read_as(contents, rows)
 
 
 @settings(max_examples=150 * FACTOR)

@@ -15,7 +15,7 @@ import pytest
 import scipy.io
 
 import flatnet
-from flatnet.base import limits
+from flatnet import limits
 from tests.graphs import Graph
 from tests.helpers import ROOT, XOR_FILE, cli, make, process, write
 

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +8,9 @@ import pytest
 from hypothesis import given, settings
 
 import flatnet
-from flatnet.formats.onnx import export
 from tests.helpers import (
     DTYPES,
     SPELLINGS,
-    XOR,
     XOR_FILE,
     assert_same_bits,
     assert_within_rounding,
@@ -85,7 +81,12 @@ def test_float64_is_never_narrowed():
 
 
 def test_convert_runs_what_it_wrote(monkeypatch):
-    monkeypatch.setitem(export.OPERATORS, "relu", "Tanh")
+    def with_tanh(model, *arguments, **keywords):
+        contents = model if isinstance(model, bytes) else Path(model).read_bytes()
+        return load(contents.replace(b"Relu", b"Tanh"), *arguments, **keywords)
+
+    load = onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "InferenceSession", with_tanh)
     assert "was not written" in cli("convert", XOR_FILE, "net.onnx", status=1).stderr
     assert not list(Path().iterdir())
 
@@ -94,15 +95,3 @@ def test_past_two_gigabytes():
     network = flatnet.Network([16_400, 16_400], np.broadcast_to(0.0, 16_401 * 16_400))
     with pytest.raises(flatnet.LimitError, match="2 GB"):
         flatnet.save(network, "net.onnx")
-
-
-def test_writing_needs_no_import_of_onnx_and_spoils_none():
-    program = f"""
-import sys, flatnet
-flatnet.save(flatnet.Network{XOR}, "xor.onnx")
-assert "onnx" not in sys.modules
-import onnx
-onnx.checker.check_model(model := onnx.load("xor.onnx"))
-assert isinstance(model.graph.node[0], onnx.NodeProto)
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)

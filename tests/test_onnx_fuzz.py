@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import flatnet
+from tests.fuzzing import is_foreseen
 from tests.graphs import PATTERNS, Graph
 from tests.helpers import write
 
@@ -104,7 +105,7 @@ def outcome_of(contents):
     try:
         flatnet.load(path, format="onnx")
     except flatnet.FlatnetError as error:
-        assert "could not be read as" not in str(error)  # noqa: PT017
+        assert is_foreseen(error)  # noqa: PT017
         return "refused"
     report = flatnet.verify(path, backends="numpy", format="onnx")
     assert report.ok, report

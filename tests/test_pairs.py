@@ -56,6 +56,7 @@ def test_an_onnx_file_is_run_as_it_is(operator, status):
     cli("verify", "b.onnx", "a.json", status=status)
 
 
+@pytest.mark.study
 def test_a_slice_of_the_study():
     trials = study([*range(8), 12, 13, 31, 34, 35, 36, 38, 43])
     assert [trial for trial in trials if not trial[2]] == []

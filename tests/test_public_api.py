@@ -3,13 +3,14 @@
 import ast
 import inspect
 import tomllib
+from collections import Counter
 
 import pytest
 from packaging.requirements import Requirement
 
 import flatnet
 import flatnet.testing
-from tests.helpers import ROOT
+from tests.helpers import ROOT, process
 
 NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Decision Dense Detection
 Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError ModelError
@@ -92,3 +93,13 @@ def test_plugins_state_the_versions_that_they_work_with(path):
     (versions,) = (each.specifier for each in requirements if each.name == "flatnet-mlp")
     assert flatnet.__version__ in versions
     assert "99.0" not in versions
+
+
+def test_a_light_call_imports_no_plugins_and_no_readers():
+    program = "import sys, flatnet; flatnet.network_forward([[0, 1]], [2, 1], [1, 2, 3]); print(*sys.modules)"
+    assert not {"pluggy", "importlib.metadata", "orjson"} & set(process(program, python=["-c"]).stdout.split())
+
+
+def test_no_two_modules_share_a_name():
+    names = Counter(path.name for path in (ROOT / "flatnet").rglob("[!_]*.py"))
+    assert max(names.values()) == 1, names.most_common(3)

@@ -9,9 +9,6 @@ import pandas as pd
 import pytest
 
 import flatnet
-from flatnet.tables.expected import read_outputs
-from flatnet.tables.readers import read_rows
-from flatnet.tables.table import Request
 from tests.helpers import cli, numbers, process, write
 
 ROWS = [[0.5, -1.25, 3.0], [2.0, 0.001, -4.5], [7.0, 8.5, 9.0]]
@@ -28,6 +25,12 @@ def copier(width=3):
 def run(contents, *args, name="in.csv", width=3, status=0):
     result = cli("run", copier(width), write(name, contents), "--no-round", "--backend", "numpy", *args, status=status)
     return result.stderr if status else result.stdout
+
+
+def is_read_as(contents, rows):
+    """`detect` without sizes is the one call that reads a table with no width to go by."""
+    reading = {"layout": "native", "bias": False, "activation": "identity", "output_activation": "identity"}
+    return flatnet.detect(np.eye(len(rows[0])).ravel(), write("batch", contents), rows, atol=0, **reading).ok
 
 
 def binary(save):
@@ -244,11 +247,11 @@ def test_a_header_in_a_comment_costs_no_row():
     ],
 )
 def test_where_the_width_is_not_known(text, rows):
-    assert read_rows(write("in.csv", text), Request(np.dtype(float))).tolist() == rows
+    assert is_read_as(text, rows)
 
 
 def test_the_outputs_of_one_row_may_be_a_flat_list():
-    assert read_outputs(write("out.json", "[0.25, 0.75]"), Request(np.dtype(float)), 1).tolist() == [[0.25, 0.75]]
+    assert flatnet.detect([1, 3], [[0.25]], write("out.json", "[0.25, 0.75]"), bias=False).network.sizes == (1, 2)
 
 
 def test_kept_text_stays_text():

@@ -3,7 +3,6 @@ import os
 import pytest
 
 import flatnet
-from flatnet.base.threads import cpu_quotas
 from tests.helpers import make, process
 
 V1, V2 = "4:memory:/other\n3:cpu,cpuacct:/docker/abc\n", "0::/pods/one\n"
@@ -26,11 +25,11 @@ def test_omp_num_threads_only_lowers_the_count(monkeypatch, value, limit):
 @pytest.mark.parametrize(
     ("groups", "files", "wanted"),
     [
-        (V2, {"cpu.max": "150000 100000\n"}, [2]),
-        (V2, {"pods/one/cpu.max": "max 100000\n", "pods/cpu.max": "300000 100000\n"}, [3]),
-        (V1, {"cpu/cpu.cfs_quota_us": "20000\n", "cpu/cpu.cfs_period_us": "100000\n"}, [1]),
-        (V1, {"cpu/docker/abc/cpu.cfs_quota_us": "-1\n", "cpu/docker/abc/cpu.cfs_period_us": "100000\n"}, []),
-        (None, {}, []),
+        (V2, {"cpu.max": "150000 100000\n"}, 2),
+        (V2, {"pods/one/cpu.max": "max 100000\n", "pods/cpu.max": "300000 100000\n"}, 3),
+        (V1, {"cpu/cpu.cfs_quota_us": "20000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        (V1, {"cpu/docker/abc/cpu.cfs_quota_us": "-1\n", "cpu/docker/abc/cpu.cfs_period_us": "100000\n"}, 16),
+        (None, {}, 16),
     ],
 )
 def test_cpu_quotas(tmp_path, groups, files, wanted):
@@ -40,7 +39,13 @@ def test_cpu_quotas(tmp_path, groups, files, wanted):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(cpu_quotas(tmp_path)) == wanted
+    program = f"""if True:
+        import os, pathlib, flatnet
+        count, read = flatnet.default_threads, pathlib.Path.read_text
+        os.sched_getaffinity, os.environ["OMP_NUM_THREADS"] = lambda _: range(16), ""
+        pathlib.Path.read_text = lambda path, **how: read({str(tmp_path)!r} / path.relative_to("/"), **how)
+        print(count())"""
+    assert int(process(program, python=["-c"]).stdout) == wanted
 
 
 @pytest.mark.parametrize("ending", ["del run; gc.collect()", "run(rows); del run; gc.collect()", "pass"])

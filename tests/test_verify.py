@@ -51,6 +51,7 @@ def last_result(network, backend, **options):
     return flatnet.verify(network, backends=[backend], **options).results[-1]
 
 
+@pytest.mark.study
 def test_a_slice_of_the_study():
     found = study(range(32))
     assert (found.false_alarms, found.missed) == ([], [])

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, oldest, plugins, torch, tensorflow, devices, aarch64]
+        session: [lint, tests, oldest, studies, plugins, torch, tensorflow, devices, aarch64]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flatnet
-from tests.fuzzing import FACTOR, changed_json
+from tests.fuzzing import FACTOR, changed_json, is_foreseen
 from tests.helpers import cli, forward, make, process, rows_for
 
 NET = make([3, 4, 2], "tanh", dtype="float32")
@@ -220,9 +220,9 @@ def test_a_changed_config_is_read_or_refused_with_a_reason(topology, data):
     try:
         network = flatnet.load(save_json(changed_json(data, tfjs(topology), WORDS)), format="tfjs")
     except flatnet.FlatnetError as error:
-        assert "could not be read as" not in str(error)  # noqa: PT017
+        assert is_foreseen(error)  # noqa: PT017
     else:
-        assert flatnet.verify(network, backends=["numpy"]).verdict != "disagree"
+        assert flatnet.verify(network, backends=["numpy"]).verdict == "agree"
 
 
 def test_it_imports_neither_onnx_nor_anything_for_other_files():

@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given, settings
 
 import flatnet
-from tests.fuzzing import FACTOR, damaged
+from tests.fuzzing import FACTOR, damaged, is_foreseen
 from tests.helpers import cli, forward, make, process, rows_for, write
 
 NET = make([3, 4, 2], "relu", dtype="float32")
@@ -143,7 +143,7 @@ def test_a_damaged_file_is_read_or_refused_with_a_reason(data):
     try:
         assert flatnet.load(write("m.tflite", data), format="tflite").dtype == "float32"
     except flatnet.FlatnetError as error:
-        assert "could not be read as" not in str(error)  # noqa: PT017
+        assert is_foreseen(error)  # noqa: PT017
 
 
 def test_it_imports_neither_onnx_nor_anything_for_other_files():

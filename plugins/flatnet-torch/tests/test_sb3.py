@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 import flatnet
-from tests.fuzzing import FACTOR, changed_json
+from tests.fuzzing import FACTOR, changed_json, is_foreseen
 from tests.helpers import cli, forward, process
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -194,6 +194,6 @@ def test_changed_data_is_read_or_refused_with_a_reason():
         try:
             assert flatnet.load("m.zip").sizes == (4, 7, 5, 2)
         except flatnet.FlatnetError as error:
-            assert "could not be read as" not in str(error)  # noqa: PT017
+            assert is_foreseen(error)  # noqa: PT017
 
     check()
