@@ -1,4 +1,4 @@
-"""The names of the activations, and how they are spelled."""
+"""The names of the activations, and their slopes."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -30,27 +30,27 @@ Names: TypeAlias = str | Sequence[str]
 
 
 class Activation(str):
-    """An activation's canonical spelling, such as ``relu`` or ``leaky_relu:0.2``, with its two parts."""
+    """An activation's canonical text, such as ``relu`` or ``leaky_relu:0.2``, with its two parts."""
 
     kind = "activation"
 
-    def __new__(cls, spelling: str) -> Self:
-        if isinstance(spelling, cls):
-            return spelling
-        name, colon, number = (part.strip() for part in str(spelling).lower().partition(":"))
+    def __new__(cls, text: str) -> Self:
+        if isinstance(text, cls):
+            return text
+        name, colon, number = (part.strip() for part in str(text).lower().partition(":"))
         name = _ALIASES.get(name, name)
         if name not in ACTIVATIONS:
-            raise unknown_name("activation", spelling, ACTIVATIONS)
+            raise unknown_name("activation", text, ACTIVATIONS)
         if not colon:
             return super().__new__(cls, name)
         if name not in _DEFAULT_SLOPES:
-            raise ModelError(f"{excerpt(spelling)} has a slope, but only {' and '.join(_DEFAULT_SLOPES)} take one.")
+            raise ModelError(f"{excerpt(text)} has a slope, but only {' and '.join(_DEFAULT_SLOPES)} take one.")
         try:
             slope = float(number) + 0.0
         except ValueError:
             slope = math.nan
         if not math.isfinite(slope) or "_" in number:
-            raise ModelError(f"The slope in {excerpt(spelling)} must be a finite number, as in {name}:0.2.")
+            raise ModelError(f"The slope in {excerpt(text)} must be a finite number, as in {name}:0.2.")
         return super().__new__(cls, name if slope == _DEFAULT_SLOPES[name] else f"{name}:{slope!r}")
 
     @cached_property

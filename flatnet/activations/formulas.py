@@ -142,7 +142,7 @@ def sin(x: Expression) -> Expression:
     rounder = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
     turns = _rounded(_rounded(fma(x, 0.5 / math.pi, rounder)) - rounder)
     angle = fma(turns, -2 * rest_of_pi, fma(turns, -2 * pi, x))
-    angle = minimum(angle, pi - angle)  # Fold the half turns onto the quarter turns around zero.
+    angle = minimum(angle, pi - angle)  # Mirror the half turns onto the quarter turns around zero.
     angle = minimum(maximum(maximum(angle, -pi - angle), -pi / 2), pi / 2)  # The ends matter only for enormous x.
     series = [(-1) ** term / math.factorial(2 * term + 1) for term in range(_by_dtype(x, 7, 11))]
     return angle * _polynomial(angle * angle, series)

@@ -15,7 +15,7 @@ from flatnet.model_files.options import ModelKeywords, ModelOptions
 from flatnet.model_files.writing import Target, choose_target
 from flatnet.network.layouts import Layout
 from flatnet.network.network import Network
-from flatnet.network.sizes import spell
+from flatnet.network.sizes import with_commas
 from flatnet.verification.conversion import Conversion, check_conversion
 from flatnet.verification.subject import caveat, original_runners, read_with_rows
 
@@ -65,7 +65,7 @@ def _advice(network: Network, target: Target, path: Path) -> str:
         return target.format.advice(network)
     needed = target.options_to_read(network)
     values = {
-        "sizes": spell(network.sizes),
+        "sizes": with_commas(network.sizes),
         "layout": needed.layout,
         "activation": needed.activation,
         "output_activation": needed.output_activation,

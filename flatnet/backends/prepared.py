@@ -20,7 +20,7 @@ from flatnet.network.frames import input_rows
 from flatnet.network.input_rules import NO_RULES
 from flatnet.network.network import Network
 from flatnet.network.population import Population
-from flatnet.network.sizes import spell
+from flatnet.network.sizes import with_commas
 from flatnet.tables.classes import require_classes
 
 
@@ -93,7 +93,7 @@ class PreparedPopulation:
             members = members.reshape(0, self.param_count)
         if members.ndim != 2 or members.shape[1] != self.param_count:
             raise ModelError(
-                f"{subject} has shape {members.shape}, but sizes {spell(self.population.sizes)} "
+                f"{subject} has shape {members.shape}, but sizes {with_commas(self.population.sizes)} "
                 f"need one row of {self.param_count} numbers for each member."
             )
         return contiguous(cast(members, self.population.dtype, subject))

@@ -33,7 +33,7 @@ def decode(data: bytes, name: str, error: type[FlatnetError], first_line: int = 
 
 
 def plain_notation(text: str) -> str:
-    """Respell a typeset minus, Fortran's ``1.0D-3`` and Julia's ``1.0f-3`` as Python reads them."""
+    """Rewrite a typeset minus, Fortran's ``1.0D-3`` and Julia's ``1.0f-3`` as Python reads them."""
     text = _FORTRAN_EXPONENT.sub("e", text.replace("\N{MINUS SIGN}", "-"))
     return _JULIA_EXPONENT.sub(r"\1e\2", text) if "f" in text else text
 
@@ -71,5 +71,5 @@ def parse_json(text: str, name: str, error: type[FlatnetError], first_line: int 
 
 
 def json_numbers(values: Array) -> bytes:
-    """Spell an array as JSON, each number as the shortest that reads back exactly. NaN and infinity become null."""
+    """Write an array as JSON, each number as the shortest that reads back exactly. NaN and infinity become null."""
     return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)

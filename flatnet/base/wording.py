@@ -28,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters other than line feeds, so that a terminal shows them and does not obey them."""
+    """Escape control characters other than line feeds, so that a terminal shows them and does not obey them."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
@@ -46,7 +46,7 @@ def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
 
 
 def json_ready(value: Any) -> Any:
-    """Spell the numbers that JSON lacks as ``nan``, ``inf`` and ``-inf``, at any depth."""
+    """Write the numbers that JSON lacks as ``nan``, ``inf`` and ``-inf``, at any depth."""
     if isinstance(value, dict):
         return {key: json_ready(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

@@ -1,6 +1,7 @@
 """Seek the inputs on which a network does something that ordinary probes never see.
 
-A network changes its behaviour at its bends, so rows are steered onto each bend and past it.
+A network changes its behaviour at its *bends*, such as the zero of a ReLU. A bend's *height* on a row is how far the
+value is above it. A neuron that seems dead has a bend that no row has crossed, so rows are steered onto it and past it.
 """
 
 from collections.abc import Iterator
@@ -13,9 +14,9 @@ from flatnet.compute.probes import far_rows, held, network_probes, ordinary_rows
 from flatnet.network.network import Network
 
 _SEED = 1618
-_ROUNDS = 3  # Each starts from what the last one found, since one sleeping neuron can hide another.
+_ROUNDS = 3  # Each starts from what the last one found, since a dead neuron can keep a later one from switching on.
 _EXTRA_ROUNDS = 4  # For the bends that only one of two networks has, where a difference is most likely.
-_WORK = 300_000_000  # Multiplications for one pass over the rows of a round. Sleeping neurons may take more.
+_WORK = 300_000_000  # Multiplications for one pass over the rows of a round. Uncrossed bends may take more.
 _MOST_WORK = 10 * _WORK
 _NEURON_WORK = 1000  # What a neuron costs besides its weights, in multiplications.
 _FEWEST_ROWS, _MOST_ROWS = 48, 384
@@ -40,14 +41,20 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
     distances = np.abs(centres) + usual.std(axis=0)
     has_extra_bends = other is not None and is_unmatched.any()
     for number in range(_ROUNDS + _EXTRA_ROUNDS if has_extra_bends else _ROUNDS):
-        is_asleep: Array = ~((np.fmax.reduce(heights) > 0) & (np.fmin.reduce(heights) < 0))
+        is_uncrossed: Array = ~((np.fmax.reduce(heights) > 0) & (np.fmin.reduce(heights) < 0))
         gaps = np.nan_to_num(np.abs(heights), nan=np.inf)
-        is_stirring = is_asleep & (gaps.min(axis=0) < 0.1 * distances)
+        is_nearly_crossed = is_uncrossed & (gaps.min(axis=0) < 0.1 * distances)
         if number < _ROUNDS:
-            groups = [is_asleep, is_stirring, is_unmatched, is_unmatched & is_asleep, np.ones_like(is_asleep)]
-            targets = _targets(is_asleep, groups, row_work, random)
+            groups = [
+                is_uncrossed,
+                is_nearly_crossed,
+                is_unmatched,
+                is_unmatched & is_uncrossed,
+                np.ones_like(is_uncrossed),
+            ]
+            targets = _targets(is_uncrossed, groups, row_work, random)
         else:
-            targets = _targets(is_unmatched & is_asleep, [is_unmatched], row_work, random)
+            targets = _targets(is_unmatched & is_uncrossed, [is_unmatched], row_work, random)
         count = len(targets)
 
         # Start from the row nearest to the bend, an ordinary row, one of the latest rows, or a far one.
@@ -55,7 +62,8 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
         starts += [random.choice(pool, count) for pool in (ordinary, rows[-_MOST_ROWS:], far)]
         start = np.stack(starts)[random.choice(len(starts), count, p=[0.25, 0.35, 0.25, 0.15]), np.arange(count)]
 
-        # End on the bend, or past it by a hair up to ten times its distance from the usual rows or from the start.
+        # A quarter of the rows end on the bend. The rest overshoot it by 0.0001 to 10 times its usual height, which
+        # for half of them is increased by its height at the start.
         from_start = np.abs(steering.heights(start)[np.arange(count), targets])
         distance = distances[targets] + from_start * (random.random(count) < 0.5)
         overshoot = distance * 10 ** random.uniform(-4, 1, count) * (random.random(count) < 0.75)
@@ -66,7 +74,11 @@ def hunt(network: Network, other: Network | None, dtype: DType) -> Iterator[Arra
 
 
 def _unmatched(ours: Array, theirs: Array | None) -> Array:
-    """Which bends are like none of the other network's. Reordering or rescaling keeps the pattern of their heights."""
+    """Mark the bends that the other network lacks.
+
+    Two bends match if their heights over the same rows are proportional, as they stay when neurons are reordered or
+    rescaled. To avoid comparing every pair, each bend's heights are hashed: a few random sums, rounded to a grid.
+    """
 
     def patterns(heights: Array, offset: float) -> list[bytes]:
         directions = heights / np.linalg.norm(heights, axis=0)
@@ -75,15 +87,17 @@ def _unmatched(ours: Array, theirs: Array | None) -> Array:
 
     is_unmatched = np.ones(ours.shape[1], bool)
     if theirs is not None:
-        for offset in (0, 0.5):  # Nearly equal patterns may fall on either side of one grid's line, but hardly of two.
+        for offset in (0, 0.5):  # Nearly equal sums may round apart on one grid, but hardly on both.
             known = set(patterns(theirs, offset))
             is_unmatched &= np.array([pattern not in known for pattern in patterns(ours, offset)])
     return is_unmatched
 
 
-def _targets(is_asleep: Array, groups: list[Array], row_work: int, random: np.random.Generator) -> Array:
-    """Choose a bend for each row: every sleeping one that can be afforded, then equal shares of several groups."""
-    asleep = random.permutation(np.flatnonzero(is_asleep))[: max(_FEWEST_ROWS, _MOST_WORK // row_work)]
+def _targets(is_uncrossed: Array, groups: list[Array], row_work: int, random: np.random.Generator) -> Array:
+    """Choose a bend for each row: every uncrossed one that can be afforded, then equal shares of several groups."""
+    uncrossed = random.permutation(np.flatnonzero(is_uncrossed))[: max(_FEWEST_ROWS, _MOST_WORK // row_work)]
     groups = [group for group in groups if group.any()]
     each = int(np.clip(_WORK // row_work, _FEWEST_ROWS, _MOST_ROWS)) // len(groups)
-    return np.concatenate([asleep, *(np.resize(random.permutation(np.flatnonzero(group)), each) for group in groups)])
+    return np.concatenate(
+        [uncrossed, *(np.resize(random.permutation(np.flatnonzero(group)), each) for group in groups)]
+    )

@@ -13,7 +13,7 @@ from flatnet.compute.numpy_operations import apply
 from flatnet.compute.probes import in_blocks, network_probes
 from flatnet.compute.tolerance import estimate
 from flatnet.network.network import Network
-from flatnet.network.sizes import spell
+from flatnet.network.sizes import with_commas
 from flatnet.verification.report import Result
 from flatnet.verification.runners import Runner, root_cause
 from flatnet.verification.tally import FixedTolerance, Tally, weak_rows, within_one_percent
@@ -63,8 +63,8 @@ class _Pair:
         self.networks = [network] if other.network is None else [network, other.network]
         if len({(each.sizes[0], each.sizes[-1]) for each in self.networks}) > 1:
             raise ModelError(
-                f"{other.name} has sizes {spell(self.networks[1].sizes)}, but the first model has "
-                f"{spell(network.sizes)}. Networks with different inputs or outputs cannot be compared."
+                f"{other.name} has sizes {with_commas(self.networks[1].sizes)}, but the first model has "
+                f"{with_commas(network.sizes)}. Networks with different inputs or outputs cannot be compared."
             )
         self.dtype: DType = min(each.dtype for each in self.networks)
         if other.network is None and other.runtime is not None:

@@ -1,4 +1,4 @@
-"""Verification of files: one against the backends, or one against another."""
+"""Open the one or two models that `verify` was given, and decide which of them the user's options describe."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,7 +28,7 @@ class Models:
     other: Other | None
     notes: list[str]
     caveat: str
-    """What stays unchecked unless there is something to compare the reading with."""
+    """A note to show if the user gave no expected outputs: what the file left unsaid, and so was assumed."""
     lossy_source: Network | None = None
     """If the other file is lossy, the network that it was made from. `network` is then that one, rounded."""
 
@@ -50,41 +50,47 @@ def open_models(model: Model, other: Model | None, options: ModelOptions, narrow
 
 def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narrowing: Narrowing) -> Models:
     files = [first, second]
-    if any(file.format.has_outputs for file in files):
+    if any(file.format.has_outputs for file in files):  # Then --graph-output is meant for those alone.
         files = [file if file.format.has_outputs else replace(file, graph_output=None) for file in files]
     contents = [_read_if_possible(file) for file in files]
-    said = [options if each else ModelOptions(dtype=options.dtype) for each in _described(contents, options)]
-    if contents[0] is None:  # A file that only its own runtime can run is always the other one.
-        for pair in (files, contents, said):
+    own_options = [options if each else ModelOptions(dtype=options.dtype) for each in _takes_options(contents, options)]
+    if contents[0] is None:  # flatnet cannot read the first file, so swap them: the second may be one that is only run.
+        for pair in (files, contents, own_options):
             pair.reverse()
-    (first, second), (ours, theirs), (our_options, their_options) = files, contents, said
-    ours = ours or first.read()
-    reading, rows = read_with_rows(first, ours, _with_sizes(our_options, ours, theirs), narrowing)
+    (first, second), (first_contents, second_contents), (first_options, second_options) = files, contents, own_options
+    first_contents = first_contents or first.read()
+    reading, rows = read_with_rows(
+        first, first_contents, _with_sizes(first_options, first_contents, second_contents), narrowing
+    )
     network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
-    originals = original_runners(first, reading, our_options.scaling)
-    if theirs is None:
-        runner = file_runner(second.name, "other", second, Reading(network), their_options.scaling)
+    originals = original_runners(first, reading, first_options.scaling)
+    if second_contents is None:
+        runner = file_runner(second.name, "other", second, Reading(network), second_options.scaling)
         other = Other(second.name, None, runner)
         if runner.approximation is None:
             return Models(network, rows, originals, other, notes, "")
         note = f"{second.name} is lossy, so it was compared with {first.name} as that format rounds it."
         return Models(runner.approximation(network), rows, [], other, [*notes, note], "", lossy_source=network)
 
-    def our_rows(their_network: Network) -> Array | None:
-        is_alike = (their_network.sizes[0], their_network.input_names) == (network.sizes[0], network.input_names)
+    def rows_if_alike(second_network: Network) -> Array | None:
+        is_alike = (second_network.sizes[0], second_network.input_names) == (network.sizes[0], network.input_names)
         return rows if is_alike else None
 
-    their_options = _with_sizes(their_options, theirs, ours)
-    reading, _ = read_with_rows(second, theirs, their_options, narrowing._replace(read_rows=our_rows))
+    second_options = _with_sizes(second_options, second_contents, first_contents)
+    reading, _ = read_with_rows(second, second_contents, second_options, narrowing._replace(read_rows=rows_if_alike))
     notes += [f"{second.name}: {note}" for note in reading.notes]
     runtime = None
     if implements(second.format, "execute"):
-        runtime = file_runner(f"{second.name} in its runtime", "original", second, reading, their_options.scaling)
+        runtime = file_runner(f"{second.name} in its runtime", "original", second, reading, second_options.scaling)
     return Models(network, rows, originals, Other(second.name, reading.network, runtime), notes, "")
 
 
-def _described(contents: list[Reading | Arrays | None], options: ModelOptions) -> list[bool]:
-    """Say which of two files the options describe: those that need options, or else the one that lacks the scaling."""
+def _takes_options(contents: list[Reading | Arrays | None], options: ModelOptions) -> list[bool]:
+    """Say for each of the two files whether the user's options apply to it.
+
+    They apply to any file that cannot be read without them, such as a flat list. If both describe themselves, scaling
+    options go to the one with fewer steps, and other options to the first.
+    """
     need_options = [isinstance(each, Arrays) or (each is not None and not each.is_ordered) for each in contents]
     if any(need_options):
         return need_options
@@ -101,7 +107,7 @@ def _read_if_possible(file: ModelFile) -> Reading | Arrays | None:
     try:
         return file.read()
     except UnsupportedError:
-        if implements(file.format, "execute"):  # Its own runtime needs no reading of ours.
+        if implements(file.format, "execute"):  # It can still be compared, by running it in its own runtime.
             return None
         raise
 

@@ -8,7 +8,7 @@ from typing import Any
 from flatnet.base.option_names import for_the_shell, option, option_list
 from flatnet.base.wording import aligned, printable
 from flatnet.network.network import Network
-from flatnet.network.sizes import spell
+from flatnet.network.sizes import with_commas
 
 _SHOWN = 6
 
@@ -38,7 +38,7 @@ class Candidate:
     def keywords(self) -> dict[str, Any]:
         """The keywords with which `load` reads the vector in this way."""
         values = {
-            "sizes": spell(self.network.sizes),
+            "sizes": with_commas(self.network.sizes),
             "layout": self.layout,
             "bias": None if self.bias else False,
             "key": self.key or None,

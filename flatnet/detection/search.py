@@ -19,7 +19,7 @@ from flatnet.detection.widths import fitting_sizes
 from flatnet.model_files.scaling import Scaling
 from flatnet.network.layouts import Layout
 from flatnet.network.network import Network
-from flatnet.network.sizes import count_params, spell, wrong_count
+from flatnet.network.sizes import count_params, with_commas, wrong_count
 
 _MOST_HIDDEN_LAYERS = 3
 _FINALISTS = 96
@@ -114,7 +114,7 @@ def _usable_rows(inputs: Array, expected: Array, space: SearchSpace) -> tuple[Ar
     if space.sizes and (space.sizes[0], space.sizes[-1]) != (inputs.shape[1], expected.shape[1]):
         raise DataError(
             f"The rows have {inputs.shape[1]} inputs and {expected.shape[1]} outputs, "
-            f"but the sizes are {spell(space.sizes)}."
+            f"but the sizes are {with_commas(space.sizes)}."
         )
     return inputs[usable], expected[usable]
 

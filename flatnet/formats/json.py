@@ -16,7 +16,7 @@ from flatnet.base.errors import ModelError
 from flatnet.base.text import BOM, decode, is_text, json_numbers, parse_json
 from flatnet.base.wording import excerpt, listing
 from flatnet.formats.description import FIRST_VERSIONS, description_of, with_description
-from flatnet.formats.json_operations import KINDS, describe_plain, read_operations, read_steps, spell_operations
+from flatnet.formats.json_operations import KINDS, describe_plain, operations_text, read_operations, read_steps
 from flatnet.interfaces.format import Arrays, Format
 from flatnet.network.network import Network
 from flatnet.network.sizes import as_sizes
@@ -63,11 +63,11 @@ class JsonFormat(Format):
                     file.write(f'  "{key}": {json.dumps(value)},\n'.encode())
             if network.is_plain:
                 file.write(b'  "params": [')
-                file.writelines(spelled(network.params, b", "))
+                file.writelines(vector_text(network.params, b", "))
                 file.write(b"]")
             else:
                 file.write(b'  "operations": ')
-                file.writelines(spell_operations(network.operations, "  "))
+                file.writelines(operations_text(network.operations, "  "))
             file.write(b"\n}\n")
 
 
@@ -83,12 +83,12 @@ class JsonListFormat(Format):
     def write_flat(self, params: Array, path: Path) -> None:
         with path.open("wb") as file:
             file.write(b"[")
-            file.writelines(spelled(params, b", "))
+            file.writelines(vector_text(params, b", "))
             file.write(b"]\n")
 
 
-def spelled(params: Array, separator: bytes) -> Iterator[bytes]:
-    """Spell a vector piece by piece. Float32 is widened first, so that it reads back exactly in either dtype."""
+def vector_text(params: Array, separator: bytes) -> Iterator[bytes]:
+    """Write a vector piece by piece. Float32 is widened first, so that it reads back exactly in either dtype."""
     piece = 2**16
     for start in range(0, len(params), piece):
         numbers = json_numbers(params[start : start + piece].astype(FLOAT64))[1:-1].replace(b",", separator)

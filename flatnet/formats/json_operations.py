@@ -59,7 +59,7 @@ def describe_plain(network: Network) -> dict[str, Any]:
     }
 
 
-def spell_operations(operations: Sequence[Operation], indent: str) -> Iterator[bytes]:
+def operations_text(operations: Sequence[Operation], indent: str) -> Iterator[bytes]:
     """Give each operation a line, and each neuron of a dense layer."""
     inner = indent + "  "
     yield b"["
@@ -68,20 +68,20 @@ def spell_operations(operations: Sequence[Operation], indent: str) -> Iterator[b
         if isinstance(operation, Dense):
             yield b'{"kind": "dense", "weights": ['
             for neuron, weights in enumerate(operation.weights):
-                yield f"{',' if neuron else ''}\n{inner}  ".encode() + _spelled(weights)
-            yield f'\n{inner}], "biases": '.encode() + _spelled(operation.biases) + b"}"
+                yield f"{',' if neuron else ''}\n{inner}  ".encode() + _array_text(weights)
+            yield f'\n{inner}], "biases": '.encode() + _array_text(operation.biases) + b"}"
         elif isinstance(operation, Residual):
             yield b'{"kind": "residual", "shortcut": '
-            yield from spell_operations(operation.shortcut, inner)
+            yield from operations_text(operation.shortcut, inner)
             yield b', "body": '
-            yield from spell_operations(operation.body, inner)
+            yield from operations_text(operation.body, inner)
             yield b"}"
         else:
             yield json.dumps(describe(operation)).encode()
     yield f"\n{indent}]".encode() if operations else b"]"
 
 
-def _spelled(values: Array) -> bytes:
+def _array_text(values: Array) -> bytes:
     return json_numbers(values.astype(FLOAT64)).replace(b",", b", ")
 
 

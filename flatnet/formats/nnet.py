@@ -10,7 +10,7 @@ from flatnet.base.text import BOM
 from flatnet.formats.numbers import parse_numbers, whole_numbers
 from flatnet.interfaces.format import Format
 from flatnet.network.network import Network
-from flatnet.network.sizes import as_sizes, count_params, spell
+from flatnet.network.sizes import as_sizes, count_params, with_commas
 from flatnet.network.steps import Clip, Scale, Shift
 
 
@@ -27,11 +27,13 @@ class NnetFormat(Format):
         layers, inputs, outputs, _ = whole_numbers(numbers, 4, "the counts of layers, inputs, outputs and neurons")
         sizes = as_sizes(whole_numbers(numbers[4:], layers + 1, "the layer sizes"))
         if (inputs, outputs) != (sizes[0], sizes[-1]):
-            raise ModelError(f"It states {inputs} inputs and {outputs} outputs, but sizes {spell(sizes)}.")
+            raise ModelError(f"It states {inputs} inputs and {outputs} outputs, but sizes {with_commas(sizes)}.")
         body = numbers[4 + len(sizes) + 1 :]  # An unused flag follows the sizes.
         lengths = [inputs, inputs, inputs + 1, inputs + 1]
         if len(body) != (expected := sum(lengths) + count_params(sizes)):
-            raise ModelError(f"It has {len(body)} numbers after its flag, but sizes {spell(sizes)} need {expected}.")
+            raise ModelError(
+                f"It has {len(body)} numbers after its flag, but sizes {with_commas(sizes)} need {expected}."
+            )
         low, high, means, ranges, params = np.split(body, np.cumsum(lengths))
         if (np.abs(ranges[:-1]) < np.finfo(float).tiny).any():
             raise ModelError("One of its input ranges is zero, and inputs are divided by their range.")

@@ -18,7 +18,7 @@ from flatnet.base.arrays import Array
 from flatnet.base.errors import ModelError
 from flatnet.base.text import BOM, NUMBER, count_lines, counts_rows, decode
 from flatnet.base.wording import excerpt
-from flatnet.formats.json import spelled
+from flatnet.formats.json import vector_text
 from flatnet.formats.numbers import parse_numbers, tokens, undecorated, with_line_feeds
 from flatnet.interfaces.format import Arrays, Format
 
@@ -54,7 +54,7 @@ class TextFormat(Format):
 
     def write_flat(self, params: Array, path: Path) -> None:
         with path.open("wb") as file:
-            file.writelines(spelled(params, b"\n"))
+            file.writelines(vector_text(params, b"\n"))
             file.write(b"\n")
 
 

@@ -18,7 +18,7 @@ from flatnet.model_files.options import ModelOptions, contradiction
 from flatnet.network.flat_lists import stated_activations
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network, flat_activations
-from flatnet.network.sizes import Sizes, as_sizes, spell
+from flatnet.network.sizes import Sizes, as_sizes, with_commas
 
 
 def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions) -> Reading:
@@ -133,7 +133,7 @@ def _check_recorded(network: Network, format: Format, options: ModelOptions) -> 
 
 def _check_sizes(recorded: Sizes, options: ModelOptions) -> None:
     if options.sizes is not None and options.sizes != recorded:
-        raise contradiction(option("sizes", spell(options.sizes)), f"sizes {spell(recorded)}")
+        raise contradiction(option("sizes", with_commas(options.sizes)), f"sizes {with_commas(recorded)}")
 
 
 def _check_layout(recorded: str, options: ModelOptions) -> None:

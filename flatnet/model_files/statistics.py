@@ -68,7 +68,7 @@ class Statistic:
         return np.broadcast_to(self.values, width)
 
     def as_text(self) -> str:
-        """Spell it so that the option would take it again, in Python or in the shell."""
+        """Write it so that the option would take it again, in Python or in the shell."""
         return str(self.file) if self.file else ",".join(map(repr, self.values.tolist()))
 
 

@@ -45,7 +45,7 @@ def fit_activation(activation: Activation, dtype: DType) -> Activation:
 
 
 def _held(number: float, dtype: DType, subject: str) -> float:
-    """A slope or an epsilon has the network's precision, like any other parameter, and the shortest such spelling."""
+    """Round a slope or an epsilon to the network's precision, like any other parameter, with the fewest digits."""
     return float(str(cast(np.array(number), dtype, subject)[()])) if dtype == FLOAT32 else number
 
 

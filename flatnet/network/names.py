@@ -45,7 +45,7 @@ def listed_names(given: NamesLike, side: Literal["input", "output"]) -> tuple[An
 
 
 def as_names(given: NamesLike, side: Literal["input", "output"], width: int | None = None) -> tuple[str, ...]:
-    """Check names, and spell them all as text."""
+    """Check names, and make text of them all."""
     names = tuple(as_name(name, side) for name in listed_names(given, side))
     if width is not None and len(names) != width:
         raise ModelError(
@@ -78,9 +78,9 @@ def _without_case(name: str) -> str:
 
 
 def identifier(name: str) -> str:
-    """Spell a name as skl2onnx does, apart from letter case and surrounding spaces."""
-    spelled = re.sub(r"[^\w+]", "_", _without_case(name))
-    return f"_{spelled}" if re.match("[0-9]", spelled) else spelled
+    """Rewrite a name as skl2onnx does, apart from letter case and surrounding spaces."""
+    rewritten = re.sub(r"[^\w+]", "_", _without_case(name))
+    return f"_{rewritten}" if re.match("[0-9]", rewritten) else rewritten
 
 
 def _trimmed_identifier(name: str) -> str:
@@ -106,10 +106,10 @@ def _one_is_made_of_the_other(first: str, second: str) -> bool:
 
 
 class _Comparison(NamedTuple):
-    spell_name: Callable[[str], str]
-    spell_heading: Callable[[str], str]
+    key_of_name: Callable[[str], str]
+    key_of_heading: Callable[[str], str]
     accepts: Callable[[str, str], bool] = lambda name, heading: True
-    """A further test of a name and a heading that are spelled alike."""
+    """A further test of a name and a heading that have the same key."""
 
 
 # From the strictest to the loosest.
@@ -130,17 +130,17 @@ def places_of(names: Sequence[str], headings: Sequence[str]) -> list[list[int]]:
     A way of comparing is not used for a name that it would confuse with another of the names.
     """
     places: list[list[int]] = [[] for _ in names]
-    for spell_name, spell_heading, accepts in _COMPARISONS:
+    for key_of_name, key_of_heading, accepts in _COMPARISONS:
         if all(places):
             break
-        by_spelling = defaultdict(list)
+        by_key = defaultdict(list)
         for place, heading in enumerate(headings):
-            by_spelling[spell_heading(heading)].append(place)
-        spellings = list(map(spell_name, names))
-        uses = Counter(spellings)
-        for number, spelling in enumerate(spellings):
-            if not places[number] and uses[spelling] == 1:
-                places[number] = [place for place in by_spelling[spelling] if accepts(names[number], headings[place])]
+            by_key[key_of_heading(heading)].append(place)
+        keys = list(map(key_of_name, names))
+        uses = Counter(keys)
+        for number, key in enumerate(keys):
+            if not places[number] and uses[key] == 1:
+                places[number] = [place for place in by_key[key] if accepts(names[number], headings[place])]
     return places
 
 

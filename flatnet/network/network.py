@@ -20,7 +20,7 @@ from flatnet.network.input_rules import NO_RULES, InputRules
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.names import NamesLike, as_names, listed_names
 from flatnet.network.operations import Dense, Operation, as_operations, dense_layers, name_of, walk
-from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, spell
+from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, with_commas
 from flatnet.network.stages import Stage, lay_out
 from flatnet.network.steps import Step, fit_steps, in_order
 
@@ -247,7 +247,9 @@ class Network:
         """Return a network that computes in another way, but keeps these names, input rules and decision."""
         network = self.from_operations(operations)
         if (network.sizes[0], network.sizes[-1]) != (self.sizes[0], self.sizes[-1]):
-            raise ModelError(f"Sizes {spell(network.sizes)} have other inputs or outputs than {spell(self.sizes)}.")
+            raise ModelError(
+                f"Sizes {with_commas(network.sizes)} have other inputs or outputs than {with_commas(self.sizes)}."
+            )
         return _changed(network, **self._description())
 
     def with_names(
@@ -344,7 +346,7 @@ class Network:
         else:
             names = (name_of(each) for each in walk(self.inner_operations) if not isinstance(each, Dense))
             parts = ", ".join(dict.fromkeys(names))
-        return f"{spell(self.sizes)} ({parts}; {self.dtype}{', with steps' if self.has_steps else ''})"
+        return f"{with_commas(self.sizes)} ({parts}; {self.dtype}{', with steps' if self.has_steps else ''})"
 
 
 def _changed(network: _Network, **fields: Any) -> _Network:
@@ -382,5 +384,7 @@ def flat_activations(sizes: Sizes, layout: Layout, hidden: Names | None, output:
 def _fit(activations: Sequence[str], sizes: Sizes, dtype: DType) -> tuple[Activation, ...]:
     fitted = [Activation(name) for name in ([activations] if isinstance(activations, str) else activations)]
     if len(fitted) != len(sizes) - 1:
-        raise ModelError(f"Sizes {spell(sizes)} need {counted(len(sizes) - 1, 'activation')}, but got {len(fitted)}.")
+        raise ModelError(
+            f"Sizes {with_commas(sizes)} need {counted(len(sizes) - 1, 'activation')}, but got {len(fitted)}."
+        )
     return tuple(fit_activation(activation, dtype) for activation in fitted)

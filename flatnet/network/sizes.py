@@ -35,7 +35,7 @@ def as_sizes(sizes: SizesLike) -> Sizes:
     widths = tuple(given)
     limits.LAYERS.check(len(widths) - 1, "The network")
     if (count := count_params(widths)) > limits.PARAMETERS.most:
-        raise limits.PARAMETERS.exceeded(f"A network of sizes {spell(widths)}, with {count:,} parameters,")
+        raise limits.PARAMETERS.exceeded(f"A network of sizes {with_commas(widths)}, with {count:,} parameters,")
     return widths
 
 
@@ -64,7 +64,7 @@ def count_params(sizes: Sizes, bias: bool = True) -> int:
     return count
 
 
-def spell(sizes: Iterable[int]) -> str:
+def with_commas(sizes: Iterable[int]) -> str:
     return ",".join(map(str, sizes))
 
 
@@ -73,11 +73,13 @@ def wrong_count(subject: str, found: int, sizes: Sizes, bias: bool = True) -> Mo
     no_bias = option("bias", False)
     suffixes, fits = {True: "", False: f" with {no_bias}"}, []
     if count_params(sizes, not bias) == found:
-        fits.append(f"sizes {spell(sizes)} {'with' if bias else 'without'} {no_bias}")
-    fits += [f"sizes {spell(near)}{suffixes[has]}" for has in (bias, not bias) for near in _nearby(sizes, found, has)]
+        fits.append(f"sizes {with_commas(sizes)} {'with' if bias else 'without'} {no_bias}")
+    fits += [
+        f"sizes {with_commas(near)}{suffixes[has]}" for has in (bias, not bias) for near in _nearby(sizes, found, has)
+    ]
     hint = f"It would fit {', or '.join(list(dict.fromkeys(fits))[:3])}. " if fits else ""
     return ModelError(
-        f"{subject} holds {counted(found, 'number')}, but sizes {spell(sizes)}{suffixes[bias]} need "
+        f"{subject} holds {counted(found, 'number')}, but sizes {with_commas(sizes)}{suffixes[bias]} need "
         f"{count_params(sizes, bias)}.\n{hint}Run {command('detect')} to search with sample outputs."
     )
 

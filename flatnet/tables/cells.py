@@ -1,4 +1,4 @@
-"""Kept cells as plain values that CSV and JSON can spell without loss.
+"""Kept cells as plain values that CSV and JSON can hold without loss.
 
 Arrow's own conversion needs pandas for nanoseconds, and gives a float32 more digits than it had.
 """
@@ -32,7 +32,7 @@ def plain_cells(column: Any, name: str, field: Any = None) -> list[Any]:
         fault = "bytes that are not UTF-8"
     except OverflowError:
         fault = "a date outside the years 1 to 9999"
-    except _Unspellable as error:
+    except _NotText as error:
         fault = str(error)
     raise DataError(
         f"The kept column {excerpt(name)} holds {fault}, which flatnet cannot write as text. "
@@ -40,7 +40,7 @@ def plain_cells(column: Any, name: str, field: Any = None) -> list[Any]:
     )
 
 
-class _Unspellable(Exception):
+class _NotText(Exception):
     """Its message says what the column holds."""
 
 
@@ -60,7 +60,7 @@ def _from_arrow(array: Any, field: Any) -> list[Any]:
     if extension := _extension(kind, field):
         stored = getattr(array, "storage", array)
         if extension not in ("arrow.uuid", "arrow.json"):
-            raise _Unspellable(f"values of the type {extension}")
+            raise _NotText(f"values of the type {extension}")
         return _each(lambda cell: str(UUID(bytes=cell)) if extension == "arrow.uuid" else cell, stored)
     if types.is_dictionary(kind):
         return _from_arrow(array.dictionary_decode(), None)
@@ -71,7 +71,7 @@ def _from_arrow(array: Any, field: Any) -> list[Any]:
         values = np.array([each or 0 for each in bits], f"u{kind.byte_width}").view(f"f{kind.byte_width}")
         return [None if each is None else value for each, value in zip(bits, _from_numpy(values), strict=True)]
     if types.is_timestamp(kind) or types.is_time(kind) or types.is_duration(kind):
-        return _each(_clock_speller(kind), array.view(pa.type_for_alias(f"int{kind.bit_width}")))
+        return _each(_clock_formatter(kind), array.view(pa.type_for_alias(f"int{kind.bit_width}")))
     if types.is_date(kind):
         return _each(str, array)
     if types.is_decimal(kind):
@@ -85,8 +85,8 @@ def _extension(kind: Any, field: Any) -> str:
     return str(getattr(kind, "extension_name", metadata.get(b"ARROW:extension:name", b"").decode()))
 
 
-def _each(spell: Callable[[Any], Any], array: Any) -> list[Any]:
-    return [None if cell is None else spell(cell) for cell in array.to_pylist()]
+def _each(as_text: Callable[[Any], Any], array: Any) -> list[Any]:
+    return [None if cell is None else as_text(cell) for cell in array.to_pylist()]
 
 
 def _nested(array: Any) -> list[Any]:
@@ -96,7 +96,7 @@ def _nested(array: Any) -> list[Any]:
     if types.is_struct(kind):
         names = [field.name for field in kind]
         if len(set(names)) < len(names):
-            raise _Unspellable("several fields of one name")
+            raise _NotText("several fields of one name")
         children = map(_from_arrow, array.flatten(), kind)
         cells = [dict(zip(names, row, strict=True)) for row in zip(*children, strict=True)]
     elif types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind) or types.is_fixed_size_list(kind):
@@ -108,11 +108,11 @@ def _nested(array: Any) -> list[Any]:
         items = _from_arrow(array.values[first : offsets[-1]], kind.field(0))
         cells = [items[start - first : stop - first] for start, stop in pairwise(offsets)]
     else:
-        raise _Unspellable(f"values of the type {kind}")
+        raise _NotText(f"values of the type {kind}")
     return [cell if is_valid else None for cell, is_valid in zip(cells, array.is_valid().to_pylist(), strict=True)]
 
 
-def _clock_speller(kind: Any) -> Callable[[int], str]:
+def _clock_formatter(kind: Any) -> Callable[[int], str]:
     """Return a function from a count of ticks to a timestamp, a time of day or a duration in ISO 8601."""
     import pyarrow as pa
 
@@ -124,10 +124,10 @@ def _clock_speller(kind: Any) -> Callable[[int], str]:
         try:
             zone = pa.lib.string_to_tzinfo(kind.tz)
         except (pa.ArrowException, KeyError, ValueError, ImportError):
-            raise _Unspellable(f"times in a zone that this machine does not know, {excerpt(kind.tz)}") from None
+            raise _NotText(f"times in a zone that this machine does not know, {excerpt(kind.tz)}") from None
     start = len("1970-01-01 ") if pa.types.is_time(kind) else 0
 
-    def spell(ticks: int) -> str:
+    def as_text(ticks: int) -> str:
         seconds, nanoseconds = divmod(ticks * 10 ** (9 - decimals), 10**9)
         moment = _EPOCH + timedelta(seconds=seconds)
         text = str(moment.astimezone(zone) if zone else moment.replace(tzinfo=None))
@@ -135,7 +135,7 @@ def _clock_speller(kind: Any) -> Callable[[int], str]:
         end = len("1970-01-01 00:00:00")
         return text[start:end] + fraction + text[end:]
 
-    return spell
+    return as_text
 
 
 def _duration(ticks: int, decimals: int) -> str:

@@ -64,10 +64,10 @@ def labelled(
     known = classes_of(texts, labels)
     if width == 1:
         # Probabilities may be rounded to 0.0 and 1.0, so only whole numbers and booleans are taken for labels.
-        spellings = {_folded(text) for text in texts}
-        own = {_folded(str(label)) for label in labels}
-        has_words = any(_value(text) is None for text in spellings - {""})
-        are_labels = has_words or (spellings <= {"0", "1", "true", "false", "", "nan", *own} and not prefer_numbers)
+        distinct = {_caseless(text) for text in texts}
+        own = {_caseless(str(label)) for label in labels}
+        has_words = any(_value(text) is None for text in distinct - {""})
+        are_labels = has_words or (distinct <= {"0", "1", "true", "false", "", "nan", *own} and not prefer_numbers)
     elif rows == 1 and len(texts) == width:
         are_labels = False  # A flat list is the scores of the only row.
     else:
@@ -86,27 +86,27 @@ def labelled(
 def classes_of(texts: Sequence[str], labels: Sequence[Label]) -> dict[str, int]:
     """Find the class that each distinct text stands for. Texts that stand for none are left out."""
     names, distinct = list(map(str, labels)), list(dict.fromkeys(texts))
-    found = {text: NO_CLASS for text in distinct if _folded(text) in ("", "nan")}
+    found = {text: NO_CLASS for text in distinct if _caseless(text) in ("", "nan")}
     by_value = {value: number for number, value in enumerate(map(_value, names)) if value is not None}
-    exact, folded = ({spell(name): number for number, name in enumerate(names)} for spell in (str, _folded))
+    exact, caseless = ({key_of(name): number for number, name in enumerate(names)} for key_of in (str, _caseless))
     for text in distinct:
         unquoted = text.removeprefix("'")  # flatnet's own CSV marks text that looks like a formula.
         if text in exact or unquoted in exact:
             found[text] = exact[text] if text in exact else exact[unquoted]
-        elif len(folded) == len(exact) and _folded(text) in folded:
-            found[text] = folded[_folded(text)]
+        elif len(caseless) == len(exact) and _caseless(text) in caseless:
+            found[text] = caseless[_caseless(text)]
         elif len(by_value) == len(exact) and (value := _value(text)) in by_value:
             found[text] = by_value[value]
     return found
 
 
-def _folded(text: str) -> str:
+def _caseless(text: str) -> str:
     return text.strip().casefold()
 
 
 def _value(text: str) -> float | None:
     """The label 1 may be saved as 1.0, or as True."""
     try:
-        return float({"false": "0", "true": "1"}.get(_folded(text), text))
+        return float({"false": "0", "true": "1"}.get(_caseless(text), text))
     except ValueError:
         return None

@@ -30,12 +30,12 @@ def sign_of_header(first: Record, below: list[Record]) -> str | None:
     steps = {after - before for before, after in pairwise(values)}
     is_rising = len(values) > 2 and min(steps) > 0
     is_series = steps == {1} or (is_rising and len(steps) == 1)
-    is_spelled_apart = all(map(str.isdigit, heads)) and all("." in cell for cell in cells)
+    is_alone_in_whole_numbers = all(map(str.isdigit, heads)) and all("." in cell for cell in cells)
     dwarfs_the_rest = min(values) > 10 * max(abs(float(cell)) for cell in cells)
     are_years = all(map(_YEAR.fullmatch, heads)) and not any(all(map(_YEAR.fullmatch, row)) for row in rows)
-    if are_years and (is_series or steps == {-1} or is_spelled_apart or dwarfs_the_rest):
+    if are_years and (is_series or steps == {-1} or is_alone_in_whole_numbers or dwarfs_the_rest):
         return "Only that row looks like years"
-    if len(rows) >= _FEWEST_ROWS and is_series and is_spelled_apart:
+    if len(rows) >= _FEWEST_ROWS and is_series and is_alone_in_whole_numbers:
         return "It counts in whole numbers, and the rows below have decimals"
     if len(rows) >= _FEWEST_ROWS and is_rising and dwarfs_the_rest:
         return "It rises from left to right, far above the rows below"

@@ -106,7 +106,7 @@ def records(
 
 
 def find_delimiter(text: str, name: str, request: Request) -> str:
-    """Let each row vote for the mark that lays bare most numbers. The comma, which may be decimal, loses a tie."""
+    """Let each row vote for the mark that splits it into most numbers. The comma, which may be decimal, loses a tie."""
     unquoted = re.sub(r'"([^"]*)"', lambda quoted: "0.0" if is_number(quoted[1]) else "q", text)
     lines = [line.strip(" ") for line in re.split(r"[\r\n]+", unquoted) if line.strip() and not _REMARK.match(line)]
     rows = [line for line in lines if re.search(r"\d", line)] or lines

@@ -158,12 +158,12 @@ class _Titles:
 
     def __init__(self, name: str, count: int, names: Sequence[str] | None) -> None:
         self.name, self.count, self.names = name, count, names or ()
-        self.folded: dict[str, list[int]] = {}
+        self.by_caseless_name: dict[str, list[int]] = {}
         for column, title in enumerate(self.names):
-            self.folded.setdefault(title.strip().casefold(), []).append(column)
+            self.by_caseless_name.setdefault(title.strip().casefold(), []).append(column)
 
     def find(self, key: str) -> Sequence[int]:
-        alike = self.folded.get(key.strip().casefold(), [])
+        alike = self.by_caseless_name.get(key.strip().casefold(), [])
         found = [column for column in alike if self.names[column].strip() == key.strip()] or alike
         if len(found) > 1:
             raise DataError(f"{self.name} has {len(found)} columns called {excerpt(key)}. Choose by number, from 1.")

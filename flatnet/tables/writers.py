@@ -104,8 +104,8 @@ class CsvWriter(Writer):
         return "".join(rows).encode(errors="backslashreplace")
 
     def _number_lines(self, values: Array) -> bytes:
-        # Spelling the values as one list and turning every so many commas into line ends beats any CSV writer.
-        codes = np.frombuffer(_spelled(values.ravel(), {"NaN": "nan", "Infinity": "inf"}), np.uint8)[1:].copy()
+        # Writing the values as one list and turning every so many commas into line ends beats any CSV writer.
+        codes = np.frombuffer(_array_text(values.ravel(), {"NaN": "nan", "Infinity": "inf"}), np.uint8)[1:].copy()
         codes[np.flatnonzero(codes == ord(","))[self.width - 1 :: self.width]] = codes[-1] = ord("\n")
         lines = codes.tobytes()
         return lines if self.delimiter == "," else lines.replace(b",", self.delimiter.encode())
@@ -166,12 +166,12 @@ class JsonLinesWriter(Writer):
             if not block.kept and self.decision.has_parts:
                 return [json.dumps(row, separators=(",", ":")).encode() for row in zip(*outputs, strict=True)]
             if not block.kept:
-                spellings = {label: json.dumps(label).encode() for label in (*self.labels, None)}
-                return [spellings[label] for label in outputs[0]]
+                texts = {label: json.dumps(label).encode() for label in (*self.labels, None)}
+                return [texts[label] for label in outputs[0]]
         elif block.kept:
             outputs = block.values.T.tolist()
         else:
-            return _spelled(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
+            return _array_text(block.values, {})[1:-1].replace(b"],[", b"]\n[").splitlines()
         rows = zip(*self._kept_cells(block), *outputs, strict=True)
         return [json.dumps(dict(zip(self._keys, row, strict=True))).encode() for row in rows]
 
@@ -307,14 +307,14 @@ def writer_for(path: Path) -> type[Writer]:
     return _WRITERS[path.suffix.lower()]
 
 
-def _spelled(values: Array, spellings: dict[str, str]) -> bytes:
-    """Spell an array as compact JSON, with NaN and Infinity as Python's json module has them unless respelled."""
+def _array_text(values: Array, renamed: dict[str, str]) -> bytes:
+    """Write an array as compact JSON, with NaN and Infinity under those names unless ``renamed``."""
     text = json_numbers(values)
     odd = values[~np.isfinite(values)].tolist()
     if not odd:
         return text
     words = [
-        re.sub("[A-Za-z]+", lambda word: spellings.get(word[0], word[0]), json.dumps(value)).encode() for value in odd
+        re.sub("[A-Za-z]+", lambda word: renamed.get(word[0], word[0]), json.dumps(value)).encode() for value in odd
     ]
     return b"".join(part + word for part, word in zip(text.split(b"null"), [*words, b""], strict=True))
 

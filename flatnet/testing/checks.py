@@ -124,8 +124,8 @@ class _Bench:
             self.compare(network, self.rows(network))
 
     def activation(self, name: str) -> None:
-        for spelling in (name, f"{name}:0.3", f"{name}:1.7") if DEFINITIONS[name].default_slope else (name,):
-            network = self.network((4, 11, 5), spelling, spelling)
+        for activation in (name, f"{name}:0.3", f"{name}:1.7") if DEFINITIONS[name].default_slope else (name,):
+            network = self.network((4, 11, 5), activation, activation)
             self.compare(network, np.concatenate([self.rows(network, 5, scale) for scale in (0, 1e-3, 1, 8, 30)]))
 
     def operation(self, kind: str) -> None:

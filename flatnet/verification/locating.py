@@ -13,7 +13,7 @@ from flatnet.verification.tally import Tally
 
 
 def first_differing_layer(network: Network, runner: Runner, failing: Sequence[int], row: Array | None) -> int | None:
-    """Name a layer only on evidence.
+    """Return the layer's number, or None if the evidence points to no single one.
 
     ``failing`` lists the layers that differ when run alone. ``row`` is an input on which the whole network differs.
     """
@@ -22,17 +22,18 @@ def first_differing_layer(network: Network, runner: Runner, failing: Sequence[in
         return min(failing)
     if runner.prepare_part is None or row is None:
         return None
-    # Every layer differs alone, or none does, so the fault goes by position or is everywhere. Cut the network short,
-    # after each layer or residual block in turn.
+    # Running the layers alone did not single one out. So run the network's first layer, then its first two, and so on,
+    # until the runner differs from the reference. A residual block counts as one layer here.
     operations = network.operations
     ends = [place + 1 for place, operation in enumerate(operations) if dense_layers([operation])]
     first = next((end for end in ends if _differs(operations[:end], runner, row)), None)
     if first is None:
         return None
     layer = len(dense_layers(operations[:first]))
-    if first == ends[0]:
+    if first == ends[0]:  # A runner that is wrong in every layer also differs here, so check that the rest is right.
         return layer if len(ends) == 1 or _start_explains(network, ends[1] - 1, runner, row) else None
-    # The sums of this layer are the first to show a fault in what lies between it and the one before.
+    # The fault may be in the previous layer's activation, which that layer's cut left out. If the difference goes
+    # away without the operations between the two layers, blame the previous one.
     before = ends[ends.index(first) - 1]
     if _differs([*operations[:before], operations[first - 1]], runner, row) is False:
         return len(dense_layers(operations[:before]))

@@ -16,7 +16,7 @@ from flatnet.formats.description import FIRST_VERSIONS
 from flatnet.formats.onnx.parsing import load_model, load_tensor
 from flatnet.importing.chains.chain import NotAChainError
 from flatnet.importing.graphs.calling import require_known
-from flatnet.importing.graphs.constants import FOLDED, result_size
+from flatnet.importing.graphs.constants import ON_CONSTANTS, result_size
 from flatnet.importing.graphs.graph import Graph, Node, Port
 from flatnet.importing.graphs.recipes import PRODUCER
 
@@ -90,9 +90,9 @@ class OnnxGraph(Graph):
             if found == "UNDEFINED" or (found != wanted and (found, wanted) != ("INT", "FLOAT")):
                 raise NotAChainError(f"has the attribute {attribute.name} with the wrong type, {found}")
 
-    def fold(self, node: Node, operands: list[Array]) -> list[Array]:
-        if node.operator not in FOLDED or node.proto is None or ("axis" in node.attributes and self.opset < 7):
-            return super().fold(node, operands)
+    def compute_constant(self, node: Node, operands: list[Array]) -> list[Array]:
+        if node.operator not in ON_CONSTANTS or node.proto is None or ("axis" in node.attributes and self.opset < 7):
+            return super().compute_constant(node, operands)
         # Casts are common, and onnx's reference implementation is slow to import.
         if node.operator == "Cast":
             return [operands[0].astype(helper.tensor_dtype_to_np_dtype(node.attributes["to"]))]

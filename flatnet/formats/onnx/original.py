@@ -129,8 +129,8 @@ def _rows_per_call(port: Port, count: int, width: int) -> int:
     else:
         rows = max(1, math.prod(_filled(shape, 1, width)) // width)
     if math.prod(_filled(shape, rows, width)) != rows * width:
-        spelled = ", ".join(str(extent or "any") for extent in shape)
-        raise ModelError(f"Its input {excerpt(port.name)} has the shape [{spelled}], which rows of {width} do not fit.")
+        extents = ", ".join(str(extent or "any") for extent in shape)
+        raise ModelError(f"Its input {excerpt(port.name)} has the shape [{extents}], which rows of {width} do not fit.")
     limits.GRAPH_VALUES.check(rows * width, f"The input {excerpt(port.name)}")
     return rows
 

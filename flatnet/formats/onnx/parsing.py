@@ -77,8 +77,8 @@ def _inlined(model: ModelProto) -> ModelProto:
     def extent(nodes: Iterable[NodeProto]) -> tuple[int, int]:
         parts = [extents.get(_callee(node)) or (1, node.ByteSize()) for node in nodes]
         count, size = 1 + sum(count for count, _ in parts), sum(size for _, size in parts)
-        limits.GRAPH_NODES.check(count, "The graph, with its functions spelled out,")
-        limits.ONNX_BYTES.check(size, "The graph, with its functions spelled out,")
+        limits.GRAPH_NODES.check(count, "The graph, with its functions inlined,")
+        limits.ONNX_BYTES.check(size, "The graph, with its functions inlined,")
         return count, size
 
     calls = {function: bodies.keys() & map(_callee, nodes) for function, nodes in bodies.items()}

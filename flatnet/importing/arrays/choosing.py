@@ -12,7 +12,7 @@ from flatnet.base.wording import counted, items, listing
 from flatnet.importing.arrays.joining import check_numbering, check_shapes
 from flatnet.interfaces.format import Arrays
 from flatnet.network.layouts import Layout
-from flatnet.network.sizes import Sizes, count_params, spell, wrong_count
+from flatnet.network.sizes import Sizes, count_params, with_commas, wrong_count
 
 
 def keyed(arrays: Arrays, key: str | Sequence[str] | None) -> list[Mapping[str, Array]]:
@@ -61,13 +61,11 @@ def choose_parts(
         raise ModelError(f"{wrong_count('It', _count(ways[0]), sizes, bias)} {arrays.note}".rstrip())
     named = {name: array for group in groups for name, array in group.items()}
     if fitting:
-        fault = f"Several arrays have the {needed} numbers that sizes {spell(sizes)} need"
+        fault = f"Several arrays have the {needed} numbers that sizes {with_commas(sizes)} need"
     elif _count(named) == needed:
-        fault = (
-            f"Together its arrays have the {needed} numbers that sizes {spell(sizes)} need, but their order is unknown"
-        )
+        fault = f"Together its arrays have the {needed} numbers that sizes {with_commas(sizes)} need, but their order is unknown"
     else:
-        fault = f"Sizes {spell(sizes)} need {needed} numbers, which no array has, alone or with all the others"
+        fault = f"Sizes {with_commas(sizes)} need {needed} numbers, which no array has, alone or with all the others"
     contents = listing((f"{name} ({counted(array.size, 'number')})" for name, array in named.items()), 12)
     raise ModelError(
         f"{fault}. It holds {contents}. Choose with {option('key', 'a,b,c')}, in order. {arrays.note}".rstrip()

@@ -12,7 +12,7 @@ from flatnet.base.option_names import option
 from flatnet.base.wording import listing
 from flatnet.importing.arrays.ordering import numbers_in
 from flatnet.network.layouts import Layout
-from flatnet.network.sizes import Sizes, spell
+from flatnet.network.sizes import Sizes, with_commas
 from flatnet.registry.catalogues import installed
 
 Shape: TypeAlias = tuple[int, ...]
@@ -21,23 +21,23 @@ Shape: TypeAlias = tuple[int, ...]
 def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layout: Layout, bias: bool) -> None:
     shapes = [array.shape[::-1] if by_column else array.shape for array in parts.values()]
 
-    def runs_of(candidate: Layout) -> list[Shape]:
+    def segments_of(candidate: Layout) -> list[Shape]:
         return [segment.shape for segment in candidate.segments(sizes, bias)]
 
-    if _fit(shapes, runs_of(layout)):
+    if _fit(shapes, segments_of(layout)):
         return
-    others = [each.name for each in installed(Layout) if _fit(shapes, runs_of(each))]
-    is_rearranged = sorted(map(prod, shapes)) == sorted(map(prod, runs_of(layout)))
+    others = [each.name for each in installed(Layout) if _fit(shapes, segments_of(each))]
+    is_rearranged = sorted(map(prod, shapes)) == sorted(map(prod, segments_of(layout)))
     if all(map(_is_flat, shapes)) and not others and not is_rearranged:
         return  # They are only pieces of one list.
     if others:
         advice = f"They fit {' or '.join(option('layout', name) for name in others)}."
     else:
-        wanted = listing(shape[::-1] if by_column else shape for shape in runs_of(layout))
+        wanted = listing(shape[::-1] if by_column else shape for shape in segments_of(layout))
         advice = f"That would be {wanted}, and no other layout fits. Put them in order with {option('key', 'a,b,c')}."
     found = listing(f"{name} {array.shape}".lstrip() for name, array in parts.items())
     raise ModelError(
-        f"Its arrays are {found}, which is not how the {layout.name} layout stores sizes {spell(sizes)}. {advice}"
+        f"Its arrays are {found}, which is not how the {layout.name} layout stores sizes {with_commas(sizes)}. {advice}"
     )
 
 
@@ -61,27 +61,27 @@ def _is_flat(shape: Shape) -> bool:
     return sum(extent > 1 for extent in shape) <= 1
 
 
-def _fit(shapes: list[Shape], runs: list[Shape]) -> bool:
-    """Whether each matrix is whole runs with rows of its own length, and no vector straddles the end of a run."""
-    bounds = [0, *accumulate(map(prod, runs))]
-    run_at = {start: place for place, start in enumerate(bounds)}
-    start, has_square, has_transposed, misranked = 0, False, False, set()
-    for shape in shapes:
-        stop = start + prod(shape)
-        covered = runs[run_at[start] : run_at[stop]] if start in run_at and stop in run_at else []
-        if not _is_flat(shape):
+def _fit(shapes: list[Shape], segments: list[Shape]) -> bool:
+    """Whether arrays of these shapes, laid end to end, line up with a layout's segments of weights and biases."""
+    bounds = [0, *accumulate(map(prod, segments))]
+    segment_at = {start: place for place, start in enumerate(bounds)}
+    has_square = has_transposed_row = False
+    misplaced_ranks = set()  # 1 for a vector where weights belong, and 2 for a one-row matrix where biases belong.
+    for shape, (start, stop) in zip(shapes, pairwise([0, *accumulate(map(prod, shapes))]), strict=True):
+        is_aligned = start in segment_at and stop in segment_at
+        covered = segments[segment_at[start] : segment_at[stop]] if is_aligned else []
+        if not _is_flat(shape):  # A matrix must cover whole segments, whose rows are as long as its own.
             *_, height, width = (extent for extent in shape if extent != 1)
-            if not covered or any(run[-1] != width for run in covered):
+            if not covered or any(segment[-1] != width for segment in covered):
                 return False
             has_square |= height == width
         elif covered:
-            if covered == [shape[::-1]] and covered != [shape]:
-                has_transposed = True
+            has_transposed_row |= covered == [shape[::-1]] and covered != [shape]
             if len(covered) == 1 and len(covered[0]) != len(shape) and stop - start > 1:
-                misranked.add(len(shape))
-        elif any(start < bound < stop for bound in bounds):
+                misplaced_ranks.add(len(shape))
+        elif any(start < bound < stop for bound in bounds):  # A piece of a segment must not reach into the next.
             return False
-        start = stop
-    # Transposing a single row changes nothing in it, but shows that a square matrix beside it is transposed too.
-    # And a row where biases belong, together with a vector where weights belong, shows that the two changed places.
-    return not (has_square and has_transposed) and not misranked >= {1, 2}
+    # A square matrix has the same shape if it is transposed, but then a single row of weights is stored as a column.
+    seems_transposed = has_square and has_transposed_row
+    seems_swapped = misplaced_ranks >= {1, 2}  # Weights and biases have changed places.
+    return not (seems_transposed or seems_swapped)

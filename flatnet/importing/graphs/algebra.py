@@ -17,7 +17,7 @@ class TooLargeError(Exception):
 @dataclass(frozen=True, order=True)
 class _Variable:
     shape: str
-    """Its spelling, with the numbers left out."""
+    """Its text, with the numbers left out."""
     numbers: tuple[float, ...] = ()
     signed: "Polynomial | None" = field(default=None, compare=False)
     """What it is the absolute value of, if it is one."""

@@ -11,7 +11,7 @@ SHAPED = {"ConstantOfShape", "Expand"}
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where", "Equal", "Clip"}
 _NEVER_LARGER = {"Neg", "Abs", "Sqrt", "Exp", "Log", "Reciprocal", "Sigmoid", "Tanh", "Relu", "Softplus"}
 _NEVER_LARGER |= {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "ReduceProd", "ReduceSum", "ReduceL2"}
-FOLDED = SHAPED | _BROADCASTING | _NEVER_LARGER | {"MatMul"}
+ON_CONSTANTS = SHAPED | _BROADCASTING | _NEVER_LARGER | {"MatMul"}
 
 
 def result_size(operator: str, operands: list[Array]) -> int:

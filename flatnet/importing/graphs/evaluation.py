@@ -14,7 +14,7 @@ from flatnet.base.wording import excerpt, listing
 from flatnet.importing.chains.chain import NotAChainError
 from flatnet.importing.graphs import plumbing
 from flatnet.importing.graphs.calling import call
-from flatnet.importing.graphs.constants import FOLDED, SHAPED
+from flatnet.importing.graphs.constants import ON_CONSTANTS, SHAPED
 from flatnet.importing.graphs.flow import Flow
 from flatnet.importing.graphs.graph import LOOKUPS, Graph, Node
 from flatnet.importing.graphs.operators import HANDLERS
@@ -52,7 +52,7 @@ def carrying_nodes(graph: Graph, nodes: list[Node], tensor: str) -> list[Node]:
         if is_carrying:
             carried.update(filter(None, node.outputs))
             carrying.append(node)
-        if node.operator not in _KNOWN and (is_carrying or node.operator not in FOLDED):
+        if node.operator not in _KNOWN and (is_carrying or node.operator not in ON_CONSTANTS):
             unknown.append(node)
     if unknown:
         *earlier, node = unknown
@@ -111,7 +111,7 @@ class _Run:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]
         flow = next((each for each in operands[: len(node.data_inputs)] if isinstance(each, Flow)), None)
         self._follow_whole_numbers(node)
-        self.graph.check_attributes(node, strictly=flow is None and node.operator in FOLDED)
+        self.graph.check_attributes(node, strictly=flow is None and node.operator in ON_CONSTANTS)
         results: list[Any]
         if flow:
             results = self._follow_or_defer(node, flow, operands, progress, fault)
@@ -140,7 +140,7 @@ class _Run:
     def _compute(self, node: Node, operands: list[Any]) -> list[Array]:
         if node.operator in _PLUMBING and node.operator != "Expand":
             return _move(node, operands)
-        return self.graph.fold(node, operands)
+        return self.graph.compute_constant(node, operands)
 
     def _for_endless_batch(self, node: Node, operands: list[Any]) -> list[Any] | None:
         if any(name in self.varying and self.varying[name] is None for name in node.inputs):

@@ -121,7 +121,7 @@ class Graph:
     def check_attributes(self, node: Node, *, strictly: bool) -> None:
         """Hold a node's attributes to the specification, if they came from a file."""
 
-    def fold(self, node: Node, operands: list[Array]) -> list[Array]:
+    def compute_constant(self, node: Node, operands: list[Array]) -> list[Array]:
         """Compute a node whose inputs are all constants."""
         raise NotAChainError("computes a constant in a way that flatnet does not follow")
 

@@ -24,7 +24,7 @@ _OPERANDS |= dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Le
 ALGEBRAIC = {*_OPERANDS, *REDUCTIONS, "Clip"}
 
 _MOST_NODES = 100
-_MOST_FORKS = 3  # LayerNorm has two: x goes two ways, and so does x less its mean.
+_MOST_FORKS = 3  # LayerNorm has two: it uses x twice, and then x - mean twice.
 _MOST_LEADING_NODES = 3  # After the last join, such as GELU's factor of a half.
 
 
