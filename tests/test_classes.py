@@ -105,6 +105,7 @@ def test_verify_takes_the_labels_that_run_writes(name, network):
         (NAMED, '"x"\n"1"\t"7"\n"2"\t"oak"\n"3"\t"red, pine"\n'),
         (NAMED, '{"species": [7, "oak", "red, pine"]}'),
         (NAMED, 'oak,prediction\n1,7\n2,oak\n3,"red, pine"\n'),
+        (NAMED, "Trees, by kind\nclass name\n7\noak\nred, pine\n"),
         (NUMBERED, "TreeId,kind\n1,2\n2,0\n3,1\n"),
         (NUMBERED, "# label\n2.000e+00\n0.000e+00\n1.000e+00\n"),
         (NUMBERED, "0\n2\n0\n1\n"),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flatnet.base import npy
+from flatnet.base.arrays import FLOAT64
 from flatnet.base.errors import DataError
 from flatnet.base.files import label
 from flatnet.base.text import decode, parse_json
@@ -18,8 +19,8 @@ from flatnet.network.network import Network
 from flatnet.tables.classes import PREDICTION, classes_of, labels_of
 from flatnet.tables.header import is_index_heading
 from flatnet.tables.readers import HEAD, kind_of
-from flatnet.tables.records import Record, is_number, records
-from flatnet.tables.table import is_id_name
+from flatnet.tables.records import Record, find_delimiter, is_number, records
+from flatnet.tables.table import Request, is_id_name
 
 _SAMPLE_ROWS = 20
 
@@ -103,11 +104,13 @@ def _from_json(document: Any, network: Network) -> list[Any] | None:
 
 
 def _from_delimited(text: str, name: str, network: Network, rows: int) -> list[str] | None:
-    delimiter = _delimiter(text, name, network)
+    labels = labels_of(network)
+    request = Request(FLOAT64, rows=rows, words=[str(each) for each in labels if isinstance(each, str)])
+    delimiter = find_delimiter("\n".join(text[: 2**16].splitlines()[:_SAMPLE_ROWS]), name, request)
     top = list(islice(records(text, delimiter, name), _SAMPLE_ROWS))
     if not top or (top[-1].width > 1 and all(label_heading(row.cells[: row.width], network) is None for row in top)):
         return None  # This spares a long table of scores from being read twice.
-    labels, found = labels_of(network), list(records(text, delimiter, name))
+    found = list(records(text, delimiter, name))
     known = classes_of([cell for row in found for cell in row.cells if cell.strip()], labels)
     found = [row for row in found if row.cell(0) in known or not row.text.startswith("# ")]
     start = _first_row(found, known, rows)
@@ -120,18 +123,6 @@ def _from_delimited(text: str, name: str, network: Network, rows: int) -> list[s
     if column is None and len(filled) <= 1:
         column = max(filled, default=0)
     return None if column is None else [row.cell(column) for row in below]
-
-
-def _delimiter(text: str, name: str, network: Network) -> str:
-    """A label may itself hold a comma, so take the mark that lays bare most labels, and then most cells."""
-    sample = "\n".join(text[: 2**16].splitlines()[:_SAMPLE_ROWS])
-
-    def merit(delimiter: str) -> tuple[int, int]:
-        cells = [cell for row in records(sample, delimiter, name, whole=False) for cell in row.cells if cell.strip()]
-        known = classes_of(cells, labels_of(network))
-        return sum(cell in known for cell in cells), len(cells)
-
-    return max(",;\t| ", key=merit)
 
 
 def _first_row(found: list[Record], known: dict[str, int], rows: int) -> int:

@@ -107,10 +107,15 @@ def records(
 
 def find_delimiter(text: str, name: str, request: Request) -> str:
     """Let each row vote for the mark that splits it into most numbers. The comma, which may be decimal, loses a tie."""
+    if request.words:  # Each counts as a number, whatever marks it holds.
+        words = "|".join(map(re.escape, sorted(request.words, key=len, reverse=True)))
+        text = re.sub(rf"(?<![^\s,;|\"])({words})(?![^\s,;|\"])", "0.0", text, flags=re.IGNORECASE)
     unquoted = re.sub(r'"([^"]*)"', lambda quoted: "0.0" if is_number(quoted[1]) else "q", text)
     lines = [line.strip(" ") for line in re.split(r"[\r\n]+", unquoted) if line.strip() and not _REMARK.match(line)]
     rows = [line for line in lines if re.search(r"\d", line)] or lines
     rows = [row if len(row) < _LINE_LENGTH else row[:_LINE_LENGTH].rstrip(",eE+-") for row in rows[-_LINES:]]
+    if request.words and rows and NUMBER.fullmatch(rows[-1]):
+        return "\t"  # There is one column, and any other mark may be part of a word.
     marks = [mark for mark in "\t;|" if any(mark in row for row in rows)]
     if rows and _is_spaced(rows[-1]):
         marks.append(SPACE)

@@ -35,6 +35,8 @@ class Request:
     """The network's own names for the columns that are wanted. A table with no header goes by position."""
     needs_names: bool = False
     """Whether a table with no header is refused instead."""
+    words: Sequence[str] = ()
+    """Text that is a value just as a number is, such as the labels of classes."""
 
 
 @dataclass(frozen=True)

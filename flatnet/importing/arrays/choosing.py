@@ -63,7 +63,10 @@ def choose_parts(
     if fitting:
         fault = f"Several arrays have the {needed} numbers that sizes {with_commas(sizes)} need"
     elif _count(named) == needed:
-        fault = f"Together its arrays have the {needed} numbers that sizes {with_commas(sizes)} need, but their order is unknown"
+        fault = (
+            f"Together its arrays have the {needed} numbers that sizes {with_commas(sizes)} need, "
+            "but their order is unknown"
+        )
     else:
         fault = f"Sizes {with_commas(sizes)} need {needed} numbers, which no array has, alone or with all the others"
     contents = listing((f"{name} ({counted(array.size, 'number')})" for name, array in named.items()), 12)
