@@ -1,6 +1,7 @@
 """Read, run, convert and verify multilayer perceptrons that are held as one flat list of numbers."""
 
 import lazy_loader
+import numpy.typing  # noqa: F401 - Not lazily: two threads that import NumPy at once can leave it broken.
 
 from flatnet.base import limits  # noqa: F401
 

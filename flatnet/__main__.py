@@ -18,8 +18,6 @@ def main() -> None:
     # Libraries make objects by the hundred thousand as they load. Searching those for cycles, meanwhile and at exit,
     # takes a third of the time that importing PyTorch does.
     gc.disable()
-    import numpy  # noqa: F401 - From deep within other imports, it was measured to take 20 ms longer.
-
     from flatnet.cli import app
 
     gc.freeze()

@@ -103,3 +103,17 @@ def test_a_light_call_imports_no_plugins_and_no_readers():
 def test_no_two_modules_share_a_name():
     names = Counter(path.name for path in (ROOT / "flatnet").rglob("[!_]*.py"))
     assert max(names.values()) == 1, names.most_common(3)
+
+
+def test_the_first_use_may_come_from_several_threads_at_once():
+    program = """if True:
+        import threading, flatnet
+        from concurrent.futures import ThreadPoolExecutor
+        names = ["prepare", "GraphBuilder"]
+        barrier = threading.Barrier(len(names))
+        def first_use(name):
+            barrier.wait()
+            return getattr(flatnet, name).__name__
+        assert list(ThreadPoolExecutor(len(names)).map(first_use, names)) == names"""
+    for _ in range(10):
+        process(program, python=["-c"])
