@@ -16,6 +16,7 @@ from flatnet.network.network import Network
 from flatnet.rounding.printed import printed_error
 
 _MOST_ROWS = 256
+_TRIALS = 12
 
 
 class Scorer:
@@ -55,24 +56,31 @@ class Scorer:
 
     def _fit(self, network: Network, blur: Array) -> tuple[float, bool]:
         """Allow for a producer in float32, and for the digits lost in printing the outputs and the parameters."""
-        error, fits, random = 0.0, True, np.random.default_rng(0)
-        trials = 12 if blur.any() else 0
-        parts = network.activations, network.input_steps, network.output_steps
-        variants = [
-            Network(network.sizes, nudged(network.params, blur, random), *parts, copy=False) for _ in range(trials)
-        ]
+        error, fits = 0.0, True
         for start in range(0, len(self.inputs), _MOST_ROWS):
             rows = slice(start, start + _MOST_ROWS)
             found = estimate(network, self.inputs[rows], FLOAT32, narrowed=True)
-            moves = [np.square(apply(self.inputs[rows], each.operations) - found.outputs) for each in variants]
-            deviations = np.sqrt(np.mean(moves, axis=0)) / NUDGE_DEVIATION if moves else 0
-            allowed = found.tolerance + self.printed[rows] + 5 * deviations
             errors = np.abs(found.outputs - self.expected[rows])
             error = max(error, float(np.nan_to_num(errors.max(), nan=np.inf)))
-            fits &= bool(
-                (errors <= (np.nan_to_num(allowed, posinf=0) if self.space.atol is None else self.space.atol)).all()
-            )
+            if self.space.atol is not None:
+                fits &= bool((errors <= self.space.atol).all())
+            elif fits:
+                allowed = found.tolerance + self.printed[rows]
+                if blur.any() and (errors > allowed).any():
+                    allowed += 5 * _deviations(network, blur, self.inputs[rows], found.outputs)
+                fits = bool((errors <= np.nan_to_num(allowed, posinf=0)).all())
         return error, fits
+
+
+def _deviations(network: Network, blur: Array, rows: Array, outputs: Array) -> Array:
+    """The standard deviation of each output, if each parameter were off by its ``blur`` in either direction."""
+    random, parts = np.random.default_rng(0), (network.activations, network.input_steps, network.output_steps)
+    squares = np.zeros_like(outputs)
+    for _ in range(_TRIALS):
+        variant = Network(network.sizes, nudged(network.params, blur, random), *parts, copy=False)
+        squares += np.square(apply(rows, variant.operations) - outputs)
+    deviations: Array = np.sqrt(squares / _TRIALS) / NUDGE_DEVIATION
+    return deviations
 
 
 def _blur(vector: Array) -> Array:
