@@ -123,8 +123,9 @@ def detect():
     for sizes, note in (((784, 128, 64, 10), "found"), ((784, 128, 64, 10), "no fit, so the whole search")):
         net, rows = network(*sizes, dtype="float32"), np.random.default_rng(0).random((8, 784))
         outputs = flatnet.prepare(net, "numpy")(rows) + (note != "found")
+        find = flatnet.detect  # The first use imports it.
         start = time.perf_counter()
-        assert flatnet.detect(net.to_flat("keras"), rows, outputs).ok == (note == "found")
+        assert find(net.to_flat("keras"), rows, outputs).ok == (note == "found")
         print(
             f"| `detect`, 784,128,64,10 without sizes, {note} | {spelled(time.perf_counter() - start)} | | | |",
             flush=True,

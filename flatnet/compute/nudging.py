@@ -18,8 +18,8 @@ def nudged(values: Array, reach: Array, random: np.random.Generator) -> Array:
     Half of the nudge is a value's own. The other half is the same for equal values, which round alike.
     """
     own = random.uniform(-1, 1, values.shape)
-    mantissas = np.frexp(values)[0]
-    shared = 2 * (mantissas * random.uniform(1e3, 1e4) % 1) - 1
+    scrambled = np.frexp(values)[0] * random.uniform(1e3, 1e4)
+    shared = 2 * (scrambled - np.floor(scrambled)) - 1
     return np.nan_to_num(values + (own + shared) / 2 * reach)
 
 
