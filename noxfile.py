@@ -19,7 +19,7 @@ STUDIES = ["verification_study", "pair_study"]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
-nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}", "plugins"]
+nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}"]
 nox.options.default_venv_backend = "venv"
 
 _dist = tempfile.TemporaryDirectory()

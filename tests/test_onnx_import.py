@@ -73,7 +73,7 @@ def test_small_files_that_stand_for_enormous_work():
     for level in range(1, 41):
         calls = [helper.make_node(f"f{level - 1}", [a], [b], domain="local") for a, b in ("ab", "bc")]
         model.functions.append(helper.make_function("local", f"f{level}", ["a"], ["c"], calls, model.opset_import))
-    with pytest.raises(flatnet.LimitError, match="functions spelled out"):
+    with pytest.raises(flatnet.LimitError, match="functions inlined"):
         flatnet.load(write("model.onnx", model.SerializeToString()))
 
     graph = Graph([1_000_000, 1])
