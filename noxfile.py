@@ -16,6 +16,11 @@ PLUGINS = [
 ]
 BENCHMARKS = ["inference", "lists", "defaults", "tables", "jobs", "firmware", "microcontrollers"]
 STUDIES = ["verification_study", "pair_study"]
+PICKLERS = [
+    ["scikit-learn==1.2.*", "numpy<2", "pandas<2", "joblib==1.2.*"],
+    ["scikit-learn==1.5.*", "pandas==2.2.*", "joblib==1.4.*"],
+    ["scikit-learn", "pandas", "pyarrow"],
+]
 TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
@@ -86,6 +91,21 @@ def plugins(session: nox.Session) -> None:
     """Each plugin but torch, and the pages of the docs that use them."""
     install(session, *(f"./{plugin}[test]" if plugin.endswith("jit") else f"./{plugin}" for plugin in PLUGINS))
     pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py", "--ignore-glob=*_devices.py")
+
+
+@nox.session(python=PYTHONS[0])
+def sklearn(session: nox.Session) -> None:
+    """Random pipelines that several releases of scikit-learn pickle, read where none is installed."""
+    install(session)
+    session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "scikit-learn", "joblib")
+    folder = Path(session.create_tmp()).resolve()
+    for number, requirements in enumerate(PICKLERS):
+        site = str(folder / f"site{number}")
+        session.install("--target", site, *requirements)
+        script = ["tests/random_pipelines.py", str(folder / "saved"), "40"]
+        session.run("python", "-S", *script, env={"PYTHONPATH": site})
+    session.env["FLATNET_PIPELINES"] = str(folder / "saved")
+    pytest(session, "tests/test_random_pipelines.py")
 
 
 @nox.session(python=PYTHONS[0])

@@ -26,14 +26,17 @@ from .base.errors import (
 from .base.option_names import option
 from .base.threads import default_threads
 from .detection.result import Detection
-from .importing.estimators import from_sklearn
+from .importing.estimators.pipelines import from_sklearn
 from .importing.graphs.builder import GraphBuilder
+from .importing.pickles import read_pickle
+from .importing.pickles.record import Record
 from .inspection.summary import Inspection
 from .interfaces.backend import Backend
 from .interfaces.format import Arrays, Executable, Format, Reading
 from .interfaces.listing import Plugins, plugins
 from .model_files.options import ModelKeywords
 from .network.decision import Decision
+from .network.encoder import Code, Column, Encoder, Number, OneHot
 from .network.input_rules import InputRules
 from .network.layouts import Layout
 from .network.network import Layer, Network
@@ -54,12 +57,15 @@ __all__ = [
     "Arrays",
     "Backend",
     "Clip",
+    "Code",
+    "Column",
     "Conversion",
     "ConversionError",
     "DataError",
     "Decision",
     "Dense",
     "Detection",
+    "Encoder",
     "Executable",
     "FileError",
     "FlatnetError",
@@ -74,6 +80,8 @@ __all__ = [
     "ModelKeywords",
     "Network",
     "Normalize",
+    "Number",
+    "OneHot",
     "Operation",
     "PRelu",
     "PluginError",
@@ -82,6 +90,7 @@ __all__ = [
     "Prepared",
     "PreparedPopulation",
     "Reading",
+    "Record",
     "Report",
     "Residual",
     "Sample",
@@ -108,6 +117,7 @@ __all__ = [
     "prepare",
     "prepare_population",
     "read",
+    "read_pickle",
     "run",
     "sample",
     "save",

@@ -24,6 +24,8 @@ _GRID = 300
 
 
 def check_plottable(network: Network, path: Path) -> None:
+    if network.encoder:
+        raise UsageError("A plot needs a network whose inputs are its columns, but this one has an encoder.")
     if network.sizes[0] > 2:
         raise UsageError(f"A plot needs a network with one or two inputs, but this one has {network.sizes[0]}.")
     if path.suffix.lower() not in _SUFFIXES:

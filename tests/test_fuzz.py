@@ -107,7 +107,7 @@ def test_valid_json_with_changed_operations_is_refused_or_runs(data):
 def read(contents, arrow, width, **options):
     """Return the rows and the kept cells, with pyarrow taking even the smallest table if so asked."""
     copier = flatnet.Network.from_layers([(np.eye(width), np.zeros(width), "identity")])
-    with mock.patch("flatnet.tables.delimited._ARROW_PAYS", 0 if arrow else 2**30):
+    with mock.patch("flatnet.tables.pieces._ARROW_PAYS", 0 if arrow else 2**30):
         flatnet.run(copier, write("batch", contents), "out.parquet", backend="numpy", on_note=print, **options)
     rows = [list(row.values()) for row in parquet.read_table("out.parquet").to_pylist()]
     return [row[-width:] for row in rows], [cell for row in rows for cell in row[:-width]]

@@ -15,6 +15,7 @@ from tests.helpers import ROOT, process
 NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Decision Dense Detection
 Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError ModelError
 ModelKeywords Network Normalize
+Code Column Encoder Number OneHot Record read_pickle
 Operation PRelu PluginError Plugins Population Prepared PreparedPopulation Reading Report Residual Sample Scale Shift
 Stage Step UnsupportedError UsageError convert default_threads detect from_sklearn get_backend hookimpl inspect limits
 load map_operations

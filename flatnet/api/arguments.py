@@ -20,7 +20,8 @@ from flatnet.base.wording import excerpt, items
 from flatnet.compute.narrowing import Narrowing
 from flatnet.model_files.opening import Model, ModelFile, open_model
 from flatnet.model_files.options import ModelOptions
-from flatnet.network.frames import by_name, input_rows
+from flatnet.network.frames import by_name
+from flatnet.network.inputs import raw_rows
 from flatnet.network.network import Network
 from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
@@ -59,12 +60,12 @@ def warn(note: str) -> None:
 @contextmanager
 def opened(model: Model, options: ModelOptions, output: Path | None, batches: Iterable[object]) -> Iterator[ModelFile]:
     """Open a model. Refuse an ``output`` that is any of the files which are read, or which the model refers to."""
-    paths = [as_path(each) for each in (model, *batches, *options.scaling.files) if is_path(each)]
+    paths = [as_path(each) for each in (model, *batches, *options.files) if is_path(each)]
     if paths.count(STDIN) > 1:
         raise UsageError("Standard input can hold the model or the inputs, but not both.")
     with open_model(model, options.format, options.graph_output) as file:
         if output is not None:
-            refuse_overwrite(output, chain(paths, file.companions()))
+            refuse_overwrite(output, chain(paths, [file.path], file.companions()))
         yield file
 
 
@@ -84,8 +85,9 @@ class TableOptions:
         return Request(dtype, width, columns, header=self.header, names=() if columns else names or ())
 
     def request_for(self, network: Network, dtype: DType) -> Request:
-        request = self.request(dtype, network.sizes[0], network.input_names)
-        return replace(request, needs_names=network.input_rules.needs_names and not request.columns)
+        request = self.request(dtype, network.column_count, network.input_names)
+        request = replace(request, needs_names=network.input_rules.needs_names and not request.columns)
+        return request.encoded_by(network.encoder) if network.encoder else request
 
     def rows(self, inputs: Batch, width: int | None, names: Sequence[str] | None) -> Array:
         if is_path(inputs):
@@ -93,10 +95,11 @@ class TableOptions:
         return as_batch(by_name(self._in_memory(inputs), names, _INPUTS), width, FLOAT64, _INPUTS)
 
     def rows_for(self, inputs: Batch | None, network: Network) -> Array | None:
+        """Return the model's own columns, which are raw if it has an encoder."""
         if inputs is None:
             return None
         if not is_path(inputs):
-            return input_rows(self._in_memory(inputs), network, FLOAT64, _INPUTS)
+            return raw_rows(self._in_memory(inputs), network, _INPUTS)
         rows = read_rows(as_path(inputs), self.request_for(network, FLOAT64))
         network.input_rules.check_values(rows, network.input_names)
         return rows

@@ -54,7 +54,7 @@ def convert(
         network = reading.network
         with replacing(path) as draft:
             writing.write(network, draft)
-            originals = original_runners(file, reading, options.scaling)
+            originals = original_runners(file, reading)
             checked = check_conversion(network, writing, draft, path, originals, rows, atol)
     afterwards = [caveat(contents, reading), *writing.dropped(network), _advice(network, writing, path)]
     return replace(checked, notes=(*remarks(reading), *checked.notes, *filter(None, afterwards)))

@@ -17,6 +17,7 @@ from flatnet.api.networks import save
 from flatnet.base.arrays import as_floats
 from flatnet.base.errors import UsageError
 from flatnet.base.files import PathLike, as_path, refuse_overwrite
+from flatnet.base.option_names import command
 from flatnet.compute.narrowing import narrowed
 from flatnet.detection.result import Detection
 from flatnet.detection.search import search
@@ -46,6 +47,11 @@ def detect(
     """
     check_progress(progress)
     options = ModelOptions.of({**model_options, "sizes": sizes})
+    if options.preprocess or options.postprocess or options.categories:
+        raise UsageError(
+            f"{command('detect')} takes the network's own inputs and outputs, with no transformers or categories. "
+            f"Give those to {command('convert')} afterwards."
+        )
     target = None if output is None else as_path(output)
     if target and choose_target(target, None, None).layout:
         raise UsageError(f"{target} would not record what was found. Give a name that ends in .json or .onnx.")
@@ -54,9 +60,7 @@ def detect(
             vectors, space = vectors_and_space(file.read(), options)
     else:
         if target:
-            refuse_overwrite(
-                target, [as_path(each) for each in (inputs, expected, *options.scaling.files) if is_path(each)]
-            )
+            refuse_overwrite(target, [as_path(each) for each in (inputs, expected, *options.files) if is_path(each)])
         vectors, space = vectors_and_space(Arrays({"": as_floats(params, "The parameter list")}), options)
     input_width, output_width = (space.sizes[0], space.sizes[-1]) if space.sizes else (None, None)
     rows = TableOptions(columns, header).rows(inputs, input_width, options.input_names or space.scaling.input_names)

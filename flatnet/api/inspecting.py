@@ -13,7 +13,7 @@ from flatnet.inspection.summary import Inspection, summarise
 from flatnet.inspection.tracing import trace_layers
 from flatnet.model_files.opening import Model
 from flatnet.model_files.options import ModelKeywords, ModelOptions
-from flatnet.network.frames import input_rows
+from flatnet.network.inputs import input_rows
 from flatnet.network.network import Network
 from flatnet.verification.subject import read_with_rows
 

@@ -19,7 +19,10 @@ from flatnet.network.sizes import check_bias
 
 def load(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Network:
     """Read a model file. The keywords are the command line's model options; ``bias=False`` is ``--no-bias``."""
-    return read(path, **model_options).network
+    reading = read(path, **model_options)
+    if reading.overlooked:
+        warnings.warn(reading.overlooked, stacklevel=2)
+    return reading.network
 
 
 def read(path: PathLike, **model_options: Unpack[ModelKeywords]) -> Reading:

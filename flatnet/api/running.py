@@ -82,6 +82,7 @@ def run(
         require_classes(network)
     request = TableOptions(columns, header).request_for(network, network.dtype)
     block_rows = max(writer_type.fewest_rows, _BLOCK_OUTPUTS // network.sizes[-1])
+    block_rows = min(block_rows, request.block_rows) if network.encoder else block_rows
     is_exact = not round or (decimals is None and not writer_type.is_text)
     with ExitStack() as stack:
         table = stack.enter_context(open_table(source, replace(request, keep=listed(keep), block_rows=block_rows)))

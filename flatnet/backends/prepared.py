@@ -6,18 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flatnet.backends.auto import choose_backend
+from flatnet.backends.raw_calls import with_encoder
 from flatnet.base.arrays import Array, as_batch, as_floats, cast, contiguous
 from flatnet.base.errors import DataError, ModelError
 from flatnet.interfaces.backend import (
     Backend,
+    Forward,
     bind,
     failure,
     require_support,
     require_unrounded,
     wrong_shape,
 )
-from flatnet.network.frames import input_rows
 from flatnet.network.input_rules import NO_RULES
+from flatnet.network.inputs import input_rows
 from flatnet.network.network import Network
 from flatnet.network.population import Population
 from flatnet.network.sizes import with_commas
@@ -38,12 +40,7 @@ class Prepared:
         self.network = network
         self.backend = choose_backend(backend, network, threads=threads)
         require_unrounded(self.backend)
-        forward = bind(self.backend, network)
-
-        def held_to_rules(batch: ArrayLike) -> Array:
-            return forward(input_rows(batch, network, network.dtype))
-
-        self.__call__ = forward if network.input_rules == NO_RULES else held_to_rules  # type: ignore[method-assign,assignment]
+        self.__call__ = _taking_batches(bind(self.backend, network), network)  # type: ignore[method-assign,assignment]
 
     def predict(self, batch: ArrayLike) -> Array:
         """Return each row's prediction, by the network's `decision`. Scores that are NaN give None."""
@@ -55,6 +52,14 @@ class Prepared:
 
     def __repr__(self) -> str:
         return f"<Prepared {self.network} on {self.backend.name}>"
+
+
+def _taking_batches(forward: Forward, network: Network) -> Forward:
+    if network.encoder:
+        return with_encoder(forward, network, network.encoder)
+    if network.input_rules != NO_RULES:
+        return lambda batch: forward(input_rows(batch, network, network.dtype))
+    return forward
 
 
 class PreparedPopulation:

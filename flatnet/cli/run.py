@@ -47,6 +47,7 @@ def run(
       flatnet run model.onnx inputs.csv
       flatnet run params.txt inputs.csv --sizes 4,8,3 --no-round
       flatnet run classifier.onnx table.csv --keep id --predict
+      flatnet run model.h5 table.csv --preprocess plan=plan.pkl --preprocess scaler.pkl --predict
       flatnet run model.json table.parquet --columns age,bmi --keep id -o scores.csv
     """
     warn_about_plugins()

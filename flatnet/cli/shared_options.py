@@ -49,8 +49,18 @@ def _model_options(
     input_std: Annotated[str | None, _text("--input-std", "VALUES", "Then divide the inputs by this.")] = None,
     output_std: Annotated[str | None, _text("--output-std", "VALUES", "Multiply the outputs by this.")] = None,
     output_mean: Annotated[str | None, _text("--output-mean", "VALUES", "Then add this to the outputs.")] = None,
+    preprocess: Annotated[
+        list[str] | None,
+        _text("--preprocess", "[COLUMN=]FILE", "A pickled transformer. Repeat it, in the order they run."),
+    ] = None,
+    postprocess: Annotated[
+        str | None, _text("--postprocess", "FILE", "The target's pickled scaler or LabelEncoder, to undo.")
+    ] = None,
+    categories: Annotated[
+        list[str] | None, _text("--categories", "COLUMN=a,b,c", "Categories that lived only in code. Repeat it.")
+    ] = None,
     input_names: Annotated[
-        str | None, _text("--input-names", "NAMES", "Name the inputs, so that columns are matched by name.")
+        str | None, _text("--input-names", "NAMES", "Name the inputs, to match columns by name: a list or a file.")
     ] = None,
     output_names: Annotated[str | None, _text("--output-names", "NAMES", "Name the outputs, or classes.")] = None,
     threshold: Annotated[
@@ -71,6 +81,9 @@ def _model_options(
         input_std=input_std,
         output_std=output_std,
         output_mean=output_mean,
+        preprocess=preprocess,
+        postprocess=postprocess,
+        categories=categories,
         input_names=input_names,
         output_names=output_names,
         threshold=threshold,

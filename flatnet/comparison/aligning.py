@@ -7,7 +7,7 @@ import numpy as np
 
 from flatnet.base.errors import ModelError
 from flatnet.comparison.pairs import Other
-from flatnet.importing.chains.reordering import reordered
+from flatnet.importing.chains.reordering import reordered, with_columns_in_order
 from flatnet.network.names import places_of, quoted
 from flatnet.network.network import Network
 
@@ -25,11 +25,14 @@ def in_order_of(network: Network, other: Other) -> tuple[Other, list[str]]:
         )
     if inputs is None and outputs is None:
         return other, notes
-    inputs, outputs = inputs or list(range(second.sizes[0])), outputs or list(range(second.sizes[-1]))
+    inputs, outputs = inputs or list(range(second.column_count)), outputs or list(range(second.sizes[-1]))
     runtime = other.runtime
     if runtime is not None and (forward := runtime.forward) is not None:
         runtime = replace(runtime, forward=lambda batch: forward(batch[:, np.argsort(inputs)])[:, outputs])
-    return Other(other.name, reordered(second, inputs, outputs), runtime), notes
+    aligned = reordered(second, range(second.sizes[0]) if second.encoder else inputs, outputs)
+    if second.encoder:
+        aligned = aligned.with_encoder(with_columns_in_order(second, inputs).encoder)
+    return Other(other.name, aligned, runtime), notes
 
 
 def _order(ours: Sequence[str] | None, theirs: Sequence[str] | None, side: str) -> tuple[list[int] | None, str]:

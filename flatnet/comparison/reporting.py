@@ -5,6 +5,7 @@ from dataclasses import replace
 from flatnet.base.arrays import Array
 from flatnet.comparison.aligning import in_order_of
 from flatnet.comparison.pairs import Other, compare
+from flatnet.comparison.raw_pairs import compare_raw
 from flatnet.network.network import Network
 from flatnet.verification.one_model import Checks, verify_network, weakness_notes
 from flatnet.verification.report import Report, Result
@@ -13,8 +14,10 @@ from flatnet.verification.tally import FixedTolerance
 
 def with_comparison(report: Report, network: Network, other: Other, checks: Checks) -> Report:
     other, matching_notes = in_order_of(network, other)
-    comparison, is_weak = compare(network, other, checks.inputs, checks.fixed_for_runners)
-    results = [*report.results, *_runtime_results(other, checks.inputs, checks.fixed_for_runners), comparison]
+    is_raw = network.encoder or (other.network and other.network.encoder)
+    comparison, is_weak = (compare_raw if is_raw else compare)(network, other, checks.inputs, checks.fixed_for_runners)
+    rows = None if is_raw and comparison.status == "failed" else checks.inputs  # The other may not accept them.
+    results = [*report.results, *_runtime_results(other, rows, checks.fixed_for_runners), comparison]
     results.sort(key=lambda result: result.kind == "expected")
     notes = (*weakness_notes([other.name] if is_weak else []), *report.notes, *matching_notes)
     return replace(report, results=tuple(results), notes=notes)

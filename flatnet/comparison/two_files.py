@@ -17,6 +17,8 @@ from flatnet.network.sizes import Sizes
 from flatnet.verification.runners import Runner, file_runner
 from flatnet.verification.subject import caveat, original_runners, read_with_rows
 
+_ROW_FIELDS = ("column_count", "input_names", "encoder")
+
 
 @dataclass(frozen=True)
 class Models:
@@ -44,7 +46,7 @@ def open_models(model: Model, other: Model | None, options: ModelOptions, narrow
             return
         contents = first.read()
         reading, rows = read_with_rows(first, contents, options, narrowing)
-        originals = original_runners(first, reading, options.scaling)
+        originals = original_runners(first, reading)
         yield Models(reading.network, rows, originals, None, remarks(reading), caveat(contents, reading))
 
 
@@ -63,9 +65,9 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narr
         first, first_contents, _with_sizes(first_options, first_contents, second_contents), narrowing
     )
     network, notes = reading.network, [f"{first.name}: {note}" for note in reading.notes]
-    originals = original_runners(first, reading, first_options.scaling)
+    originals = original_runners(first, reading)
     if second_contents is None:
-        runner = file_runner(second.name, "other", second, Reading(network), second_options.scaling)
+        runner = file_runner(second.name, "other", second, Reading(network))
         other = Other(second.name, None, runner)
         if runner.approximation is None:
             return Models(network, rows, originals, other, notes, "")
@@ -73,7 +75,7 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narr
         return Models(runner.approximation(network), rows, [], other, [*notes, note], "", lossy_source=network)
 
     def rows_if_alike(second_network: Network) -> Array | None:
-        is_alike = (second_network.sizes[0], second_network.input_names) == (network.sizes[0], network.input_names)
+        is_alike = all(getattr(second_network, each) == getattr(network, each) for each in _ROW_FIELDS)
         return rows if is_alike else None
 
     second_options = _with_sizes(second_options, second_contents, first_contents)
@@ -81,7 +83,7 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narr
     notes += [f"{second.name}: {note}" for note in reading.notes]
     runtime = None
     if implements(second.format, "execute"):
-        runtime = file_runner(f"{second.name} in its runtime", "original", second, reading, second_options.scaling)
+        runtime = file_runner(f"{second.name} in its runtime", "original", second, reading)
     return Models(network, rows, originals, Other(second.name, reading.network, runtime), notes, "")
 
 
@@ -94,10 +96,10 @@ def _takes_options(contents: list[Reading | Arrays | None], options: ModelOption
     need_options = [isinstance(each, Arrays) or (each is not None and not each.is_ordered) for each in contents]
     if any(need_options):
         return need_options
-    if not options.scaling.given:
+    if not (options.scaled_sides or options.categories):
         return [True, False]
     networks = [each.network for each in contents if isinstance(each, Reading)]
-    steps = [len(network.input_steps + network.output_steps) for network in networks]
+    steps = [len(network.input_steps + network.output_steps) + bool(network.encoder) for network in networks]
     if len(set(steps)) < 2:
         raise UsageError("It is not clear which model the scaling belongs to. Convert that one with it first.")
     return [count == min(steps) for count in steps]

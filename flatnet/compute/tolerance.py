@@ -52,15 +52,17 @@ def estimate(
     narrowed: bool = False,
     folded: Sequence[float] = (),
     input_levels: int | None = None,
+    input_errors: Array | float = 0.0,
 ) -> Estimate:
     """Run ``batch`` in float64, and bound the error of running it in ``dtype``.
 
     ``narrowed`` says that the inputs and the steps' constants may have been rounded to ``dtype`` as well.
     ``folded`` gives, for each layer, the size of further terms in its sums that cancel each other.
     ``input_levels`` says that each layer rounds its inputs to multiples of their largest divided by this, or finer.
+    ``input_errors`` is how far narrowed inputs may be off besides, because an encoder computed them.
     """
     run = _Run(len(batch), dtype, narrowed, folded, input_levels)
-    signal = run.sequence(run.start(batch), network.operations)
+    signal = run.sequence(run.start(batch, input_errors), network.operations)
     tolerance = signal.bound() * (2 if dtype == FLOAT64 else 1)  # In float64 this pass errs as much as any other.
     tolerance[run.overflowed | ~np.isfinite(tolerance).all(axis=1)] = np.inf
     tolerance[np.isnan(batch).any(axis=1)] = 0  # Such a row must give NaN, however large the rest of it is.
@@ -99,13 +101,13 @@ class _Run:
         self.seen: list[Array] = []
         """For each dense layer, which neurons were on and which were off."""
 
-    def start(self, batch: Array) -> _Signal:
+    def start(self, batch: Array, errors: Array | float) -> _Signal:
         values = batch.astype(FLOAT64)
         signal = _Signal(values, np.zeros_like(values), np.zeros_like(values))
         if not self.narrowing:
             return signal
         self._watch(np.abs(values))
-        return self._with_error(signal, self.unit * np.abs(values))
+        return self._with_error(signal, self.unit * np.abs(values) + errors)
 
     def sequence(self, signal: _Signal, operations: Iterable[Operation]) -> _Signal:
         for operation in operations:

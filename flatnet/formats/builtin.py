@@ -8,6 +8,7 @@ from flatnet.formats.nnet import NnetFormat
 from flatnet.formats.npy_and_npz import NpyFormat, NpzFormat
 from flatnet.formats.octave import OctaveFormat
 from flatnet.formats.onnx import OnnxFormat
+from flatnet.formats.pickle_and_joblib import PickleFormat
 from flatnet.formats.raw import RawFormat
 from flatnet.formats.safetensors import SafetensorsFormat
 from flatnet.formats.text_list import TextFormat
@@ -24,6 +25,7 @@ def flatnet_formats() -> list[Format]:
         NpyFormat(),
         NpzFormat(),
         SafetensorsFormat(),
+        PickleFormat(),
         RawFormat(),
         MatFormat(),
         OctaveFormat(),

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 from flatnet.base.errors import ModelError
 from flatnet.base.wording import excerpt
 from flatnet.network.decision import Decision
+from flatnet.network.encoder import Encoder
 from flatnet.network.input_rules import NO_RULES, InputRules
 from flatnet.network.network import Network
 
-FIRST_VERSIONS = {"input_names": 2, "output_names": 2, "input_rules": 3, "decision": 3}
+FIRST_VERSIONS = {"input_names": 2, "output_names": 2, "encoder": 3, "input_rules": 3, "decision": 3}
 """Each field, and the version of the JSON file that brought it."""
 
 _Record = TypeVar("_Record", Decision, InputRules)
@@ -21,6 +22,7 @@ def description_of(network: Network) -> dict[str, Any]:
     description = {
         "input_names": network.input_names,
         "output_names": network.output_names,
+        "encoder": network.encoder and network.encoder.to_json(),
         "input_rules": None if network.input_rules == NO_RULES else network.input_rules.to_json(),
         "decision": None if network.decision == network.usual_decision else network.decision.to_json(),
     }
@@ -33,6 +35,8 @@ def with_description(network: Network, description: Mapping[str, Any]) -> Networ
     for field in given.keys() & {"input_names", "output_names"}:
         if not isinstance(given[field], list):
             raise ModelError(f"The field {field} must be a list, not {excerpt(given[field])}.")
+    if "encoder" in given:
+        network = network.with_encoder(Encoder.from_json(given["encoder"], network.sizes[0]))
     network = network.with_names(given.get("input_names", ...), given.get("output_names", ...))
     if "input_rules" in given:
         network = network.with_input_rules(_record(InputRules, "input_rules", given["input_rules"]))

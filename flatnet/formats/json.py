@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from flatnet.activations.activation import FIRST_ACTIVATIONS
 from flatnet.activations.definitions import DEFINITIONS
-from flatnet.base import limits
-from flatnet.base.arrays import FLOAT64, Array, as_dtype, as_floats, cast
+from flatnet.base.arrays import FLOAT64, Array, as_dtype, cast
 from flatnet.base.errors import ModelError
 from flatnet.base.text import BOM, decode, is_text, json_numbers, parse_json
 from flatnet.base.wording import excerpt, listing
 from flatnet.formats.description import FIRST_VERSIONS, description_of, with_description
 from flatnet.formats.json_operations import KINDS, describe_plain, operations_text, read_operations, read_steps
+from flatnet.formats.nested_numbers import numbers_within
 from flatnet.interfaces.format import Arrays, Format
 from flatnet.network.network import Network
 from flatnet.network.sizes import as_sizes
@@ -33,7 +31,7 @@ class JsonFormat(Format):
     suffixes = (".json",)
     activations = tuple(DEFINITIONS)
     operations = KINDS
-    keeps_names = keeps_decision = True
+    keeps_names = keeps_decision = keeps_encoder = True
 
     def recognises(self, head: bytes) -> bool:
         return is_text(head) and re.match(rb'[\s\[]*\{\s*"', head.removeprefix(BOM)) is not None
@@ -47,7 +45,7 @@ class JsonFormat(Format):
                 if len(fields) < len(document):
                     raise ModelError("Two fields differ only in letter case. Remove one.")
                 return _described(fields)
-        named = _numbers(document, "", 0)
+        named = numbers_within(document, "", 0)
         return Arrays(named, ordered=True, mentions_activations=re.search("[aA]ctiv|ACTIV", text) is not None)
 
     def write(self, network: Network, path: Path) -> None:
@@ -59,7 +57,10 @@ class JsonFormat(Format):
         with path.open("wb") as file:
             file.write(b"{\n")
             for key, value in fields.items():
-                if value:
+                if key == "encoder":
+                    columns = ",\n".join(f"    {json.dumps(column)}" for column in value)
+                    file.write(f'  "{key}": [\n{columns}\n  ],\n'.encode())
+                elif value:
                     file.write(f'  "{key}": {json.dumps(value)},\n'.encode())
             if network.is_plain:
                 file.write(b'  "params": [')
@@ -113,7 +114,10 @@ def _described(fields: dict[str, Any]) -> Network | Arrays:
     if has_operations:
         operations = read_operations(fields["operations"], "operations", dtype)
         return with_description(Network.from_operations(operations), fields)
-    sizes, parts = as_sizes(list(map(_whole, _list(fields, "sizes")))), _numbers(fields.get("params"), "params", 1)
+    sizes, parts = (
+        as_sizes(list(map(_whole, _list(fields, "sizes")))),
+        numbers_within(fields.get("params"), "params", 1),
+    )
     parts = {name: cast(part, dtype, "params") for name, part in parts.items()}
     if not fields.keys() & {"activations", "input_steps", "output_steps", *FIRST_VERSIONS}:
         return Arrays(parts, ordered=True, sizes=sizes)
@@ -134,30 +138,3 @@ def _list(fields: dict[str, Any], key: str) -> list[Any]:
     if not isinstance(entries, list):
         raise ModelError(f"The field {key} must be a list, not {excerpt(entries)}.")
     return entries
-
-
-def _numbers(node: Any, name: str, depth: int) -> dict[str, Array]:
-    """Find every number, list and matrix in a document, in order and under dotted names."""
-    limits.JSON_DEPTH.check(depth, "The file")
-    subject = f"The list {name}".rstrip()
-    if type(node) in (int, float):
-        return {name: as_floats(node, subject)}
-    if not isinstance(node, list | dict):
-        return {}
-    if isinstance(node, list):
-        kinds = set(map(type, node))
-        if kinds & {int, float} and not kinds & {list, dict}:
-            if bool in kinds:
-                raise ModelError(f"{subject} holds true or false, where a number was expected.")
-            return {name: as_floats(node, subject)}
-    found: dict[str, Array] = {}
-    prefix = f"{name}." if name else ""
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-        for inner, array in _numbers(child, f"{prefix}{key}", depth + 1).items():
-            if found.setdefault(inner, array) is not array:
-                raise ModelError(f"Two arrays have the name {inner}.")
-    rows = list(found.values())
-    is_matrix = isinstance(node, list) and list(found) == [f"{prefix}{row}" for row in range(len(node))]
-    if is_matrix and len({row.shape for row in rows}) == 1 and rows[0].ndim == 1:
-        return {name: np.stack(rows)}
-    return found

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from flatnet.base.arrays import Array
-from flatnet.base.wording import aligned, counted, listing
+from flatnet.base.wording import aligned, counted, excerpt, listing
 from flatnet.inspection.tracing import LayerTrace
+from flatnet.network.encoder import Code, Column, Encoder, Number, Part, plain
+from flatnet.network.encoding import apply_rules
 from flatnet.network.network import Network
 
 _FIGURES = ("min", "max", "mean", "std", "zeros")
@@ -15,11 +19,38 @@ _SHOWN_ROWS = 8
 def model_lines(facts: dict[str, Any], network: Network) -> Iterator[str]:
     yield from facts["notes"]
     for side in ("input", "output"):
-        if names := facts[f"{side}_names"]:
+        if side == "input" and network.encoder:
+            yield from _encoder_lines(network.encoder, network.input_names)
+        elif names := facts[f"{side}_names"]:
             yield f"{side.capitalize()}s: {', '.join(map(repr, names))}"
     if network.decision != network.usual_decision:
         yield f"Prediction: {network.decision}"
     yield from _plain_lines(facts) if network.is_plain else _operation_lines(facts)
+
+
+def _encoder_lines(encoder: Encoder, names: Sequence[str] | None) -> list[str]:
+    rows = [["column", "inputs", "as", "unknown", "missing"]]
+    for title, column in zip(names or range(1, len(encoder.columns) + 1), encoder.columns, strict=True):
+        parts = [_part_cells(column, part) for part in column.parts] or [["", "not used", "", ""]]
+        rows += [[repr(title), *cells] for cells in parts]
+    return ["", aligned(rows), ""]
+
+
+def _part_cells(column: Column, part: Part) -> list[str]:
+    """Inputs count from 1 here, as columns and layers do."""
+    inputs = listing((place + 1 for place in sorted(part.own_inputs)), 4)
+    if isinstance(part, Number):
+        rules = (" ".join([name, *(f"{value:.6g}" for value in constants)]) for name, *constants in part.rules)
+        missing = float(apply_rules(np.array(np.nan), part.rules))
+        return [inputs, ", ".join(["number", *rules]), "", f"{missing:.6g}" if np.isfinite(missing) else "error"]
+
+    def outcome(setting: tuple[int, float] | None) -> str:
+        if setting is None or isinstance(part, Code):
+            return "error" if setting is None else f"{setting[1]:.6g}"
+        return f"input {setting[0] + 1}" if setting[1] else "all 0"
+
+    categories = listing((excerpt(plain(category), 24) for category in column.categories), 4)
+    return [inputs, f"{part.kind.replace('_', '-')} of {categories}", *map(outcome, part.settings[-2:])]
 
 
 def trace_lines(rows: Array, layers: Sequence[LayerTrace]) -> Iterator[str]:

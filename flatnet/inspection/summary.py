@@ -14,6 +14,7 @@ from flatnet.interfaces.format import Arrays, Reading
 from flatnet.model_files.interpreting import remarks
 from flatnet.model_files.opening import ModelFile
 from flatnet.model_files.options import ModelOptions
+from flatnet.network.inputs import as_inputs
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network
 from flatnet.network.operations import Dense, dense_layers
@@ -29,7 +30,9 @@ class Inspection:
     """What each layer does on the rows, if any were given."""
 
     def traced(self, inputs: Array) -> "Inspection":
-        rows = as_batch(inputs, self.network.sizes[0], self.network.dtype, "The batch of inputs")
+        """Take the model's own columns, which are raw if it has an encoder."""
+        network = self.network
+        rows = as_batch(as_inputs(inputs, network), network.sizes[0], network.dtype, "The batch of inputs")
         return replace(self, rows=rows, layers=tuple(trace_layers(self.network, rows)))
 
     def to_json(self) -> dict[str, Any]:
@@ -63,6 +66,7 @@ def summarise(file: ModelFile, contents: Reading | Arrays, reading: Reading, opt
     facts |= {"parameters": sum(layer["parameters"] for layer in layers)}
     names = {"input": network.input_names, "output": network.output_names}
     facts |= {f"{side}_names": listed and list(listed) for side, listed in names.items()}
+    facts |= {"encoder": network.encoder and network.encoder.to_json()}
     facts |= {"decision": network.decision.to_json(), "input_rules": network.input_rules.to_json()}
     facts |= {"graph_output": reading.output, "notes": remarks(reading)}
     return Inspection(file.name, network, facts)

@@ -149,6 +149,7 @@ def wrong_shape(backend: Backend, found: object, expected: tuple[int, ...]) -> P
 def bind(backend: Backend, network: Network) -> Callable[[ArrayLike], Array]:
     """Prepare a network, adding what the backend leaves to flatnet: steps, and checks on what goes in and out."""
     require_support(backend, network)
+    network = network.with_encoder(None)  # A backend takes the inputs, and never the raw columns.
     try:
         if network.has_steps and not backend.takes_steps:
             forward = _between_steps(backend.prepare(network.with_steps()), network)

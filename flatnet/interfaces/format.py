@@ -1,7 +1,7 @@
 """The base class of every model file format, and what reading one yields."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -58,8 +58,12 @@ class Reading:
     """How many values each of `inputs` has."""
     is_ordered: bool = True
     """False if `inputs` are no named columns, and their author's order is unknown. The user must then state it."""
-    runtime_columns: tuple[int, ...] = ()
-    """If the user stated another order: for each value that the file's runtime takes, its place in a row."""
+    scaled_outside: Mapping[str, str] = field(default_factory=dict)
+    """For ``input`` or ``output``: a sentence on how the file shows that this side needs scaling which it lacks."""
+    around: Callable[[Forward], Forward] = lambda forward: forward
+    """flatnet sets this, to put what the user's options added around the file's own runtime."""
+    overlooked: str = ""
+    """flatnet sets this to the one among the notes that names a file which the user may have forgotten."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Executable:
     """A file in the hands of its own runtime."""
 
     forward: Forward
+    """If the file has an encoder, it takes an array of objects: floats, and text that is empty where it is missing."""
     dtype: DType
     """The narrowest dtype that it computes in."""
     folded: tuple[float, ...] = ()
@@ -96,6 +101,8 @@ class Format(Extension):
     """Whether `write` records the names of the inputs and outputs. If not, the user is told that they are dropped."""
     keeps_decision: bool = False
     """Whether `write` records the network's decision and input rules. If not, the user is told what they are."""
+    keeps_encoder: bool = False
+    """Whether `write` takes a network with an encoder. If not, such a network is refused."""
     dtype: str | None = None
     """The dtype that a written file computes in, if that is fixed. `convert` narrows the network to it first."""
     layout: str = "native"

@@ -55,14 +55,6 @@ _STRANGERS = (
         _needs_plugin("flatnet-torch"),
     ),
     _Stranger(
-        "a pickle or a joblib file",
-        rb"\x80[\x04\x05]\x95|\x80[\x02\x03][c\]}(]",
-        (".pkl", ".pickle", ".joblib"),
-        "Loading one can run any code, so do it yourself in Python, if you trust it. For a scikit-learn model, "
-        'flatnet.save(flatnet.from_sklearn(model), "model.json") then keeps its scaling and activations too. '
-        "For other tools, see docs/producers.md.",
-    ),
-    _Stranger(
         "a Keras or HDF5 file",
         rb"\x89HDF\r\n|PK\x03\x04.{26}(metadata|config)\.json",
         (".h5", ".hdf5", ".keras"),
@@ -103,9 +95,10 @@ def identify(path: Path, head: bytes) -> Format:
             raise _TFJS.refusal(path)
         return proven[0]
     by_suffix = next((each for each in formats if suffix in each.suffixes), None)
-    if by_suffix and by_suffix.name not in _LOOSE_SUFFIXES:
-        return by_suffix
     strangers = [each for each in _STRANGERS if re.match(each.start, head, re.DOTALL)]
+    is_misnamed = bool(strangers) and by_suffix is formats.get("pickle")  # As when torch.save writes model.pkl.
+    if by_suffix and by_suffix.name not in _LOOSE_SUFFIXES and not is_misnamed:
+        return by_suffix
     strangers += [each for each in _STRANGERS if suffix in each.suffixes]
     if strangers:
         raise strangers[0].refusal(path)

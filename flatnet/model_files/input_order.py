@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from flatnet.base.errors import UsageError
 from flatnet.base.option_names import option
-from flatnet.importing.chains.reordering import reordered
+from flatnet.importing.chains.reordering import reordered, with_columns_in_order
+from flatnet.interfaces.backend import Forward
 from flatnet.interfaces.format import Reading
 from flatnet.network.input_rules import InputRules
 from flatnet.network.names import places_of, quoted
@@ -32,8 +34,11 @@ def in_stated_order(reading: Reading, stated: Sequence[str] | None) -> Reading:
             f"List those names with {option('input_names')}, in the order in which your rows hold them."
         )
     order = [place for (place,) in places]
-    features = np.split(np.arange(network.sizes[0]), np.cumsum(widths)[:-1])
+    features = np.split(np.arange(network.column_count), np.cumsum(widths)[:-1])
     columns = np.concatenate([features[place] for place in order]).tolist()
+    if network.encoder:
+        ordered = with_columns_in_order(network, order).with_names(inputs=stated)
+        return replace(reading, network=ordered, around=partial(_in_own_order, columns))
     types = network.input_rules.integer_types
     ordered = network.with_operations(reordered(network, columns, range(network.sizes[-1])).operations)
     ordered = ordered.with_input_rules(InputRules(integer_types=types and tuple(types[column] for column in columns)))
@@ -43,5 +48,9 @@ def in_stated_order(reading: Reading, stated: Sequence[str] | None) -> Reading:
         inputs=tuple(names[place] for place in order),
         input_widths=tuple(widths[place] for place in order),
         is_ordered=True,
-        runtime_columns=tuple(np.argsort(columns).tolist()),
+        around=partial(_in_own_order, columns),
     )
+
+
+def _in_own_order(columns: list[int], runtime: Forward) -> Forward:
+    return lambda batch: runtime(batch[:, np.argsort(columns)])

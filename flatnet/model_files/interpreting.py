@@ -15,6 +15,8 @@ from flatnet.interfaces.format import Arrays, Format, Reading
 from flatnet.model_files.input_order import in_stated_order, lacks_order
 from flatnet.model_files.opening import ModelFile
 from flatnet.model_files.options import ModelOptions, contradiction
+from flatnet.model_files.side_files import overlooked_note
+from flatnet.model_files.surrounding import surrounded
 from flatnet.network.flat_lists import stated_activations
 from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network, flat_activations
@@ -40,8 +42,15 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
             reading, options = in_stated_order(reading, options.input_names), replace(options, input_names=None)
         reading = replace(reading, notes=(*_side_by_side_note(reading), *reading.notes))
         widens = options.dtype is not None and as_dtype(options.dtype) == FLOAT64
-        network = reading.network.astype(FLOAT64) if widens else reading.network
-        return replace(reading, network=options.described(options.scaled(network)))
+        reading = replace(reading, network=reading.network.astype(FLOAT64)) if widens else reading
+        return surrounded(_noting_neighbours(file, reading, options), options)
+
+
+def _noting_neighbours(file: ModelFile, reading: Reading, options: ModelOptions) -> Reading:
+    """A model with steps or an encoder of its own has most likely taken in whatever lies beside it."""
+    is_bare = not (reading.network.input_steps or reading.network.encoder)
+    note = overlooked_note(file.path, options.files) if is_bare and file.path.is_file() else ""
+    return replace(reading, notes=(*reading.notes, note), overlooked=note) if note else reading
 
 
 def _side_by_side_note(reading: Reading) -> list[str]:
@@ -53,7 +62,8 @@ def _side_by_side_note(reading: Reading) -> list[str]:
 
 def remarks(reading: Reading) -> list[str]:
     """A reading's notes, which name the output that was read even where there was no other."""
-    return list(reading.notes) or ([f"Read the output {reading.output!r}."] if reading.output else [])
+    is_unsaid = reading.output and set(reading.notes) <= {reading.overlooked}
+    return [f"Read the output {reading.output!r}.", *reading.notes] if is_unsaid else list(reading.notes)
 
 
 def _from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
@@ -71,7 +81,7 @@ def _from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
         parts = choose_parts(arrays, groups, sizes, layout, options.bias)
         used = list(parts)
         reading = _from_vector(joined(arrays, parts), sizes, layout, arrays, options)
-    return replace(reading, notes=account_for_leftovers(arrays, used, reading.network.sizes, options.scaling.sides))
+    return replace(reading, notes=account_for_leftovers(arrays, used, reading.network.sizes, options.scaled_sides))
 
 
 def _flat_sizes(arrays: Arrays, options: ModelOptions) -> Sizes:

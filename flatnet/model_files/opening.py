@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,11 +29,13 @@ class ModelFile:
     path: Path
     format: Format
     graph_output: str | None
+    entry: str | None = field(default=None, kw_only=True)
+    """The KEY of FILE#KEY."""
 
     def read(self) -> Reading | Arrays:
         with self.named_in_errors():
             _check_unpacked_size(self.path)
-            contents = self.format.read(self.path, self.graph_output)
+            contents = self.format.read(self.path, self.graph_output if self.entry is None else self.entry)
             if isinstance(contents, Network):
                 return Reading(contents)
             if not isinstance(contents, Reading | Arrays):
@@ -89,7 +91,7 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
         return
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"Expected a Network or the path of a file, but got {excerpt(source)}.")
-    path = as_path(source)
+    path, entry = split_entry(as_path(source))
     with ExitStack() as stack:
         with reading(path) as file:
             head, regular = file.read(4096), path
@@ -103,7 +105,17 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
         if not head:
             raise ModelError(f"{label(path)} is empty.")
         chosen = named_format(format) if format else identify(path, head)
-        yield ModelFile(label(path), regular, chosen, graph_output)
+        if entry is not None and chosen.name != "pickle":
+            raise UsageError(f"#{entry} chooses an entry of a pickled dict, but {label(path)} is {chosen.name}.")
+        yield ModelFile(label(as_path(source)), regular, chosen, graph_output, entry=entry)
+
+
+def split_entry(path: Path) -> tuple[Path, str | None]:
+    """Take FILE#KEY apart, unless a file has that whole name."""
+    text = str(path)
+    ways = [(text[:place], text[place + 1 :]) for place, char in enumerate(text) if char == "#"]
+    found = next((way for way in ways if os.path.isfile(way[0])), None)  # noqa: PTH113 - It never raises.
+    return (path, None) if found is None or os.path.lexists(text) else (Path(found[0]), found[1])
 
 
 def _check_unpacked_size(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from numpy.typing import DTypeLike
@@ -9,11 +10,13 @@ from numpy.typing import DTypeLike
 from flatnet.activations.activation import Names
 from flatnet.base.errors import UsageError, unknown_name
 from flatnet.base.option_names import option
+from flatnet.model_files.categories import Categories, CategoriesLike, read_categories
 from flatnet.model_files.scaling import Scaling, read_scaling
+from flatnet.model_files.side_files import Saved, read_names, read_saved, read_transformers
 from flatnet.model_files.statistics import Numbers
 from flatnet.model_files.thresholds import with_threshold
 from flatnet.network.layouts import Layout
-from flatnet.network.names import NamesLike, as_names, listed_names, places_of, quoted
+from flatnet.network.names import NamesLike, as_names, places_of, quoted
 from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes, SizesLike, check_bias, optional_sizes
 
@@ -31,6 +34,9 @@ class KeywordsButSizes(TypedDict, total=False):
     input_std: Numbers | None
     output_std: Numbers | None
     output_mean: Numbers | None
+    preprocess: Any
+    postprocess: Any
+    categories: CategoriesLike | None
     input_names: NamesLike | None
     output_names: NamesLike | None
     threshold: float | None
@@ -56,10 +62,14 @@ class ModelOptions:
     key: str | Sequence[str] | None = None
     graph_output: str | None = None
     scaling: Scaling = field(default_factory=Scaling)
+    preprocess: tuple[Saved, ...] = ()
+    postprocess: Saved | None = None
+    categories: Categories = field(default_factory=dict)
     input_names: tuple[str, ...] | None = None
     labels: tuple[Any, ...] | None = None
     """The output names as they were given, since classes keep their type."""
     threshold: float | None = None
+    name_files: tuple[Path | None, ...] = ()
 
     @classmethod
     def of(cls, keywords: ModelKeywords) -> Self:
@@ -67,7 +77,9 @@ class ModelOptions:
         for keyword in keywords:
             if keyword not in ModelKeywords.__optional_keys__:
                 raise unknown_name("keyword", keyword, sorted(ModelKeywords.__optional_keys__))
-        input_names, labels = keywords.get("input_names"), keywords.get("output_names")
+        input_names, inputs_file = read_names(keywords.get("input_names"), "input")
+        labels, labels_file = read_names(keywords.get("output_names"), "output")
+        postprocess = keywords.get("postprocess")
         return cls(
             sizes=optional_sizes(keywords.get("sizes")),
             layout=keywords.get("layout"),
@@ -84,8 +96,12 @@ class ModelOptions:
                 keywords.get("output_std"),
                 keywords.get("output_mean"),
             ),
+            preprocess=read_transformers("preprocess", keywords.get("preprocess")),
+            postprocess=None if postprocess is None else read_saved("postprocess", postprocess),
+            categories=read_categories(keywords.get("categories")),
             input_names=None if input_names is None else as_names(input_names, "input"),
-            labels=None if labels is None else listed_names(labels, "output"),
+            labels=labels,
+            name_files=(inputs_file, labels_file),
             threshold=keywords.get("threshold"),
         )
 
@@ -93,9 +109,26 @@ class ModelOptions:
     def output_names(self) -> tuple[str, ...] | None:
         return None if self.labels is None else as_names(self.labels, "output")
 
+    @property
+    def files(self) -> list[Path]:
+        saved = [each.file for each in (*self.preprocess, self.postprocess) if each]
+        return [*self.scaling.files, *filter(None, [*saved, *self.name_files])]
+
+    @property
+    def scaled_sides(self) -> set[str]:
+        """``input``, ``output``, both or neither."""
+        transformed = {"input": self.preprocess, "output": self.postprocess}
+        return {*self.scaling.sides, *(side for side, given in transformed.items() if given)}
+
+    def scaling_for(self, network: Network) -> Scaling:
+        """With an encoder, the names are not those of the inputs that are scaled."""
+        if network.encoder and self.scaling.input_names:
+            raise UsageError(f"The model has an encoder, so {option('input_mean')} and its kin cannot go by name.")
+        inputs = None if network.encoder else self.input_names or network.input_names
+        return self.scaling.in_order(inputs, self.output_names or network.output_names)
+
     def scaled(self, network: Network) -> Network:
-        inputs, outputs = self.input_names or network.input_names, self.output_names or network.output_names
-        return self.scaling.in_order(inputs, outputs).around(network)
+        return self.scaling_for(network).around(network)
 
     def described(self, network: Network) -> Network:
         """Give a network the threshold and the names in these options. If it still has no names, take the scaling's."""

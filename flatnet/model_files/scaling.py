@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from flatnet.base.arrays import FLOAT64
+from flatnet.compute.numpy_operations import undo
 from flatnet.model_files.statistics import Numbers, Statistic, read_statistic
 from flatnet.network.network import Network
-from flatnet.network.steps import Scale, Shift, Step
+from flatnet.network.steps import Clip, Scale, Shift, Step
 
 _MOST_DEVIATIONS = 1000
 """A mean further from zero than this many deviations leaves float32 under four digits for the variation around it."""
@@ -77,14 +78,10 @@ class Scaling:
         """Put the scaling outside the network's own steps. Widen a float32 network that it would not fit into."""
         if not self.given:
             return network
-        inputs, outputs = network.sizes[0], network.sizes[-1]
-        if _is_far_out(self.input_mean, self.input_std, inputs) or _is_far_out(
-            self.output_mean, self.output_std, outputs
-        ):
+        before, after = self.input_steps(network.sizes[0]), self.output_steps(network.sizes[-1])
+        if is_far_out(before) or is_far_out(after, on_outputs=True):
             network = network.astype(FLOAT64)
-        return network.with_steps(
-            [*self.input_steps(inputs), *network.input_steps], [*network.output_steps, *self.output_steps(outputs)]
-        )
+        return network.with_steps([*before, *network.input_steps], [*network.output_steps, *after])
 
 
 def read_scaling(
@@ -103,6 +100,11 @@ def _names(*statistics: Statistic | None) -> tuple[str, ...] | None:
     return next((each.names for each in statistics if each and each.names and len(each.names) > 1), None)
 
 
-def _is_far_out(mean: Statistic | None, std: Statistic | None, width: int) -> bool:
-    deviations = std.for_width(width) if std else 1
-    return mean is not None and bool((np.abs(mean.for_width(width)) / _MOST_DEVIATIONS > deviations).any())
+@np.errstate(all="ignore")
+def is_far_out(steps: Sequence[Step], *, on_outputs: bool = False) -> bool:
+    """Whether zero, in the user's own units, is too many deviations from the mean."""
+    arithmetic = [step for step in steps if not isinstance(step, Clip)]
+    zero = np.zeros(1)
+    for step in reversed(arithmetic) if on_outputs else arithmetic:
+        zero = undo(zero, step) if on_outputs else zero + step.values if isinstance(step, Shift) else zero * step.values
+    return bool((np.abs(zero) > _MOST_DEVIATIONS).any())

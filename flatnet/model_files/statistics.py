@@ -16,7 +16,7 @@ from flatnet.base.option_names import option
 from flatnet.base.text import NUMBER, decode, parse_json
 from flatnet.base.wording import counted, excerpt, items, listing
 from flatnet.interfaces.format import Arrays
-from flatnet.model_files.opening import ModelFile, open_model
+from flatnet.model_files.opening import ModelFile, open_model, split_entry
 from flatnet.network.frames import by_name, headings_of
 from flatnet.network.names import NamedRow, are_numbered, match_columns, mentions_several, named_row, places_of
 from flatnet.tables.named_numbers import named_numbers
@@ -80,12 +80,12 @@ def read_statistic(keyword: str, given: Numbers | None) -> Statistic | None:
     if not isinstance(given, str | os.PathLike):
         return _statistic(keyword, given)
     path = Path(given)
-    if not path.exists():
+    if not split_entry(path)[0].exists():
         raise UsageError(
             f"{option(keyword)} takes a number, numbers with commas between them, or a file. There is no {path}."
         )
     with open_model(path) as file:
-        return replace(_from_file(keyword, file), file=path)
+        return replace(_from_file(keyword, file), file=split_entry(path)[0])
 
 
 def _with_headings(given: Any, subject: str) -> NamedRow:

@@ -29,6 +29,11 @@ class Target:
     bias: bool
 
     def write(self, network: Network, path: Path) -> None:
+        if network.encoder and (self.layout or not self.format.keeps_encoder):
+            raise UnsupportedError(
+                f"The network has an encoder for its raw columns, which the format {self.format.name} cannot hold. "
+                "Write a .json file, which keeps everything."
+            )
         if self.layout and not network.is_plain:
             raise UnsupportedError(
                 f"The network {network} is not a plain chain of layers, so no flat list can hold it. "

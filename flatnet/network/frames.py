@@ -8,24 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from flatnet.base.arrays import Array, DType, as_batch, has_dates
+from flatnet.base.arrays import FLOAT64, Array, cast, has_dates
 from flatnet.base.errors import DataError
 from flatnet.base.wording import excerpt
+from flatnet.network.encoding import is_missing
 from flatnet.network.input_rules import missing_names
 from flatnet.network.names import are_numbered, match_columns, named_row
-from flatnet.network.network import Network
 
 _NUMERIC_KINDS = frozenset("biuf")
+_PLAIN_NUMBERS = frozenset((float, int, bool))
+_NO_NUMBERS = (str, np.datetime64, np.timedelta64, np.complexfloating, np.ndarray)
 _UNNAMED_ROWS = frozenset((list, tuple, np.ndarray))
 _BY_POSITION = "\nTo go by position, pass an array."
-
-
-def input_rows(batch: Any, network: Network, dtype: DType, subject: str = "The batch") -> Array:
-    """Return a user's batch as the network's rows, and hold it to the network's input rules."""
-    rules, names = network.input_rules, network.input_names
-    rows = as_batch(by_name(batch, names, subject, needs_names=rules.needs_names), network.sizes[0], dtype, subject)
-    rules.check_values(rows, names)
-    return rows
 
 
 def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch", *, needs_names: bool = False) -> Any:
@@ -33,10 +27,7 @@ def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch",
 
     Without ``names``, the columns stay in the order of a frame, or of the first row.
     """
-    if hasattr(type(batch), "collect"):
-        raise DataError(f"{subject} is a lazy frame. Call its collect() first.")
-    if hasattr(getattr(batch, "dtype", None), "to_schema"):  # A polars Series of structs.
-        batch = batch.struct.unnest()
+    batch = _unwrapped(batch, subject)
     if (headings := headings_of(batch)) is not None:
         if names is None and hasattr(batch, "columns"):
             return batch
@@ -49,6 +40,22 @@ def by_name(batch: Any, names: Sequence[str] | None, subject: str = "The batch",
     if needs_names and not (isinstance(batch, list) and not batch):
         raise missing_names(subject, tuple(names or ()))
     return batch
+
+
+def named_columns(batch: Any, names: Sequence[str] | None, subject: str, *, needs_names: bool) -> list[Any] | None:
+    """Like `by_name`, but return each column as it is, or None if the batch is held by rows."""
+    batch = _unwrapped(batch, subject)
+    if (headings := headings_of(batch)) is None:
+        return None
+    places = _places(names, list(map(str, headings)), subject, needs_names)
+    return _columns(batch, [headings[place] for place in places], subject)
+
+
+def _unwrapped(batch: Any, subject: str) -> Any:
+    if hasattr(type(batch), "collect"):
+        raise DataError(f"{subject} is a lazy frame. Call its collect() first.")
+    is_polars_structs = hasattr(getattr(batch, "dtype", None), "to_schema")
+    return batch.struct.unnest() if is_polars_structs else batch
 
 
 def headings_of(batch: Any) -> list[Any] | None:
@@ -104,10 +111,8 @@ def _from_columns(batch: Any, headings: list[Any], names: Sequence[str] | None, 
             batch = batch.take(places, axis=1) if hasattr(batch, "iloc") else batch.select(headings)
         if not has_dates(batch) and (values := _as_one_array(batch)) is not None:
             return values
-    indexes = [batch[heading].index for heading in headings if hasattr(batch[heading], "iloc")]
-    if not all(index.equals(indexes[0]) for index in indexes):
-        raise DataError(f"{subject} has Series with different indexes. Align them in a DataFrame first.")
-    columns = [_numbers(batch[heading], heading, subject) for heading in headings]
+    given = _columns(batch, headings, subject)
+    columns = [column_numbers(column, heading, subject) for column, heading in zip(given, headings, strict=True)]
     for heading, column in zip(headings, columns, strict=True):
         if column.ndim > 2 or column.shape[1:] not in ((), (1,)) or len(column) != len(columns[0]):
             raise DataError(
@@ -115,6 +120,14 @@ def _from_columns(batch: Any, headings: list[Any], names: Sequence[str] | None, 
                 f"but each column needs one value for each of {len(columns[0])} rows."
             )
     return np.column_stack(columns)
+
+
+def _columns(batch: Any, headings: list[Any], subject: str) -> list[Any]:
+    columns = [batch[heading] for heading in headings]
+    indexes = [column.index for column in columns if hasattr(column, "iloc") and isinstance(batch, Mapping)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError(f"{subject} has Series with different indexes. Align them in a DataFrame first.")
+    return columns
 
 
 def _as_one_array(frame: Any) -> Array | None:
@@ -125,16 +138,20 @@ def _as_one_array(frame: Any) -> Array | None:
     return values if values.dtype.kind in _NUMERIC_KINDS else None
 
 
-def _numbers(column: Any, heading: object, subject: str) -> Any:
+def column_numbers(column: Any, heading: object, subject: str, *, may_be_missing: bool = False) -> Any:
     """NumPy sees only objects in a frame that mixes numbers with booleans, or with pandas's nullable types."""
     if hasattr(column, "iloc") and getattr(getattr(column, "dtype", None), "kind", None) in _NUMERIC_KINDS:
         return column.to_numpy(np.float64, na_value=np.nan)
     values = np.asarray(column, object if isinstance(column, list | tuple) else None)
     if values.dtype.kind not in _NUMERIC_KINDS:
-        for row, cell in enumerate(values.ravel().tolist() if values.dtype.kind == "U" else values.ravel(), 1):
-            if not hasattr(type(cell), "__float__") or isinstance(cell, str | np.datetime64 | np.timedelta64):
+        cells = values.ravel().tolist() if values.dtype.kind in "UO" else list(values.ravel())
+        for row, cell in enumerate(() if _PLAIN_NUMBERS.issuperset(map(type, cells)) else cells):
+            if may_be_missing and is_missing(cell):
+                cells[row] = np.nan
+            elif not hasattr(type(cell), "__float__") or isinstance(cell, _NO_NUMBERS):
                 raise DataError(
-                    f"{subject} holds {excerpt(cell)} in row {row}, column {excerpt(heading)}, "
+                    f"{subject} holds {excerpt(cell)} in row {row + 1}, column {excerpt(heading)}, "
                     "where a number was expected."
                 )
-    return values.astype(np.float64)
+        values = np.fromiter(cells, object, len(cells)).reshape(values.shape)
+    return cast(values, FLOAT64, subject, DataError)

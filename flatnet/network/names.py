@@ -64,9 +64,14 @@ def _split(text: str, side: str) -> list[str]:
 
 
 def as_name(name: object, side: str) -> str:
-    if not isinstance(name, str | Real | np.bool_) or re.search("[\ud800-\udfff]", str(name)):
+    if not isinstance(name, str | Real | np.bool_) or not is_unicode(str(name)):
         raise ModelError(f"An {side} name must be text, not {excerpt(name)}.")
     return str(name)
+
+
+def is_unicode(text: str) -> bool:
+    """Python's text may hold halves of a UTF-16 pair, which no file can."""
+    return re.search("[\ud800-\udfff]", text) is None
 
 
 def quoted(names: Iterable[str]) -> str:

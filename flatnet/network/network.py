@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -23,6 +23,9 @@ from flatnet.network.operations import Dense, Operation, as_operations, dense_la
 from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, with_commas
 from flatnet.network.stages import Stage, lay_out
 from flatnet.network.steps import Step, fit_steps, in_order
+
+if TYPE_CHECKING:
+    from flatnet.network.encoder import Encoder
 
 _Network = TypeVar("_Network", bound="Network")
 
@@ -49,7 +52,10 @@ class Network:
     dtype: DType
     input_steps: tuple[Step, ...]
     output_steps: tuple[Step, ...]
+    encoder: "Encoder | None" = None
+    """What takes a table's raw columns to the inputs, if those are not the columns themselves."""
     input_names: tuple[str, ...] | None = None
+    """With an encoder, they name the raw columns."""
     output_names: tuple[str, ...] | None = None
     input_rules: InputRules = NO_RULES
     recorded_decision: Decision | None = None
@@ -230,7 +236,8 @@ class Network:
 
     def with_steps(self, input_steps: Iterable[Step] = (), output_steps: Iterable[Step] = ()) -> Self:
         """Return the same network between other steps. A threshold means nothing after other output steps."""
-        input_steps, output_steps = in_order(input_steps, self.input_names), in_order(output_steps, self.output_names)
+        input_steps = in_order(input_steps, None if self.encoder else self.input_names)
+        output_steps = in_order(output_steps, self.output_names)
         if self.is_plain:
             stepped = type(self)(self.sizes, self.params, self.activations, input_steps, output_steps, copy=False)
         else:
@@ -244,7 +251,7 @@ class Network:
         return stepped
 
     def with_operations(self, operations: Iterable[Operation | str]) -> Self:
-        """Return a network that computes in another way, but keeps these names, input rules and decision."""
+        """Return a network that computes in another way, but keeps this encoder, names, rules and decision."""
         network = self.from_operations(operations)
         if (network.sizes[0], network.sizes[-1]) != (self.sizes[0], self.sizes[-1]):
             raise ModelError(
@@ -265,7 +272,7 @@ class Network:
         if inputs is None:
             network = _changed(network, input_names=None, input_rules=replace(self.input_rules, needs_names=False))
         elif inputs is not ...:
-            network = _changed(network, input_names=as_names(inputs, "input", self.sizes[0]))
+            network = _changed(network, input_names=as_names(inputs, "input", self.column_count))
         return network
 
     def _with_output_names(self, given: tuple[Any, ...] | None) -> Self:
@@ -290,9 +297,24 @@ class Network:
 
     def with_input_rules(self, rules: InputRules) -> Self:
         rules.check_width(self.sizes[0])
+        if self.encoder and rules.integer_types:
+            raise ModelError("A network with an encoder takes no integer types.")
         if rules.needs_names and self.input_names is None:
             raise ModelError("Inputs that go only by name must have names.")
         return _changed(self, input_rules=rules)
+
+    def with_encoder(self, encoder: "Encoder | None") -> Self:
+        """Return the same network behind another encoder, or none. Its columns then have no names and no rules."""
+        if encoder is self.encoder:
+            return self
+        if encoder is not None and getattr(encoder, "width", None) != self.sizes[0]:
+            raise ModelError(f"Expected None or an Encoder of width {self.sizes[0]}, but got {excerpt(encoder)}.")
+        return _changed(self, encoder=encoder, input_names=None, input_rules=NO_RULES)
+
+    @property
+    def column_count(self) -> int:
+        """How many values a row of a batch has."""
+        return len(self.encoder.columns) if self.encoder else self.sizes[0]
 
     @property
     def has_names(self) -> bool:
@@ -311,15 +333,15 @@ class Network:
         return Decision("threshold") if self.gives_probabilities and self.output_activation == "sigmoid" else NO_CLASSES
 
     def _description(self) -> dict[str, Any]:
-        """All that the network records besides its arithmetic."""
-        fields = ("input_names", "output_names", "input_rules", "recorded_decision")
+        """All that the network records besides its operations."""
+        fields = ("encoder", "input_names", "output_names", "input_rules", "recorded_decision")
         return {field: getattr(self, field) for field in fields}
 
     def __eq__(self, other: object) -> bool:
         """Networks are equal if they compute the same way. Names and decisions do not count."""
         if not isinstance(other, Network):
             return NotImplemented
-        return self.dtype == other.dtype and self.operations == other.operations
+        return (self.dtype, self.encoder, self.operations) == (other.dtype, other.encoder, other.operations)
 
     def __hash__(self) -> int:
         return hash((self.dtype, self.operations))
@@ -346,7 +368,8 @@ class Network:
         else:
             names = (name_of(each) for each in walk(self.inner_operations) if not isinstance(each, Dense))
             parts = ", ".join(dict.fromkeys(names))
-        return f"{with_commas(self.sizes)} ({parts}; {self.dtype}{', with steps' if self.has_steps else ''})"
+        extras = " and ".join(["an encoder"] * bool(self.encoder) + ["steps"] * self.has_steps)
+        return f"{with_commas(self.sizes)} ({parts}; {self.dtype}{extras and ', with '}{extras})"
 
 
 def _changed(network: _Network, **fields: Any) -> _Network:

@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from flatnet.base.arrays import Array
+from flatnet.network.encoder import Encoder
+from flatnet.network.encoding import Cells
+from flatnet.network.raw_columns import arrow_words
 
 
 def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
@@ -15,6 +18,20 @@ def matrix(columns: Sequence[pa.ChunkedArray]) -> Array:
     table = pa.Table.from_arrays(numbers, [""] * len(numbers))
     blocks = [np.asarray(batch.to_tensor()) for batch in table.to_batches() if len(batch)]
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def raw_cells(columns: Sequence[pa.ChunkedArray], encoder: Encoder) -> list[Cells]:
+    """Take the columns that an encoder needs. Those that it reads as numbers must be numeric or boolean."""
+    return [
+        _numbers(given) if column.is_numeric else arrow_words(given) if column.is_text else np.full(len(given), np.nan)
+        for given, column in zip(columns, encoder.columns, strict=True)
+    ]
+
+
+def _numbers(column: pa.ChunkedArray) -> Array:
+    numbers = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    batch = pa.RecordBatch.from_arrays([numbers.combine_chunks()], [""])
+    return np.asarray(batch.to_tensor(null_to_nan=True)).ravel()
 
 
 def arrow_column(cells: Any) -> Any:

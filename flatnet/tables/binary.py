@@ -9,11 +9,14 @@ from typing import IO, Any
 import numpy as np
 
 from flatnet.base import limits, npy
-from flatnet.base.arrays import Array, as_batch, cast
+from flatnet.base.arrays import FLOAT64, Array, as_batch, cast
 from flatnet.base.errors import DataError, describe
+from flatnet.network.encoding import Words
 from flatnet.tables.table import Block, Request, Selection, Table, select
 
 _BLOCK_VALUES = 2**19
+_NUMBERS = ("floating", "integer", "boolean", "decimal", "null")
+_TEXTS = ("string", "large_string", "string_view")
 
 
 def read_npy(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
@@ -31,19 +34,23 @@ def read_npy(file: IO[bytes], length: int | None, name: str, request: Request) -
         file.seek(origin + (number * rows + start) * header.dtype.itemsize)
         return npy.read_values(file, size, header.dtype, name, DataError)
 
-    def block(values: Array) -> Block:
+    def block(start: int, values: Array) -> Block:
         features = values if selection.features == list(range(count)) else values[:, selection.features]
-        return Block(as_batch(features, None, request.dtype, name), [values[:, kept] for kept in selection.kept])
+        kept = [values[:, column] for column in selection.kept]
+        if not (encoder := request.encoder):
+            return Block(as_batch(features, None, request.dtype, name), kept)
+        given = zip(encoder.columns, as_batch(features, None, FLOAT64, name).T, strict=True)
+        cells = [Words.of(own.tolist()) if column.is_text else own for column, own in given]
+        return Block.encoded(cells, kept, encoder, request.dtype, selection.place(name, range(start + 1, rows + 1)))
 
     def blocks() -> Iterator[Callable[[], Block]]:
         for start in range(0, rows, step):
             size = min(step, rows - start)
             if header.by_column:
-                yield partial(block, np.stack([column(number, start, size) for number in range(count)], axis=1))
+                values = np.stack([column(number, start, size) for number in range(count)], axis=1)
             else:
-                yield partial(
-                    block, npy.read_values(file, size * count, header.dtype, name, DataError).reshape(size, count)
-                )
+                values = npy.read_values(file, size * count, header.dtype, name, DataError).reshape(size, count)
+            yield partial(block, start, values)
 
     return selection.table(blocks(), rows)
 
@@ -104,23 +111,25 @@ def _has_far_dates(source: Any, open_file: Callable[..., Any], wanted: list[str]
 
 
 def _parquet_block(table: Any, first_row: int, name: str, selection: Selection, request: Request) -> Block:
-    import pyarrow as pa
+    from flatnet.tables.arrow import matrix, raw_cells
 
-    from flatnet.tables.arrow import matrix
+    names, encoder = selection.names or (), request.encoder
+    features, kept = ([table[names[at]] for at in chosen] for chosen in (selection.features, selection.kept))
+    place, numeric = selection.place(name, range(first_row + 1, 2**63)), set(selection.numeric(encoder))
+    for number, (at, column) in enumerate(zip(selection.features, features, strict=True)):
+        if column.null_count and not encoder:
+            raise DataError(f"{place(column.to_pylist().index(None), number)} is empty.")
+        if at in numeric and not _holds(column.type, _NUMBERS):
+            raise DataError(f"{name}, {selection.title(at)} holds {column.type}, but numbers were expected.")
+        if encoder and encoder.columns[number].is_text and not _holds(column.type, _NUMBERS + _TEXTS):
+            raise DataError(f"{name}, {selection.title(at)} holds {column.type}, but text was expected.")
+    if encoder:
+        return Block.encoded(raw_cells(features, encoder), kept, encoder, request.dtype, place)
+    return Block(cast(matrix(features), request.dtype, name, DataError), kept)
 
-    names, features = selection.names or (), []
-    for number in selection.features:
-        column = table[names[number]]
-        if column.null_count:
-            row = first_row + column.to_pylist().index(None) + 1
-            raise DataError(f"{name}, row {row}, {selection.title(number)} is empty.")
-        if pa.types.is_decimal(column.type):
-            column = column.cast(pa.float64())
-        if not (
-            pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
-        ):
-            raise DataError(f"{name}, {selection.title(number)} holds {column.type}, but numbers were expected.")
-        features.append(column)
-    return Block(
-        cast(matrix(features), request.dtype, name, DataError), [table[names[kept]] for kept in selection.kept]
-    )
+
+def _holds(kind: Any, wanted: tuple[str, ...]) -> bool:
+    from pyarrow import types
+
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    return any(getattr(types, f"is_{each}")(kind) for each in wanted)

@@ -27,6 +27,8 @@ class Dialect:
     """The cells in a typical row, trailing ones too."""
     empty: list[int]
     """Columns that are set aside only because nothing is in them."""
+    numeric: list[int]
+    """The features that hold numbers, which are all of them unless the model has an encoder."""
     booleans: list[int]
     """The features that hold True and False."""
     selection: Selection
@@ -37,7 +39,7 @@ class Dialect:
         """Where the first column may hold text, a line that is a row in every other way is one, whatever its start."""
         if not row.is_comment(self.count):
             return False
-        features = self.selection.features
+        features = self.numeric
         if 0 in features or 0 in self.empty or (self.is_compact and row.is_spaced_out):
             return True
         if not row.width <= self.count <= len(row.cells):
@@ -61,11 +63,12 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
     empty = _empty_columns(data, count, names, request)
     selection = select(name, request, count, names, _unnamed_index(names or [], empty), empty)
     empty = [] if selection.is_chosen else sorted(set(empty) - set(selection.kept))
-    decimal_comma = _decimal_comma([row.cell(at) for row in data for at in selection.features], delimiter, name)
+    numeric = selection.numeric(request.encoder)
+    decimal_comma = _decimal_comma([row.cell(at) for row in data for at in numeric], delimiter, name)
     cells = max(count, len(data[0].cells)) if data else count
     is_compact = bool(data) and not any(row.is_spaced_out for row in data)
-    booleans = [at for at in selection.features if data and data[0].cell(at).lower() in BOOLEANS]
-    dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, booleans, selection, is_compact)
+    booleans = [at for at in numeric if next(filter(None, (row.cell(at).lower() for row in data)), "") in BOOLEANS]
+    dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, numeric, booleans, selection, is_compact)
     return replace(dialect, first_line=_first_line(rows, data, dialect))
 
 

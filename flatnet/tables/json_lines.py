@@ -55,12 +55,12 @@ class _Parser:
                 number += len(lines)
 
     def _parse(self, lines: list[bytes], first_number: int) -> Block:
-        if sum(map(len, lines)) >= _WHOLE_PAYS:
+        if sum(map(len, lines)) >= _WHOLE_PAYS and not self.request.encoder:
             block = self._regular_objects(lines) if self.selection.names else self._regular_lists(lines)
             if block is not None and len(block.values) == len(lines) and not np.isinf(block.values).any():
                 return Block(cast(block.values, self.request.dtype, self.name, DataError), block.kept)
         rows = _rows(lines, first_number, self.name)
-        if not rows:
+        if not rows and not self.request.encoder:
             values = np.empty((0, len(self.selection.features)), self.request.dtype)
             return Block(values, [[] for _ in self.selection.kept])
         return block_of(rows, self.count, self.name, self.selection, self.request)

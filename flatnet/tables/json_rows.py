@@ -5,15 +5,18 @@ from typing import IO, Any
 
 import numpy as np
 
-from flatnet.base.arrays import as_batch
+from flatnet.base.arrays import as_batch, as_floats
 from flatnet.base.errors import DataError
 from flatnet.base.text import decode, parse_json
 from flatnet.base.wording import counted, excerpt, listing
+from flatnet.network.encoder import Column
+from flatnet.network.encoding import Cells, Place, Words, is_missing
 from flatnet.tables.binary import as_rows
 from flatnet.tables.table import Block, Request, Selection, Table, select
 
 Row = tuple[int, Any]
 _BLOCK_VALUES = 2**16
+_NUMBERS = frozenset((int, float, bool))
 
 
 def read_json(file: IO[bytes], length: int | None, name: str, request: Request) -> Table:
@@ -73,12 +76,39 @@ def columns_of(first_row: Any, name: str, request: Request) -> tuple[int, Select
 
 def block_of(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
     table = [_cells(row, f"{name}, row {number}", count, selection) for number, row in rows]
-    values = as_batch([[cells[column] for column in selection.features] for cells in table], None, request.dtype, name)
+    kept = [[cells[column] for cells in table] for column in selection.kept]
+    place = selection.place(name, [number for number, _ in rows])
+    if encoder := request.encoder:
+        columns = [[cells[column] for cells in table] for column in selection.features]
+        raw = [_raw_cells(column, columns[number], place, number) for number, column in enumerate(encoder.columns)]
+        return Block.encoded(raw, kept, encoder, request.dtype, place)
+    features = [[cells[column] for column in selection.features] for cells in table]
+    for row, cells in enumerate(features):
+        if not _NUMBERS.issuperset(map(type, cells)):
+            column = next(column for column, cell in enumerate(cells) if type(cell) not in _NUMBERS)
+            raise _wrong_cell(cells[column], place(row, column), "a number")
+    values = as_batch(features, None, request.dtype, name)
     if np.isinf(values).any():  # JSON has no infinity, so this is most likely a number too large to hold.
         raise DataError(
             f"{name}, row {rows[np.isinf(values).any(axis=1).argmax()][0]} holds a number too large for float64."
         )
-    return Block(values, [[cells[column] for cells in table] for column in selection.kept])
+    return Block(values, kept)
+
+
+def _raw_cells(column: Column, cells: list[Any], place: Place, number: int) -> Cells:
+    if not column.parts:
+        return np.zeros(len(cells))
+    for row, cell in enumerate(cells):
+        if not (type(cell) in _NUMBERS or is_missing(cell) or (column.is_text and type(cell) is str)):
+            raise _wrong_cell(cell, place(row, number), "text" if column.is_text else "a number")
+    if column.is_text:
+        return Words.of(cells)
+    return as_floats([np.nan if cell in (None, "") else cell for cell in cells], place(0, number), DataError)
+
+
+def _wrong_cell(cell: Any, place: str, wanted: str) -> DataError:
+    fault = "is empty" if cell is None else f"holds {excerpt(cell)}, where {wanted} was expected"
+    return DataError(f"{place} {fault}.")
 
 
 def _cells(row: Any, place: str, count: int, selection: Selection) -> list[Any]:
@@ -90,10 +120,4 @@ def _cells(row: Any, place: str, count: int, selection: Selection) -> list[Any]:
         cells = row if isinstance(row, list) else [row]
         if len(cells) != count:
             raise DataError(f"{place} has {counted(len(cells), 'value')}, but should have {count}.")
-    for column in selection.features:
-        if type(cells[column]) not in (int, float, bool):
-            fault = (
-                "is empty" if cells[column] is None else f"holds {excerpt(cells[column])}, where a number was expected"
-            )
-            raise DataError(f"{place}, {selection.title(column)} {fault}.")
     return cells

@@ -19,6 +19,7 @@ from flatnet.base.arrays import Array
 from flatnet.base.errors import DataError
 from flatnet.base.files import label, reading, reported
 from flatnet.base.text import BOM, is_text
+from flatnet.network.encoding import as_table
 from flatnet.tables.binary import read_npy, read_parquet
 from flatnet.tables.delimited import read_delimited
 from flatnet.tables.json_lines import read_json_lines
@@ -83,7 +84,9 @@ def read_rows(path: Path, request: Request) -> Array:
 
 
 def all_rows(table: Table, request: Request) -> Array:
-    blocks = [parse().values for parse in table.blocks]
+    """With an encoder, return the raw columns that it accepted."""
+    parsed = (parse() for parse in table.blocks)
+    blocks = [as_table(request.encoder, each.cells) if request.encoder else each.values for each in parsed]
     return np.concatenate(blocks) if blocks else np.empty((0, request.width or 0), request.dtype)
 
 

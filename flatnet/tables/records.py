@@ -5,12 +5,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from flatnet.base.errors import DataError
 from flatnet.base.option_names import option
 from flatnet.base.text import NUMBER, counts_rows, plain_notation
 from flatnet.base.wording import excerpt
+from flatnet.network.names import places_of
 from flatnet.tables.table import Request, is_index_name, is_position
 
 SPACE = " "
@@ -84,13 +86,20 @@ def is_missing(cell: str) -> bool:
 
 
 def records(
-    text: str, delimiter: str, name: str, first_line: int = 0, *, whole: bool = True, bare: bool = False
+    text: str,
+    delimiter: str,
+    name: str,
+    first_line: int = 0,
+    *,
+    whole: bool = True,
+    bare: bool = False,
+    keep_spaces: bool = False,
 ) -> Iterator[Record]:
     """Leave out blank rows. ``bare`` keeps those with separators. Text that is not ``whole`` may end within quotes."""
     lines = io.StringIO(text, newline="").readlines()
     if delimiter == SPACE:
         lines = [line.strip().replace("\t", SPACE) + "\n" for line in lines]
-    spaced = delimiter in (SPACE, ",")
+    spaced = delimiter == SPACE or (delimiter == "," and not keep_spaces)
     reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced), 0
     try:
         for cells in reader:
@@ -107,6 +116,8 @@ def records(
 
 def find_delimiter(text: str, name: str, request: Request) -> str:
     """Let each row vote for the mark that splits it into most numbers. The comma, which may be decimal, loses a tie."""
+    if request.encoder and (mark := _mark_between_names(text, request)):
+        return mark
     if request.words:  # Each counts as a number, whatever marks it holds.
         words = "|".join(map(re.escape, sorted(request.words, key=len, reverse=True)))
         text = re.sub(rf"(?<![^\s,;|\"])({words})(?![^\s,;|\"])", "0.0", text, flags=re.IGNORECASE)
@@ -128,6 +139,15 @@ def find_delimiter(text: str, name: str, request: Request) -> str:
         if any(numbers.values()):
             votes[max(numbers, key=numbers.__getitem__)] += 1
     return votes.most_common(1)[0][0] if votes else [*marks, ","][0]
+
+
+def _mark_between_names(text: str, request: Request) -> str | None:
+    """A table of categories may have few numbers to go by, but its header shows the delimiter."""
+    lines = text.splitlines()[:_LINES] if len(request.names) > 1 else []
+    for line, mark in product(lines, ",\t;|"):
+        if all(places_of(request.names, [cell.strip(' "') for cell in line.split(mark)])):
+            return mark
+    return None
 
 
 def _is_spaced(row: str) -> bool:

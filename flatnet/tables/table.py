@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flatnet.base.arrays import Array, DType
 from flatnet.base.errors import DataError, UsageError, unknown_name
 from flatnet.base.option_names import option
 from flatnet.base.wording import counted, excerpt, listing
+from flatnet.network.encoder import Encoder
+from flatnet.network.encoding import Cells, Encoded, Place
 from flatnet.network.input_rules import missing_names
 from flatnet.network.names import match_columns, places_of
 
@@ -17,6 +19,8 @@ _INDEX_NAME = re.compile(
     r"index|level_0|unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|row_nr|row\.?names?|_row|\.\.\.1",
     re.IGNORECASE,
 )
+_ENCODED_VALUES = 2**20
+_MOST_WORDS = 200  # Of each column. They only help to find the delimiter.
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,15 @@ class Request:
     """Whether a table with no header is refused instead."""
     words: Sequence[str] = ()
     """Text that is a value just as a number is, such as the labels of classes."""
+    encoder: Encoder | None = None
+    """What to encode the columns with. They may then hold text and missing values."""
+
+    def encoded_by(self, encoder: Encoder) -> "Request":
+        """Its inputs may be many more than the columns, so blocks must be shorter."""
+        texts = [column.categories[:_MOST_WORDS] for column in encoder.columns if column.is_text]
+        words = [str(category).strip() for categories in texts for category in categories if str(category).strip()]
+        block_rows = min(self.block_rows, max(16, _ENCODED_VALUES // encoder.width))
+        return replace(self, encoder=encoder, words=words, block_rows=block_rows)
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,12 @@ class Block:
     """One list, NumPy array or Arrow column for each kept column."""
     bare_rows: int = 0
     """How many rows with nothing but separators were passed over."""
+    cells: Sequence[Cells] = ()
+    """If the values were encoded, the raw columns."""
+
+    @classmethod
+    def encoded(cls, cells: Sequence[Cells], kept: list[Any], encoder: Encoder, dtype: DType, place: Place) -> "Block":
+        return cls(Encoded(encoder, cells, dtype, place).rows(), kept, cells=cells)
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,15 @@ class Selection:
     def table(self, blocks: Iterator[Callable[[], Block]], rows: int | None) -> Table:
         names = [self.names[column] if self.names else f"column_{column + 1}" for column in self.kept]
         return Table(blocks, rows, names, bool(self.names))
+
+    def numeric(self, encoder: Encoder | None) -> list[int]:
+        """The features that hold numbers."""
+        if encoder is None:
+            return self.features
+        return [at for at, column in zip(self.features, encoder.columns, strict=True) if column.is_numeric]
+
+    def place(self, name: str, row_numbers: Sequence[int]) -> Place:
+        return lambda row, feature: f"{name}, row {row_numbers[row]}, {self.title(self.features[feature])}"
 
     def title(self, column: int) -> str:
         return f"column {column + 1}" + (f" ({self.names[column]})" if self.names and self.names[column] else "")

@@ -15,8 +15,8 @@ from flatnet.interfaces.backend import Forward
 from flatnet.interfaces.format import Reading, implements
 from flatnet.model_files.interpreting import interpret
 from flatnet.model_files.opening import ModelFile, open_model
-from flatnet.model_files.scaling import Scaling
 from flatnet.model_files.writing import Target
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
 from flatnet.verification.loss import measure_loss
 from flatnet.verification.one_model import Checks, verify_network
@@ -66,7 +66,7 @@ def check_conversion(
         if implements(target.format, "execute"):
             unchecked = target.format.unavailable()
             if not unchecked:
-                written = file_runner(file.name, "other", file, Reading(network), Scaling())
+                written = file_runner(file.name, "other", file, Reading(network))
                 if written.approximation:
                     lossy = written
                 else:
@@ -125,4 +125,4 @@ def _lossy_forward(network: Network, target: Target, lossy: Runner | None) -> Fo
     if lossy:
         return partial(lossy.run, width=network.sizes[-1])
     approximation = target.format.approximation(network)
-    return None if approximation is None else partial(apply, operations=approximation.operations)
+    return None if approximation is None else lambda rows: apply(as_inputs(rows, network), approximation.operations)

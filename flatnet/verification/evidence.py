@@ -9,6 +9,7 @@ import numpy as np
 from flatnet.activations.activation import Activation
 from flatnet.base.arrays import FLOAT32, FLOAT64, Array
 from flatnet.compute.tolerance import Estimate
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
 from flatnet.network.operations import dense_layers
 from flatnet.network.stages import Stage
@@ -55,15 +56,17 @@ class Evidence:
 
     def check_rows(self, numbers: Array) -> None:
         """Run the whole network on the rows with these numbers."""
+        rows = self._rows[numbers]
+        inputs = as_inputs(rows, self._network).astype(self._network.dtype).astype(FLOAT64)
 
         @cache
         def estimate(precision: Precision) -> Estimate:
-            return precision.estimate(self._network, self._rows[numbers])
+            return precision.estimate(self._network, rows, inputs)
 
         def check(runner: Runner, wanted: Array) -> tuple[Array, Array] | None:
             """Return which of the rows it ran, and its outputs."""
             chosen = self._is_sampled[numbers] if runner.is_slow else np.ones(len(numbers), bool)
-            got = self._run(runner, numbers[chosen])
+            got = self._run(runner, (inputs if runner.kind == "backend" else rows)[chosen])
             if got is None:
                 return None
             tolerance = estimate(runner.precision).tolerance[chosen]
@@ -84,13 +87,13 @@ class Evidence:
         if self._expected is not None:
             self._check_expected(self._expected, numbers, wanted, estimate(self._expected.runner.precision).tolerance)
 
-    def _run(self, runner: Runner, numbers: Array) -> Array | None:
+    def _run(self, runner: Runner, rows: Array) -> Array | None:
         findings = self._findings[runner]
-        if findings.absence or not len(numbers):
+        if findings.absence or not len(rows):
             return None
-        cuts = [] if findings.tally.rows else [cut for cut in _FIRST_CUTS if cut < len(numbers)]
+        cuts = [] if findings.tally.rows else [cut for cut in _FIRST_CUTS if cut < len(rows)]
         try:
-            batches = np.split(self._rows[numbers], cuts)
+            batches = np.split(rows, cuts)
             return np.concatenate([runner.run(batch, self._network.sizes[-1]) for batch in batches])
         except Exception as error:
             findings.absence = Absence("skipped" if runner.kind == "original" else "errored", root_cause(error))

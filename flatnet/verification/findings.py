@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
 from flatnet.verification.locating import first_differing_layer
 from flatnet.verification.report import Result
@@ -34,6 +35,6 @@ def result_of(runner: Runner, findings: Findings, network: Network) -> Result:
         return Result(runner.name, runner.kind, "skipped", reason=f"every row overflows {runner.precision.dtype}")
     if worst.error <= worst.allowed:
         return Result(runner.name, runner.kind, "passed", tally.rows, worst, None, findings.same_class)
-    failing_row = None if worst.layer_alone else np.array([worst.input])
+    failing_row = None if worst.layer_alone else as_inputs(np.array([worst.input], object), network).astype(float)
     layer = first_differing_layer(network, runner, findings.failing_layers, failing_row)
     return Result(runner.name, runner.kind, "failed", tally.rows, worst, layer, findings.same_class)

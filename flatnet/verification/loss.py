@@ -10,7 +10,9 @@ from flatnet.base.option_names import option
 from flatnet.base.wording import counted
 from flatnet.compute.numpy_operations import apply
 from flatnet.compute.probes import in_blocks, ordinary_rows
+from flatnet.compute.raw_probes import raw_probes
 from flatnet.interfaces.backend import Forward
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner
@@ -70,8 +72,9 @@ def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
     operations, width = source.astype(FLOAT64).operations, source.sizes[-1]
     count, largest, same_class = 0, 0.0, 0
     squares, origin, sums, sums_of_squares = np.zeros((4, width))
-    for block in in_blocks(ordinary_rows(source) if inputs is None else inputs, source):
-        wanted = apply(block, operations)
+    probes = raw_probes(source, ordinary_rows(source), source.dtype) if inputs is None else inputs
+    for block in in_blocks(probes, source):
+        wanted = apply(as_inputs(block, source), operations)
         is_finite = np.isfinite(wanted).all(axis=1)
         if not is_finite.any():
             continue

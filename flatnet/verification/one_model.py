@@ -14,6 +14,7 @@ from flatnet.base.arrays import FLOAT64, Array, cast, second_class
 from flatnet.base.errors import DataError
 from flatnet.base.wording import counted, listing
 from flatnet.compute.probes import in_blocks, network_probes
+from flatnet.compute.raw_probes import raw_probes
 from flatnet.interfaces.backend import Backend
 from flatnet.network.network import Network
 from flatnet.registry.catalogues import installed
@@ -53,7 +54,10 @@ def verify_network(network: Network, checks: Checks, progress: Callable[[int, in
     reference, backends = _backend_runners(network, checks.backends)
     runners = [replace(runner, fixed=checks.fixed_for_runners) for runner in (*backends, *checks.files)]
     if checks.inputs is None:
-        rows = network_probes(network, min([network.dtype, *(runner.precision.dtype for runner in runners)]))
+        dtype = min([network.dtype, *(runner.precision.dtype for runner in runners)])
+        rows = raw_probes(network, network_probes(network, dtype), dtype)
+    elif network.encoder:
+        rows = checks.inputs
     else:
         rows = cast(checks.inputs, network.dtype, "The batch of inputs", DataError).astype(FLOAT64)
 

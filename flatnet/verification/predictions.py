@@ -5,11 +5,12 @@ import numpy as np
 from flatnet.base.arrays import FLOAT32, Array
 from flatnet.base.wording import counted, excerpt
 from flatnet.compute.probes import in_blocks
-from flatnet.compute.tolerance import estimate
 from flatnet.network.decision import NO_CLASS, Decision
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
 from flatnet.tables.classes import labels_of
 from flatnet.verification.report import Result
+from flatnet.verification.runners import Precision
 from flatnet.verification.tally import FixedTolerance, within_one_percent
 
 
@@ -33,7 +34,8 @@ def compare_labels(network: Network, rows: Array, expected: Array, fixed: FixedT
 @np.errstate(all="ignore")
 def _compare(network: Network, rows: Array, expected: Array, fixed: FixedTolerance | None) -> tuple[Array, ...]:
     """Return the network's classes, and for each row whether the expected ones are the same, and whether as good."""
-    found, decision = estimate(network, rows, FLOAT32, narrowed=True), network.decision
+    found = Precision(FLOAT32, narrowed=True).estimate(network, rows, as_inputs(rows, network))
+    decision = network.decision
     scores, ours = found.outputs, decision.classes(found.outputs).reshape(expected.shape)
     allowed = within_one_percent(found.tolerance, scores) if fixed is None else fixed.around(scores)
     allowed = np.where(np.isfinite(allowed), allowed, 0)

@@ -107,6 +107,10 @@ def _table_row(result: Result) -> tuple[str, ...]:
     )
 
 
+def _as_cell(value: float | str) -> str:
+    return '"{}"'.format(value.replace('"', '""')) if isinstance(value, str) else repr(value)
+
+
 def _failure(result: Result) -> Iterator[str]:
     if (worst := result.worst) is None:
         return
@@ -122,7 +126,7 @@ def _failure(result: Result) -> Iterator[str]:
         )
     else:
         yield "  The difference cannot be pinned to one layer."
-    row = ",".join(repr(value) for value in worst.input)
+    row = ",".join(map(_as_cell, worst.input))
     if worst.layer_alone is None:
         yield f"  To reproduce it, give this row as {option('inputs')}: {row}"
     else:

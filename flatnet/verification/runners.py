@@ -9,12 +9,11 @@ import numpy as np
 
 from flatnet.base.arrays import FLOAT64, Array, DType
 from flatnet.base.errors import PluginError, UnsupportedError, describe
-from flatnet.compute.numpy_operations import apply
+from flatnet.compute.raw_probes import encoding_errors
 from flatnet.compute.tolerance import Estimate, estimate
 from flatnet.interfaces.backend import Backend, Forward, bind, may_round, objection
 from flatnet.interfaces.format import Reading
 from flatnet.model_files.opening import ModelFile
-from flatnet.model_files.scaling import Scaling
 from flatnet.network.network import Network
 from flatnet.rounding.decimals import DECIMALS
 from flatnet.verification.report import Kind, Status
@@ -34,10 +33,10 @@ class Precision:
     folded: tuple[float, ...] = ()
     input_levels: int | None = None
 
-    def estimate(self, network: Network, rows: Array) -> Estimate:
-        return estimate(
-            network, rows, self.dtype, narrowed=self.narrowed, folded=self.folded, input_levels=self.input_levels
-        )
+    def estimate(self, network: Network, rows: Array, inputs: Array) -> Estimate:
+        """``inputs`` are the ``rows`` after any encoder."""
+        errors = encoding_errors(network.encoder, rows, self.dtype) if network.encoder and self.narrowed else 0.0
+        return estimate(network, inputs, input_errors=errors, **vars(self))
 
 
 class Absence(NamedTuple):
@@ -55,6 +54,7 @@ class Runner:
     kind: Kind
     precision: Precision
     forward: Forward | None = None
+    """A backend takes the network's inputs. A file takes its own columns, which are raw if it has an encoder."""
     absence: Absence | None = None
     """Set in place of ``forward``, if it could not even be prepared."""
     prepare_part: Callable[[Network], Forward | None] | None = None
@@ -107,15 +107,14 @@ def _prepare(backend: Backend, network: Network) -> Forward | None:
     return lambda batch: forward(batch.astype(network.dtype))  # A copy, so that no runner can spoil another's rows.
 
 
-def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading, scaling: Scaling) -> Runner:
-    """A file run by its own runtime, inside any scaling and order of inputs that the user gave for it."""
-    network, columns = reading.network, list(reading.runtime_columns) or slice(None)
-    scaling = scaling.in_order(network.input_names, network.output_names)
-    before, after = scaling.input_steps(network.sizes[0]), scaling.output_steps(network.sizes[-1])
+def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading) -> Runner:
+    """A file run by its own runtime, inside whatever the user's options put around it."""
+    network = reading.network
     try:
         executable = file.execute()
         if executable is None:
             raise UnsupportedError(f"The format {file.format.name} has no runtime for it.")
+        forward = reading.around(executable.forward)
     except UnsupportedError as error:
         return Runner(name, kind, Precision(network.dtype), absence=Absence("skipped", error.message))
     has_same_layers = len(executable.folded) == network.stages[-1].layer
@@ -129,7 +128,7 @@ def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading, scalin
         name,
         kind,
         precision,
-        forward=lambda batch: apply(executable.forward(apply(batch, before)[:, columns]), after),
+        forward=forward,
         may_overflow=executable.may_overflow,
         approximation=executable.approximation,
     )

@@ -6,12 +6,15 @@ import numpy as np
 
 from flatnet.base.arrays import Array
 from flatnet.compute.probes import held, ordinary_rows
-from flatnet.compute.tolerance import estimate
+from flatnet.compute.raw_probes import raw_probes
+from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
+from flatnet.verification.runners import Precision
 
 
 class Sample(NamedTuple):
     inputs: Array
+    """With an encoder, raw rows, as an `Executable` takes them."""
     outputs: Array
     """The float64 results."""
     tolerances: Array
@@ -23,7 +26,8 @@ def sample(network: Network, rows: int, *, input_levels: int | None = None) -> S
 
     ``input_levels`` is as in `Executable`.
     """
-    inputs = held(ordinary_rows(network)[:rows], network.dtype)
-    found = estimate(network, inputs, network.dtype, input_levels=input_levels)
+    inputs = raw_probes(network, held(ordinary_rows(network)[:rows], network.dtype), network.dtype)[:rows]
+    precision = Precision(network.dtype, narrowed=network.encoder is not None, input_levels=input_levels)
+    found = precision.estimate(network, inputs, as_inputs(inputs, network))
     is_judged = np.isfinite(found.tolerance).all(axis=1)
     return Sample(inputs[is_judged], found.outputs[is_judged], found.tolerance[is_judged])

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from flatnet.base.arrays import Array
 from flatnet.base.option_names import command, option
-from flatnet.compute.narrowing import Narrowing, narrowed
+from flatnet.compute.narrowing import Narrowing, narrowed, would_narrow
 from flatnet.interfaces.format import Arrays, Reading, implements
 from flatnet.model_files.interpreting import interpret
 from flatnet.model_files.opening import ModelFile
 from flatnet.model_files.options import ModelOptions
-from flatnet.model_files.scaling import Scaling
+from flatnet.network.inputs import as_inputs
 from flatnet.verification.runners import Runner, file_runner
 
 
@@ -19,7 +19,10 @@ def read_with_rows(
     """Read a model, then the user's rows for it, and narrow it if the options say so and the rows allow it."""
     reading = interpret(file, contents, options)
     rows = narrowing.read_rows(reading.network)
-    return replace(reading, network=narrowed(reading.network, options.dtype, rows, narrowing.atol)), rows
+    if would_narrow(reading.network, options.dtype):
+        inputs = None if rows is None else as_inputs(rows, reading.network)
+        reading = replace(reading, network=narrowed(reading.network, options.dtype, inputs, narrowing.atol))
+    return reading, rows
 
 
 def caveat(contents: Reading | Arrays, reading: Reading) -> str:
@@ -33,8 +36,8 @@ def caveat(contents: Reading | Arrays, reading: Reading) -> str:
     )
 
 
-def original_runners(file: ModelFile, reading: Reading, scaling: Scaling) -> list[Runner]:
+def original_runners(file: ModelFile, reading: Reading) -> list[Runner]:
     """The source file in its own runtime, if it has one."""
     if not implements(file.format, "execute"):
         return []
-    return [file_runner("original file", "original", file, reading, scaling)]
+    return [file_runner("original file", "original", file, reading)]

@@ -36,7 +36,7 @@ class Worst:
     reference: float
     error: float
     allowed: float
-    input: tuple[float, ...]
+    input: tuple[float | str, ...]
     layer_alone: int | None = None
     """The layer that `input` was fed to, if it was not fed to the whole network."""
 

@@ -13,18 +13,21 @@ from flatnet.network.network import Network
 
 class OnnxFormat(Format):
     name = "onnx"
-    description = "ONNX; reads dense layers, normalisation and residual blocks"
+    description = "ONNX; reads dense layers, normalisation, residual blocks and encoders"
     suffixes = (".onnx",)
     activations = (*spellable(PRIMITIVES), "softmax", "log_softmax")
     operations = ("dense", "activation", "shift", "scale", "clip", "prelu", *NORMALIZATIONS, "residual")
-    keeps_names = keeps_decision = True
+    keeps_names = keeps_decision = keeps_encoder = True
 
     def read(self, path: Path, output: str | None = None) -> Reading:
+        from flatnet.formats.onnx.front import cut_front
         from flatnet.formats.onnx.onnx_graph import OnnxGraph
         from flatnet.importing.graphs.outputs import read_graph
 
         graph = OnnxGraph(path)
+        front = cut_front(graph, output)
         reading = read_graph(graph, output)
+        reading = front.before(reading) if front else reading
         return replace(reading, network=with_description(reading.network, graph.description()))
 
     def companions(self, path: Path) -> list[Path]:
@@ -39,6 +42,11 @@ class OnnxFormat(Format):
 
     def advice(self, network: Network) -> str:
         narrower = f" {option('dtype', 'float32')} narrows it." if network.dtype == "float64" else ""
+        if network.encoder:
+            return (
+                'It takes one input of shape [batch, 1] for each column: text as a string, with "" for a missing '
+                f"value, and numbers as {network.dtype}, with NaN.{narrower}"
+            )
         return f"It takes {network.dtype} input of shape [batch, {network.sizes[0]}].{narrower}"
 
     def execute(self, path: Path, output: str | None = None) -> Executable:

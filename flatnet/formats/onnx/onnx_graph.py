@@ -50,7 +50,7 @@ class OnnxGraph(Graph):
     def description(self) -> dict[str, Any]:
         """Return what flatnet wrote into the model's metadata."""
         texts, description = {entry.key: entry.value for entry in self.model.metadata_props}, {}
-        for field in FIRST_VERSIONS:
+        for field in FIRST_VERSIONS.keys() - {"encoder"}:
             try:
                 description[field] = json.loads(texts.get(f"{PRODUCER}.{field}", "null"))
             except (ValueError, RecursionError):

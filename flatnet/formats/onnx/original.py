@@ -12,7 +12,9 @@ from flatnet.base.arrays import FLOAT32, Array, DType
 from flatnet.base.errors import ModelError, UnsupportedError, UsageError, describe
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt, listing
+from flatnet.formats.onnx.front import Front, cut_front
 from flatnet.formats.onnx.onnx_graph import OnnxGraph
+from flatnet.formats.onnx.raw_feeding import on_raw_rows
 from flatnet.formats.onnx.session import Session
 from flatnet.importing.graphs.graph import Port
 from flatnet.importing.graphs.outputs import choose_output
@@ -34,13 +36,12 @@ class _Ports:
 
 def execute(path: Path, output: str | None) -> Executable:
     graph = OnnxGraph(path)
+    if front := cut_front(graph, output):
+        return _behind_front(path, graph, front, output)
     ports = _find_ports(graph, output)
     has_whole_numbers = any(graph.inputs[name].has_whole_numbers for name in ports.sources)
     is_usable = ports.tensor in graph.outputs and not has_whole_numbers
-    try:
-        session = _load(str(path) if is_usable else _adapted(graph, ports), graph)
-    except Exception as error:
-        raise UnsupportedError(f"ONNX Runtime cannot load it. {describe(error)}") from error
+    session = _session(path, graph, None if is_usable else ports)
     unused = [port for name, port in graph.inputs.items() if name not in ports.sources]
     first_name, first_width = next(iter(ports.sources.items()))
 
@@ -67,6 +68,23 @@ def execute(path: Path, output: str | None) -> Executable:
         return np.concatenate([call(part) for part in padded])[:count]
 
     return Executable(forward, ports.dtype, ports.folded)
+
+
+def _behind_front(path: Path, graph: OnnxGraph, front: Front, output: str | None) -> Executable:
+    _, found = choose_output(graph, output)
+    ports = _Ports({}, found.tensor, FLOAT32 if front.narrows else found.end.narrowest, found.folded)
+    session = _session(path, graph, None if ports.tensor in graph.outputs else ports)
+    _, kept, _ = front.features(tuple(found.starts))
+    forward = on_raw_rows(session, front, kept, ports.tensor, found.chain.width)
+    may_give_nan = any(port.has_whole_numbers for port in front.ports.values())
+    return Executable(forward, ports.dtype, ports.folded, may_overflow=may_give_nan)
+
+
+def _session(path: Path, graph: OnnxGraph, adapted_to: _Ports | None) -> Session:
+    try:
+        return _load(_adapted(graph, adapted_to) if adapted_to else str(path), graph)
+    except Exception as error:
+        raise UnsupportedError(f"ONNX Runtime cannot load it. {describe(error)}") from error
 
 
 def _load(model: bytes | str, graph: OnnxGraph) -> Session:

@@ -1,121 +1,113 @@
-"""Follow a fitted estimator from its input columns to its outputs."""
+"""Follow a fitted estimator from its raw columns to its outputs."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import FeatureUnion, Pipeline
 
 from flatnet.activations.activation import Activation
-from flatnet.base.arrays import DType, as_floats
-from flatnet.base.errors import ModelError, UnsupportedError
-from flatnet.importing.chains.chain import Chain, Product
+from flatnet.base.arrays import FLOAT64, DType, as_floats
+from flatnet.base.errors import ModelError
+from flatnet.importing.chains.chain import UNIT_LENGTH, Chain, Product
 from flatnet.importing.chains.folding import as_operations, tidied
-from flatnet.importing.estimators.transformers import (
-    column_parts,
-    refuse_own_methods,
-    require_fitted,
-    stages_of,
-    transformed,
-    untransformed,
-)
+from flatnet.importing.columns.assembling import assembled
+from flatnet.importing.columns.features import Key, raw
+from flatnet.importing.estimators.fitted import Fitted, as_damage, as_fitted, function_name
+from flatnet.importing.estimators.lacks import refuse_lacks
+from flatnet.importing.estimators.scalers import inverse_steps
+from flatnet.importing.estimators.structure import branches_of, columns_of, stages_of
+from flatnet.importing.estimators.transformers import transformed
 from flatnet.network.decision import NO_CLASSES, Decision
 from flatnet.network.network import Network
 from flatnet.network.operations import Normalize, Operation, Residual, map_operations
-from flatnet.network.steps import Scale
+from flatnet.network.steps import Scale, Shift, Step
 
 
-def read_estimator(estimator: Any) -> Network:
-    before, model, after = _taken_apart(estimator)
-    if not isinstance(model, MLPClassifier | MLPRegressor):
-        raise UnsupportedError(f"Expected an MLPClassifier or an MLPRegressor, but found {type(model).__name__}.")
-    require_fitted(model, "coefs_")
-    first = _first_to_see_columns(before) or model
-    chain, names = Chain(len(model.coefs_[0])), None
-    if hasattr(first, "n_features_in_"):
-        chain, names = _start(first, may_drop=bool(before) and first is before[0])
-    for transformer in before:
-        chain = transformed(chain, transformer)
-    chain = _through_model(chain, model)
-    for transformer in after:
-        chain = untransformed(chain, transformer)
-    dtype = max(as_floats(weights, "A layer").dtype for weights in model.coefs_)
-    operations = as_operations(tidied(chain.links_since(None), fold=True), dtype)
-    network = Network.from_operations(map_operations(operations, partial(_sparing_short_rows, dtype)))
-    return _with_decision(network.with_names(names), model)
+def from_sklearn(estimator: Any) -> Network:
+    """Match a classifier's ``predict_proba`` or a regressor's ``predict``, and keep its columns' and classes' names.
+
+    Takes an MLPClassifier or an MLPRegressor, alone or within a Pipeline, a search or a TransformedTargetRegressor.
+    """
+    with as_damage("estimator"):
+        before, model, after = taken_apart(estimator)
+        refuse_lacks(before, model, after)
+        layers = [as_floats(weights, "A layer") for weights in model["coefs_"]]
+        count, names = columns_of([*before, model])
+        given: Sequence[Key] = names or range(count or len(layers[0]))
+        columns = _undropped(names, before) if names else given
+        encoder, chain = assembled(transformed(list(map(raw, given)), before), columns)
+        chain = _through_model(chain, model, layers)
+        chain = chain.then(*undoing(after, chain.width))
+        dtype = max(weights.dtype for weights in layers)
+        operations = as_operations(tidied(chain.links_since(None), fold=True), dtype)
+        network = Network.from_operations(sparing_short_rows(operations, dtype)).with_encoder(encoder)
+        return _with_decision(network.with_names(columns if names else None), model)
 
 
-def _taken_apart(estimator: Any) -> tuple[list[Any], Any, list[Any]]:
+def taken_apart(estimator: Any) -> tuple[list[Fitted], Fitted, list[Fitted]]:
     """Return the transformers of the inputs, the model, and the transformers to undo on its outputs, in order."""
-    refuse_own_methods(estimator)
-    if isinstance(estimator, Pipeline):
-        *transformers, last = stages_of(estimator) or [None]
-        before, model, after = _taken_apart(last)
-        return [*transformers, *before], model, after
-    if isinstance(estimator, TransformedTargetRegressor):
-        require_fitted(estimator, "regressor_")
-        before, model, after = _taken_apart(estimator.regressor_)
-        return before, model, [*after, *reversed(stages_of(estimator.transformer_))]
-    if hasattr(estimator, "best_estimator_"):
-        return _taken_apart(estimator.best_estimator_)
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
-        raise ModelError(f"The {type(estimator).__name__} has no best estimator. Fit it, with refit=True.")
-    return [], estimator, []
+    *before, last = stages_of(estimator) or [as_fitted(estimator)]
+    if last.kind == "TransformedTargetRegressor":
+        inner, model, after = taken_apart(last["regressor_"])
+        return [*before, *inner], model, [*after, *reversed(stages_of(last["transformer_"]))]
+    if not last.kind.endswith("SearchCV") and (last.live is None or "best_estimator_" not in last.fields):
+        return before, last, []
+    if "best_estimator_" not in last.fields:
+        raise ModelError(f"The {last.kind} has no best estimator. Fit it, with refit=True.")
+    inner, model, after = taken_apart(last["best_estimator_"])
+    return [*before, *inner], model, after
 
 
-def _through_model(chain: Chain, model: Any) -> Chain:
-    if chain.width != len(model.coefs_[0]):
-        raise ModelError(f"The transformers give {chain.width} columns, but the model takes {len(model.coefs_[0])}.")
-    activations = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
-    for weights, biases, name in zip(model.coefs_, model.intercepts_, activations, strict=True):
-        chain = chain.then(Product(weights.T, biases))
-        if name != "identity":
+def _undropped(names: list[str], before: list[Fitted]) -> list[str]:
+    """A DataFrame's column that is dropped at once may hold anything, so it is no input."""
+    if not before or before[0].kind != "ColumnTransformer":
+        return names
+    used = {names[place] for branch in branches_of(before[0]) for place in branch.places or ()}
+    return [name for name in names if name in used]
+
+
+def _through_model(chain: Chain, model: Fitted, layers: list[Any]) -> Chain:
+    if chain.width != len(layers[0]):
+        raise ModelError(f"The transformers give {chain.width} columns, but the model takes {len(layers[0])}.")
+    activations = [model["activation"]] * (len(layers) - 1) + [model["out_activation_"]]
+    for weights, biases, name in zip(layers, model["intercepts_"], activations, strict=True):
+        chain = chain.then(Product(weights.T, as_floats(biases, "A layer")))
+        if Activation(name) != "identity":
             chain = chain.then(Activation(name))
-    return chain.both_classes() if isinstance(model, MLPClassifier) and model.n_outputs_ == 1 else chain
+    return chain.both_classes() if model.kind == "MLPClassifier" and chain.width == 1 else chain
 
 
-def _first_to_see_columns(transformers: list[Any]) -> Any:
-    """A union or a pipeline that starts with "drop" or "passthrough" does not know its columns. Its parts do."""
-    for transformer in transformers:
-        if isinstance(transformer, FeatureUnion | Pipeline):
-            parts = transformer.steps if isinstance(transformer, Pipeline) else transformer.transformer_list
-            transformer = _first_to_see_columns([part for _, part in parts])
-        if hasattr(transformer, "n_features_in_"):
-            return transformer
-    return None
+def undoing(stages: Iterable[Fitted], width: int) -> list[Step | Activation]:
+    """The inverses of a target's transformers, which must have passed `refuse_lacks`."""
+    links: list[Step | Activation] = []
+    for stage in stages:
+        if stage.kind == "FunctionTransformer":
+            links += [Activation("exp"), *([Shift(-1)] if function_name(stage["inverse_func"]) == "np.expm1" else [])]
+        else:
+            links += inverse_steps(stage)
+    return [link if isinstance(link, Activation) else link.fitted(width, FLOAT64) for link in links]
 
 
-def _start(first: Any, *, may_drop: bool) -> tuple[Chain, Any]:
-    """Return the chain that gives the first stage its columns, and the names of the network's inputs."""
-    names = getattr(first, "feature_names_in_", None)
-    if names is None or not may_drop or type(first) is not ColumnTransformer:
-        return Chain(first.n_features_in_), names
-    # A DataFrame's column that is dropped may hold text, so it is no input. Another stands in for it, and is not used.
-    used = np.unique(np.concatenate([places for _, _, places in column_parts(first)]))
-    sources = np.zeros(len(names), int)
-    sources[used] = np.arange(len(used))
-    return Chain(len(used)).select(sources), names[used]
-
-
-def _sparing_short_rows(dtype: DType, operation: Operation) -> list[Operation]:
+def sparing_short_rows(operations: Iterable[Operation], dtype: DType) -> list[Operation]:
     """Normalizer leaves a row alone if it is shorter than ten epsilons, where dividing would blow its noise up.
 
     No operation has such a jump. So first shorten each row by that length, which turns a shorter one into zeros.
     """
-    if not isinstance(operation, Normalize):
+    return map_operations(operations, partial(_spared, 10 * float(np.finfo(dtype).eps)))
+
+
+def _spared(least: float, operation: Operation) -> list[Operation]:
+    if operation != UNIT_LENGTH:
         return [operation]
-    least = 10 * float(np.finfo(dtype).eps)
     return [Residual([Normalize("l2_norm", least), Scale(-least)]), Normalize("l2_norm", least / 32)]
 
 
-def _with_decision(network: Network, model: Any) -> Network:
-    if not isinstance(model, MLPClassifier):
+def _with_decision(network: Network, model: Fitted) -> Network:
+    if model.kind != "MLPClassifier":
         return network.with_decision(NO_CLASSES)
-    if model.out_activation_ == "logistic" and model.n_outputs_ > 1:
+    if model["out_activation_"] == "logistic" and model["n_outputs_"] > 1:
         return network.with_decision(Decision("multi_label"))
-    if len(model.classes_) == 1:  # It still gives two scores.
-        return network.with_decision(Decision("largest", tuple(model.classes_) * 2))
-    return network.with_names(outputs=model.classes_)
+    if len(model["classes_"]) == 1:  # It still gives two scores.
+        return network.with_decision(Decision("largest", tuple(model["classes_"]) * 2))
+    return network.with_names(outputs=model["classes_"])

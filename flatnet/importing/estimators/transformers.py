@@ -1,182 +1,106 @@
-"""What each of scikit-learn's transformers adds to a chain. One that cannot be followed exactly is refused by name."""
+"""What each of scikit-learn's transformers makes of its features, which it names as ``get_feature_names_out`` does."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectorMixin
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    MaxAbsScaler,
-    MinMaxScaler,
-    Normalizer,
-    RobustScaler,
-    StandardScaler,
-)
 
-from flatnet.activations.activation import Activation
-from flatnet.base.arrays import FLOAT64, Array
-from flatnet.base.errors import ModelError, UnsupportedError
-from flatnet.importing.chains.chain import UNIT_LENGTH, Chain, Product
-from flatnet.importing.chains.merging import side_by_side
-from flatnet.network.steps import Clip, Scale, Shift, Step
+from flatnet.base import limits
+from flatnet.base.arrays import as_floats
+from flatnet.base.errors import ModelError
+from flatnet.base.wording import counted
+from flatnet.importing.chains.chain import UNIT_LENGTH, Product
+from flatnet.importing.columns.features import Feature, mixed, stepped, with_rule
+from flatnet.importing.estimators import encoders
+from flatnet.importing.estimators.fitted import Fitted, function_name
+from flatnet.importing.estimators.scalers import SCALERS, standardising
+from flatnet.importing.estimators.selectors import kept_columns
+from flatnet.importing.estimators.structure import BRANCHING, branches_of, width_of
+from flatnet.network.steps import Scale
 
-_PREDICTING = ("predict", "predict_proba", "_predict", "_forward_pass_fast", "transform")
+LOGARITHMS = {"np.log": "log", "np.log1p": "log1p"}
 
 
-def require_fitted(estimator: Any, attribute: str) -> None:
-    if not hasattr(estimator, attribute):
-        raise ModelError(f"The {type(estimator).__name__} is not fitted yet.")
+def transformed(features: Sequence[Feature], stages: list[Fitted]) -> list[Feature]:
+    """The stages must have passed `refuse_lacks`."""
+    return _Run().stages(features, stages)
 
 
-def refuse_own_methods(estimator: Any) -> None:
-    """A subclass may train in its own way. If it also predicts in its own way, its weights do not say how."""
-    own_classes = [each for each in type(estimator).__mro__ if not each.__module__.startswith("sklearn.")]
-    own_names = {name for owner in (estimator, *own_classes) for name in getattr(owner, "__dict__", ())}
-    if replaced := [name for name in _PREDICTING if name in own_names]:
-        raise UnsupportedError(
-            f"The {type(estimator).__name__} has its own {replaced[0]}, which flatnet cannot follow. "
-            "It reads only what scikit-learn's own classes compute."
-        )
+class _Run:
+    def __init__(self) -> None:
+        self.work = 0
+
+    def stages(self, features: Sequence[Feature], stages: list[Fitted]) -> list[Feature]:
+        for stage in stages:
+            if (width := width_of(stage)) not in (None, len(features)):
+                raise ModelError(f"The {stage.kind} takes {counted(width or 0, 'column')}, but gets {len(features)}.")
+            if stage.kind in BRANCHING:
+                features = self.branches(features, stage)
+            else:
+                features = _SIMPLE.get(stage.kind, _selected)(features, stage)
+            self.count(features)
+        return list(features)
+
+    def branches(self, features: Sequence[Feature], stage: Fitted) -> list[Feature]:
+        weights, joined = stage.get("transformer_weights") or {}, []
+        for name, stages, places in branches_of(stage):
+            results = self.stages(features if places is None else [features[place] for place in places], stages)
+            results = stepped(results, [Scale(weights[name])] if name in weights else [])
+            joined += [each._replace(name=_in_branch(stage, name, each.name)) for each in results]
+            self.count(results)
+        return joined
+
+    def count(self, features: Sequence[Feature]) -> None:
+        """A union of unions doubles its columns at each level."""
+        self.work += len(features)
+        limits.ENCODING_WORK.check(self.work, "The pipeline")
 
 
-def stages_of(estimator: Any) -> list[Any]:
-    """List what a pipeline does, at any depth, without the steps that do nothing."""
-    if isinstance(estimator, Pipeline):
-        refuse_own_methods(estimator)
-        return [stage for _, step in estimator.steps for stage in stages_of(step)]
-    is_identity = type(estimator) is FunctionTransformer and estimator.func is estimator.inverse_func is None
-    return [] if estimator is None or estimator == "passthrough" or is_identity else [estimator]
+def _in_branch(stage: Fitted, branch: str, name: str) -> str:
+    style = stage.get("verbose_feature_names_out", True)
+    if isinstance(style, str):
+        return style.replace("{transformer_name}", branch[:200]).replace("{feature_name}", name[:200], 1)[:1000]
+    return f"{branch}__{name}"[:1000] if style else name
 
 
-def transformed(chain: Chain, transformer: Any) -> Chain:
-    for stage in stages_of(transformer):
-        # A subclass may compute something else, so only the classes themselves are known.
-        if type(stage) in _SCALERS:
-            chain = _stepped(chain, _steps(stage))
-        elif type(stage) in _OTHERS:
-            chain = _OTHERS[type(stage)](chain, stage)
-        elif isinstance(stage, SelectorMixin) and type(stage).__module__.startswith("sklearn."):
-            chain = chain.select(stage.get_support(indices=True))
-        else:
-            raise _refusal(stage)
-    return chain
+def _scaled(features: Sequence[Feature], scaler: Fitted) -> list[Feature]:
+    return stepped(features, SCALERS[scaler.kind](scaler))
 
 
-def untransformed(chain: Chain, transformer: Any) -> Chain:
-    """Add the inverse of a transformer of the target."""
-    inverse = transformer.inverse_func if type(transformer) is FunctionTransformer else None
-    if inverse in (np.exp, np.expm1):
-        return _stepped(chain.then(Activation("exp")), [Shift(-1)] if inverse is np.expm1 else [])
-    if type(transformer) not in _SCALERS:
-        raise UnsupportedError(
-            f"The target goes through a {type(transformer).__name__}, but flatnet can undo only "
-            f"{', '.join(scaler.__name__ for scaler in _SCALERS)}, np.log and np.log1p."
-        )
-    steps = [step for step in reversed(_steps(transformer)) if not isinstance(step, Clip)]  # No inverse clips.
-    return _stepped(
-        chain, [Shift(-each.values) if isinstance(each, Shift) else Scale(1 / each.values) for each in steps]
-    )
+def _selected(features: Sequence[Feature], selector: Fitted) -> list[Feature]:
+    return [features[place] for place in kept_columns(selector)]
 
 
-def _refusal(transformer: Any) -> UnsupportedError:
-    known = ", ".join(each.__name__ for each in (*_SCALERS, *_OTHERS))
-    return UnsupportedError(
-        f"The pipeline has a {type(transformer).__name__}, which a network cannot compute. flatnet takes {known} and "
-        "feature selectors. Apply the others to the table first, and convert the rest of the pipeline."
-    )
+def _function(features: Sequence[Feature], transformer: Fitted) -> list[Feature]:
+    if transformer["func"] is None:
+        return list(features)
+    return [with_rule(feature, (LOGARITHMS[function_name(transformer["func"])],)) for feature in features]
 
 
-def _stepped(chain: Chain, steps: list[Step]) -> Chain:
-    return chain.then(*(step.fitted(chain.width, FLOAT64) for step in steps))
+def _normalized(features: Sequence[Feature], _: Fitted) -> list[Feature]:
+    return mixed(features, [UNIT_LENGTH], (feature.name for feature in features))
 
 
-def _steps(scaler: Any) -> list[Step]:
-    require_fitted(scaler, "scale_")
-    return _SCALERS[type(scaler)](scaler)
+@np.errstate(all="ignore")
+def _pca(features: Sequence[Feature], pca: Fitted) -> list[Feature]:
+    components = as_floats(pca["components_"], "The PCA")
+    if components.shape[1:] != (len(features),):
+        raise ModelError(f"The PCA has components of shape {components.shape}, but gets {len(features)} columns.")
+    centred = stepped(features, standardising(pca["mean_"], None))
+    results = mixed(centred, [Product(components)], (f"pca{number}" for number in range(len(components))))
+    if not pca["whiten"]:
+        return results
+    deviations = np.sqrt(pca["explained_variance_"])
+    return stepped(results, standardising(None, np.maximum(deviations, np.finfo(deviations.dtype).eps)))
 
 
-def _standardising(centre: Array | None, scale: Array | None) -> list[Step]:
-    steps: list[Step] = [] if centre is None else [Shift(-centre)]
-    return steps if scale is None else [*steps, Scale(1 / scale.astype(FLOAT64))]
-
-
-def _min_max(scaler: Any) -> list[Step]:
-    steps: list[Step] = [Scale(scaler.scale_), Shift(scaler.min_)]
-    return [*steps, Clip(*scaler.feature_range)] if scaler.clip else steps
-
-
-def _max_abs(scaler: Any) -> list[Step]:
-    steps = _standardising(None, scaler.scale_)
-    return [*steps, Clip(-1, 1)] if getattr(scaler, "clip", False) else steps
-
-
-_SCALERS: dict[type, Callable[[Any], list[Step]]] = {
-    StandardScaler: lambda scaler: _standardising(scaler.mean_ if scaler.with_mean else None, scaler.scale_),
-    RobustScaler: lambda scaler: _standardising(scaler.center_, scaler.scale_),
-    MinMaxScaler: _min_max,
-    MaxAbsScaler: _max_abs,
+_SIMPLE: dict[str, Callable[[Sequence[Feature], Fitted], list[Feature]]] = {
+    **dict.fromkeys(SCALERS, _scaled),
+    "SimpleImputer": encoders.imputed,
+    "OneHotEncoder": encoders.one_hot_encoded,
+    "OrdinalEncoder": encoders.ordinal_encoded,
+    "LabelEncoder": encoders.label_encoded,
+    "FunctionTransformer": _function,
+    "Normalizer": _normalized,
+    "PCA": _pca,
 }
-
-
-def _normalizer(chain: Chain, normalizer: Any) -> Chain:
-    if normalizer.norm != "l2":
-        raise UnsupportedError(f"The pipeline has a Normalizer with norm={normalizer.norm!r}, but flatnet has only l2.")
-    return chain.then(UNIT_LENGTH)
-
-
-def _pca(chain: Chain, pca: Any) -> Chain:
-    require_fitted(pca, "components_")
-    chain = _stepped(chain, [Shift(-pca.mean_)]).then(Product(pca.components_))
-    if not pca.whiten:
-        return chain
-    deviations = np.sqrt(pca.explained_variance_)
-    return _stepped(chain, _standardising(None, np.maximum(deviations, np.finfo(deviations.dtype).eps)))
-
-
-def _column_transformer(chain: Chain, columns: Any) -> Chain:
-    branches = {name: transformed(chain.select(places), each) for name, each, places in column_parts(columns)}
-    return _joined(branches, columns.transformer_weights)
-
-
-def column_parts(columns: Any) -> list[tuple[str, Any, Array]]:
-    """Return the name, the transformer and the columns of each part of a ColumnTransformer that gives anything."""
-    require_fitted(columns, "transformers_")
-    parts = [(name, each, _places(chosen, columns)) for name, each, chosen in columns.transformers_ if each != "drop"]
-    return [(name, each, places) for name, each, places in parts if len(places)]
-
-
-def _feature_union(chain: Chain, union: Any) -> Chain:
-    branches = {name: transformed(chain, each) for name, each in union.transformer_list if each != "drop"}
-    return _joined(branches, union.transformer_weights)
-
-
-def _joined(branches: dict[str, Chain], weights: dict[str, float] | None) -> Chain:
-    factors = weights or {}
-    return side_by_side(
-        [_stepped(each, [Scale(factors[name])] if name in factors else []) for name, each in branches.items()]
-    )
-
-
-def _places(chosen: Any, columns: Any) -> Array:
-    """A ColumnTransformer chooses columns by name, by number or by a mask, in a list or as a slice."""
-    numbers = np.arange(columns.n_features_in_)
-    by_name = {name: number for number, name in enumerate(getattr(columns, "feature_names_in_", ()))}
-    if isinstance(chosen, slice):
-        if isinstance(chosen.start, str) or isinstance(chosen.stop, str):  # A slice of names includes its end.
-            stop = None if chosen.stop is None else by_name[chosen.stop] + 1
-            return numbers[by_name.get(chosen.start) : stop]
-        return numbers[chosen]
-    keys = [by_name[key] if isinstance(key, str) else key for key in np.ravel(chosen).tolist()]
-    return numbers[keys] if keys else numbers[:0]
-
-
-_OTHERS: dict[type, Callable[[Chain, Any], Chain]] = {
-    Normalizer: _normalizer,
-    PCA: _pca,
-    ColumnTransformer: _column_transformer,
-    FeatureUnion: _feature_union,
-}
+TRANSFORMERS = (*_SIMPLE, *BRANCHING)

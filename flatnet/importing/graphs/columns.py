@@ -17,9 +17,11 @@ def column_inputs(graph: Graph, found: Route) -> list[str] | None:
     """A model exported from a DataFrame has an input for each column. Return those that the network uses."""
     if any(flow.places.size != flow.rows for flow in found.starts.values()):
         return None
-    names, is_from_skl2onnx = list(map(str, graph.inputs)), graph.exporter == "skl2onnx"
+    return list(found.starts) if are_column_names(list(map(str, graph.inputs)), graph.exporter) else None
+
+
+def are_column_names(names: list[str], exporter: str) -> bool:
+    """Of inputs that have one value each."""
     if len(names) == 1:
-        are_columns = is_from_skl2onnx and not _WHOLE_ARRAY.fullmatch(names[0])
-    else:
-        are_columns = is_from_skl2onnx or not any(map(_AUTOMATIC.fullmatch, names))
-    return list(found.starts) if are_columns else None
+        return exporter == "skl2onnx" and not _WHOLE_ARRAY.fullmatch(names[0])
+    return exporter == "skl2onnx" or not any(map(_AUTOMATIC.fullmatch, names))

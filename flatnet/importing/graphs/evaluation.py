@@ -74,7 +74,7 @@ def evaluate(graph: Graph, nodes: list[Node], starts: Mapping[str, Flow], tensor
     return result
 
 
-def _as_refusal(node: Node, error: Exception, progress: int) -> Refusal:
+def as_refusal(node: Node, error: Exception, progress: int) -> Refusal:
     reason = str(error)
     if not isinstance(error, NotAChainError):  # Operands that the operator's specification rules out.
         detail = " ".join(reason.split())[: None if isinstance(error, FlatnetError) else 200].rstrip(".")
@@ -104,7 +104,7 @@ class _Run:
         except (LimitError, MemoryError):
             raise
         except Exception as error:
-            refused = fault or _as_refusal(node, error, progress)
+            refused = fault or as_refusal(node, error, progress)
             raise refused from refused.__cause__
 
     def _step(self, node: Node, progress: int, fault: Exception | None) -> None:
@@ -139,7 +139,7 @@ class _Run:
 
     def _compute(self, node: Node, operands: list[Any]) -> list[Array]:
         if node.operator in _PLUMBING and node.operator != "Expand":
-            return _move(node, operands)
+            return move(node, operands)
         return self.graph.compute_constant(node, operands)
 
     def _for_endless_batch(self, node: Node, operands: list[Any]) -> list[Any] | None:
@@ -184,13 +184,13 @@ class _Run:
         except NotAChainError as error:
             if node.operator not in ALGEBRAIC | _SHAPE_KEEPING:
                 raise
-            results, fault = [_shaped_like_result(node, operands)], fault or _as_refusal(node, error, progress)
+            results, fault = [_shaped_like_result(node, operands)], fault or as_refusal(node, error, progress)
         results = [replace(result, fault=fault) for result in results] if fault else results
         if node.operator in ("Expand", "Reshape") or self.varying.keys().isdisjoint(node.inputs):
             try:
                 results[0] = self.recogniser.improved(node, operands, results[0])
             except NotAChainError as error:  # It is a known function, but used in a way that no network can hold.
-                results[0] = replace(results[0], fault=_as_refusal(node, error, progress))
+                results[0] = replace(results[0], fault=as_refusal(node, error, progress))
         return results
 
     def _follow(self, node: Node, flow: Flow, operands: list[Any]) -> list[Flow]:
@@ -203,7 +203,7 @@ class _Run:
         if node.operator in _PLUMBING:
             if flow is not operands[0] or (node.operator == "Concat" and len(operands) > 1):
                 raise NotAChainError("mixes the network's values with constants")
-            parts = _move(node, [flow.places, *operands[1:]])
+            parts = move(node, [flow.places, *operands[1:]])
             self._check_choice(node, flow, operands, parts[0])
             return [flow.moved(part) for part in parts]
         if node.operator == "BatchNormalization" and any(node.outputs[1:]):
@@ -227,7 +227,7 @@ class _Run:
                 raise NotAChainError("repeats features")
         elif (endless := self._for_endless_batch(node, operands)) is None:
             raise NotAChainError("computes with the size of the batch")
-        elif _move(node, endless)[0].shape != tuple(np.where(is_open, endless[0].shape, kept.shape)):
+        elif move(node, endless)[0].shape != tuple(np.where(is_open, endless[0].shape, kept.shape)):
             raise NotAChainError("keeps only some rows of a batch, or features that depend on its size")
 
 
@@ -246,7 +246,7 @@ def _shaped_like_result(node: Node, operands: list[Any]) -> Flow:
     return flow.moved(np.broadcast_to(flow.places, shape))
 
 
-def _move(node: Node, operands: list[Any]) -> list[Array]:
+def move(node: Node, operands: list[Any]) -> list[Array]:
     if node.operator == "Split":
         return list(call(plumbing.split, node, len(node.outputs), *operands))
     return [

@@ -125,6 +125,15 @@ class Graph:
         """Compute a node whose inputs are all constants."""
         raise NotAChainError("computes a constant in a way that flatnet does not follow")
 
+    def start_from(self, inputs: Mapping[str, Port], earlier: Iterable[Node]) -> None:
+        """Take these tensors for the inputs, and forget the nodes that come before them."""
+        self.inputs = inputs
+        for name in (name for node in earlier for name in node.outputs):
+            self.producers.pop(name, None)
+        copies, self._copies = self._copies, {}
+        for name in filter(self.producers.__contains__, copies):
+            self._copies[name] = self.original(self.producers[name].inputs[0])
+
     def visit(self, values: int = 0) -> None:
         """Count the work on one node. Many outputs, many nodes and large shapes multiply, though each is in bounds."""
         self._work += _NODE_WORK + values

@@ -17,7 +17,7 @@ class CFormat(flatnet.Format):
     suffixes: tuple[str, ...] = (".h",)
     activations = ACTIVATIONS
     operations = OPERATIONS
-    keeps_names = True
+    keeps_names = keeps_encoder = True
     has_outputs = False
 
     def write(self, network: flatnet.Network, path: Path) -> None:

@@ -52,6 +52,7 @@ class CBackend(flatnet.Backend):
         return None if compiler() else NO_COMPILER
 
     def prepare(self, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]]:
+        network = network.with_encoder(None)
         if (stack := sum(buffer_widths(network).values()) * network.dtype.itemsize) > _MOST_STACK:
             raise flatnet.UnsupportedError(
                 f"The C code would need {stack:,} bytes of stack, too much to run safely here."

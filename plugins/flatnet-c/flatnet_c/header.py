@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c import dense, functions, int8
+from flatnet_c import dense, encoder, functions, int8
 from flatnet_c.names import identifier, name_lists
 from flatnet_c.source import Source
 
@@ -65,6 +65,11 @@ def _text(network: flatnet.Network, source: Source, sample: "flatnet.Sample | No
         stack += 4 * pairs
     statements = list(_statements(network, source, is_int8=bool(levels)))
     body = "\n".join([*declarations, "long i = 0;", "(void)i;", *statements])
+    raw_forward = ""
+    if network.encoder:
+        raw_forward = encoder.raw_forward(source, network.encoder) + "\n"
+        stack += network.sizes[0] * network.dtype.itemsize
+        sample = sample and sample._replace(inputs=encoder.as_indexes(network.encoder, sample.inputs))
     return (
         source.template(
             "header",
@@ -74,7 +79,11 @@ def _text(network: flatnet.Network, source: Source, sample: "flatnet.Sample | No
             stack=stack,
             frames=_FRAMES,
             checks=_checks(source),
-            inputs=network.sizes[0],
+            inputs=network.column_count,
+            usage=source.fill(encoder.USAGE) if network.encoder else "",
+            includes="#include <string.h>\n" if network.encoder else "",
+            function="layers" if network.encoder else "forward",
+            raw_forward=raw_forward,
             outputs=network.sizes[-1],
             names=name_lists(network, source.prefix.upper()),
             definitions="\n\n".join(source.definitions.values()),

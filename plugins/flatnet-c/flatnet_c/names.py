@@ -1,6 +1,7 @@
 """Spell users' text in C, so that none of it is read as code."""
 
 import re
+from collections.abc import Iterable
 
 import flatnet
 
@@ -20,8 +21,12 @@ def name_lists(network: flatnet.Network, prefix: str) -> str:
     for side, names in (("INPUT", network.input_names), ("OUTPUT", network.output_names)):
         if names:
             lines += ["", f"/* In order. Use as: const char *const names[] = {prefix}_{side}_NAMES; */"]
-            lines += [f"#define {prefix}_{side}_NAMES {{ \\", *(f"    {_string(name)}, \\" for name in names), "}"]
+            lines.append(string_list(f"{prefix}_{side}_NAMES", names))
     return "".join(f"{line}\n" for line in lines)
+
+
+def string_list(macro: str, texts: Iterable[str]) -> str:
+    return "\n".join([f"#define {macro} {{ \\", *(f"    {_string(text)}, \\" for text in texts), "}"])
 
 
 def _string(text: str) -> str:

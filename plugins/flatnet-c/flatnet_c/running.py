@@ -19,6 +19,7 @@ from flatnet_c.compiling import build, cannot_run_programs, writing_temporary_fi
 
 _DRIVER = """\
 #include <stdio.h>
+#include <stdlib.h>
 #include "net.h"
 
 int main(void)
@@ -26,11 +27,22 @@ int main(void)
     static {real} input[{inputs}], output[{outputs}];
     FILE *rows = fopen("rows", "rb"), *results = fopen("results", "wb");
     while (fread(input, sizeof input, 1, rows)) {{
-        {prefix}_forward(input, output);
+{look_ups}        {prefix}_forward(input, output);
         fwrite(output, sizeof output, 1, results);
     }}
     return fclose(results) != 0;
 }}
+"""
+# After a row's numbers, the file has each of its texts: the length, and then the bytes.
+_LOOK_UP = """\
+        {{
+            uint32_t length;
+            char *text;
+            if (!fread(&length, sizeof length, 1, rows) || !(text = (char *)calloc(length + 1, 1))) return 1;
+            if (fread(text, 1, length, rows) != length) return 1;
+            input[{column}] = {prefix}_category({column}, text);
+            free(text);
+        }}
 """
 
 
@@ -43,7 +55,8 @@ def execute(path: Path) -> flatnet.Executable:
         raise flatnet.ModelError("It is not a header that flatnet wrote, so flatnet will not compile it.")
     if reason := cannot_run_programs():
         raise flatnet.UnsupportedError(reason)
-    program = _Program(data, function[1], function[2], int(widths[0][1]), int(widths[1][1]))
+    texts = list(map(int, re.findall(r"^#define \w+_CATEGORIES_(\d+) \{", text, re.MULTILINE)))
+    program = _Program(data, function[1], function[2], int(widths[0][1]), int(widths[1][1]), texts)
     if levels := re.search(r"each layer's inputs to ([1-9]\d*) levels", text):
         return flatnet.Executable(
             program.forward, program.dtype, approximation=int8.with_rounded_weights, input_levels=int(levels[1])
@@ -54,13 +67,15 @@ def execute(path: Path) -> flatnet.Executable:
 class _Program:
     """The header, built twice: as the plain C that a microcontroller runs, and with this machine's vectors."""
 
-    def __init__(self, header: bytes, prefix: str, real: str, inputs: int, outputs: int) -> None:
+    def __init__(self, header: bytes, prefix: str, real: str, inputs: int, outputs: int, texts: list[int]) -> None:
+        """``texts`` are the columns that hold text."""
         self.dtype = np.dtype(np.float32 if real == "float" else np.float64)
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs, self._outputs, self._texts = inputs, outputs, texts
         with writing_temporary_files():
             folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        driver = _DRIVER.format(prefix=prefix, real=real, inputs=inputs, outputs=outputs)
+        look_ups = "".join(_LOOK_UP.format(prefix=prefix, column=column) for column in texts)
+        driver = _DRIVER.format(prefix=prefix, real=real, inputs=inputs, outputs=outputs, look_ups=look_ups)
 
         def built(flags: list[str]) -> Path:
             return build(Path(tempfile.mkdtemp(dir=folder)), header, driver, "run.exe", *flags)
@@ -82,7 +97,17 @@ class _Program:
         command = [str(program)]
         if sys.platform != "win32":  # A very wide layer's buffers pass the usual limit on the stack.
             command = ["sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"', *command]
-        rows.astype(self.dtype).tofile(program.parent / "rows")
+        (program.parent / "rows").write_bytes(self._as_bytes(rows))
         if status := subprocess.run(command, cwd=program.parent, capture_output=True).returncode:
             raise flatnet.PluginError(f"The compiled header ended with the status {status}.")
         return np.fromfile(program.parent / "results", self.dtype).reshape(-1, self._outputs)
+
+    def _as_bytes(self, rows: NDArray[Any]) -> bytes:
+        if not self._texts:
+            return rows.astype(self.dtype).tobytes()
+        numbers, parts = rows.copy(), []
+        numbers[:, self._texts] = 0
+        for own, cells in zip(numbers.astype(self.dtype), rows[:, self._texts], strict=True):
+            texts = [str(cell).encode() for cell in cells]
+            parts += [own.tobytes(), *(np.uint32(len(text)).tobytes() + text for text in texts)]
+        return b"".join(parts)

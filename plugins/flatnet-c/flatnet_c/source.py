@@ -84,6 +84,6 @@ class Source:
         else:
             listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
             words = (listed.replace(",", f"{self.suffix},") + self.suffix).split(",")
-            for place in np.flatnonzero(np.isinf(values)):
-                words[place] = "INFINITY" if values[place] > 0 else "-INFINITY"
+            for place in np.flatnonzero(~np.isfinite(values)):
+                words[place] = "NAN" if np.isnan(values[place]) else "INFINITY" if values[place] > 0 else "-INFINITY"
         return "\n".join(f"    {', '.join(words[start : start + 4])}," for start in range(0, len(words), 4))

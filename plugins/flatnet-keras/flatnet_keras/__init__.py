@@ -41,7 +41,7 @@ class TfjsFormat(flatnet.Format):
     def companions(self, path: Path) -> Iterable[Path]:
         from flatnet_keras import tfjs
 
-        return tfjs.weight_files(path)
+        return tfjs.companions(path)
 
 
 @flatnet.hookimpl

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,11 @@ from numpy.typing import NDArray
 
 import flatnet
 from flatnet_keras.config import as_damage, parse
+from flatnet_keras.ml5 import meta_file, with_meta
 from flatnet_keras.models import read_model
 from flatnet_keras.weights import ByName, Lazy
 
 _STORED = {"float32": "<f4", "float16": "<f2", "int32": "<i4", "uint16": "<u2", "uint8": "u1"}
-_ML5_NOTE = (
-    "The model_meta.json beside it is not read. If it says isNormalized, ml5.js scales each input and any numeric "
-    "output to 0 to 1 outside the model: give the minimums as the means, and the ranges as the deviations."
-)
 
 
 def read(path: Path, output: str | None) -> flatnet.Reading:
@@ -36,14 +32,14 @@ def read(path: Path, output: str | None) -> flatnet.Reading:
         weights = ByName({name: array for group in groups for name, array in _arrays(group, path.parent)})
         config = topology.get("model_config", topology)
     reading = read_model(config, weights, output)
-    is_from_ml5 = path.with_name(f"{path.stem}_meta.json").exists()
-    return replace(reading, notes=(*reading.notes, _ML5_NOTE)) if is_from_ml5 else reading
+    return with_meta(reading, meta) if (meta := meta_file(path)) else reading
 
 
-def weight_files(path: Path) -> list[Path]:
+def companions(path: Path) -> list[Path]:
     document = parse(path.read_bytes())
     with as_damage("manifest"):
-        return [path.parent / name for group in document.get("weightsManifest") or () for name in group["paths"]]
+        weights = [path.parent / name for group in document.get("weightsManifest") or () for name in group["paths"]]
+    return [*weights, *filter(None, [meta_file(path)])]
 
 
 def _arrays(group: dict[str, Any], folder: Path) -> Iterator[tuple[str, Lazy]]:

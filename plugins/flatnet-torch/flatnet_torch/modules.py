@@ -121,6 +121,11 @@ def _sequential(operations: Iterable[flatnet.Operation]) -> nn.Sequential:
 def to_module(network: flatnet.Network) -> nn.Sequential:
     if not isinstance(network, flatnet.Network):
         raise flatnet.UsageError(f"Expected a Network, such as flatnet.load gives, but got {network!r:.40}.")
+    if network.encoder:
+        raise flatnet.UnsupportedError(
+            "The network has an encoder for its raw columns, which a module cannot hold. "
+            "For a module that takes the encoded inputs, give network.with_encoder(None)."
+        )
     return _sequential(network.operations)
 
 

@@ -1,15 +1,12 @@
-"""The deterministic policy in a Stable-Baselines3 archive. Only the plain fields of its JSON are used."""
+"""The deterministic policy in a Stable-Baselines3 archive. Its pickles are read as data."""
 
 import base64
 import io
 import json
-import math
-import pickletools
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +40,7 @@ def read(path: Path) -> flatnet.Reading:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise flatnet.ModelError(f"Its data is damaged ({type(error).__name__}: {error!s:.200}).") from error
-    return flatnet.Reading(network, tuple(policy.notes()))
+    return flatnet.Reading(network, tuple(policy.notes()), scaled_outside=policy.scaled_outside())
 
 
 def _unpacked(path: Path) -> tuple[bytes, bytes]:
@@ -69,12 +66,6 @@ def _class_name(text: str) -> str:
 
 def _shape_of(space: dict[str, Any]) -> list[int]:
     return list(map(int, re.findall(r"\d+", str(space.get("_shape", space.get("shape"))))))
-
-
-def _printed_numbers(text: str) -> NDArray[Any]:
-    if "..." in text:
-        raise flatnet.UnsupportedError("It has too many actions to list them, so NumPy cut the list short.")
-    return np.array(re.sub(r"[\[\]]", " ", text).split(), np.float64)
 
 
 class _Policy:
@@ -173,16 +164,9 @@ class _Policy:
         return [flatnet.Scale((high - low) / 2), flatnet.Shift((high + low) / 2)]
 
     def _space_array(self, name: str) -> NDArray[Any]:
-        """The plain field has only the digits that NumPy printed. The exact bytes follow its name in the pickle."""
-        # This lists the pickle's instructions, and runs none of them.
-        arguments = (each for _, each, _ in pickletools.genops(base64.b64decode(self._space[":serialized:"])))
-        after_name = dropwhile(lambda argument: argument != name, arguments)
-        dtype, count = np.dtype(self._space["dtype"]).newbyteorder("<"), math.prod(_shape_of(self._space))
-        arrays = (each for each in after_name if isinstance(each, bytes | bytearray) and len(each) > 1)
-        exact = next(arrays, b"")
-        if len(exact) == count * dtype.itemsize:
-            return np.frombuffer(exact, dtype).astype(np.float64)
-        return _printed_numbers(self._space[name])
+        """The plain field has only the digits that NumPy printed. The pickle beside it has the exact values."""
+        space = flatnet.read_pickle(base64.b64decode(self._space[":serialized:"]))
+        return np.asarray(space.state[name], np.float64).ravel()
 
     def decision(self) -> flatnet.Decision:
         if self._space_kind == "MultiDiscrete":
@@ -195,11 +179,13 @@ class _Policy:
         if self._space_kind != "Box":
             scores = "Q-values" if ".dqn." in self._family else "logits"
             yield f"The outputs are {scores}. The prediction is the action."
-        # PPO and A2C keep the observation from before normalising only if there was a VecNormalize.
+        if ".common." not in self._family or "_last_original_obs" not in self._data:
+            yield (
+                "The file does not show whether the policy was trained with VecNormalize. "
+                f"If it was, give the .pkl that it saved with {flatnet.option('preprocess')}."
+            )
+
+    def scaled_outside(self) -> dict[str, str]:
+        """PPO and A2C keep the observation from before normalising only if there was a VecNormalize."""
         was_used = ".common." in self._family and self._data.get("_last_original_obs") is not None
-        condition = "The policy was trained with one, so" if was_used else "If you trained with one,"
-        yield (
-            "VecNormalize's statistics are not in this file. "
-            f"{condition} give its obs_rms.mean as {flatnet.option('input_mean')}, "
-            f"and sqrt(obs_rms.var + epsilon) as {flatnet.option('input_std')}."
-        )
+        return {"input": "It was trained with a VecNormalize, which saves a .pkl of its own."} if was_used else {}

@@ -5,7 +5,7 @@
  * No heap, and no mutable globals.
  *
  * ${p}_forward(input, output) reads ${P}_INPUTS values and writes ${P}_OUTPUTS.
- * The two arrays must not overlap. NaN in gives NaN out, unless compiled with -ffast-math.
+ * The two arrays must not overlap. NaN in gives NaN out, unless compiled with -ffast-math.$usage
  *
  * Define ${P}_SELF_TEST to get ${p}_self_test(), which returns 0 if this device gives the right outputs.
  * Define ${P}_PORTABLE to use no vector or DSP instructions.
@@ -20,16 +20,16 @@
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
-$checks
+$includes$checks
 #define ${P}_INPUTS $inputs
 #define ${P}_OUTPUTS $outputs
 $names
 $definitions
 
-static inline void ${p}_forward(const $T *input, $T *output)
+static inline void ${p}_$function(const $T *input, $T *output)
 {
 $body
 }
-
+$raw_forward
 $self_test
 #endif

@@ -1,0 +1,68 @@
+"""Categories that lived only in a project's code, and that the user lists."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from flatnet.base.errors import UsageError
+from flatnet.base.option_names import option
+from flatnet.base.wording import excerpt
+from flatnet.network.names import NamesLike, listed_names, quoted
+
+CategoriesLike: TypeAlias = Mapping[str, NamesLike] | Iterable[str]
+"""Each column's categories, or texts such as ``COLUMN=a,b,c``."""
+Categories: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""For each column, each category under its text."""
+
+_BOOLEANS = {"True": True, "False": False}
+
+
+def read_categories(given: CategoriesLike | None) -> Categories:
+    if given is None:
+        return {}
+    texts = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    pairs = list(given.items() if isinstance(given, Mapping) else map(_column_and_list, texts))
+    categories = {str(column): _by_text(str(column), listed) for column, listed in pairs}
+    if len(categories) < len(pairs):
+        raise UsageError(f"{option('categories')} lists one column twice.")
+    return categories
+
+
+def _column_and_list(text: object) -> tuple[str, str]:
+    found = re.fullmatch(r'\s*(?:"((?:[^"]|"")*)"|([^=]+?))\s*=(.*)', str(text), re.DOTALL)
+    if not found:
+        raise UsageError(f"{option('categories')} takes COLUMN=a,b,c, but got {excerpt(text)}.")
+    return found[2] or found[1].replace('""', '"'), found[3]
+
+
+def _by_text(column: str, listed: NamesLike) -> dict[str, Any]:
+    if isinstance(listed, Mapping):
+        raise UsageError(f"{option('categories')} takes a list for each column, in the order of the codes 0, 1, 2.")
+    values = listed_names(listed, "input")
+    by_text = {str(value): value for value in values}
+    if not values or len(by_text) < len(values):
+        raise UsageError(f"{option('categories')} must list each category of {excerpt(column)} once.")
+    if isinstance(listed, str) and all(text in (*_BOOLEANS, "nan") or _is_number(text) for text in by_text):
+        return {text: _BOOLEANS[text] if text in _BOOLEANS else float(text) for text in by_text}
+    return by_text
+
+
+def _is_number(text: str) -> bool:
+    """Only as Python would print one, since a code such as 007 is text."""
+    return re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", text) is not None
+
+
+def one_hot_names(column: str, texts: Iterable[str]) -> list[str]:
+    """As pandas's ``get_dummies`` names them."""
+    return [f"{column}_{text}" for text in texts]
+
+
+def refuse_unused(categories: Categories, wanted: Collection[str]) -> None:
+    for column, by_text in categories.items():
+        names = one_hot_names(column, by_text)
+        if column not in wanted and not any(name in wanted for name in names):
+            known = f"The names are {quoted(wanted)}" if wanted else f"Name the inputs with {option('input_names')}"
+            raise UsageError(
+                f"{option('categories')} lists {excerpt(column)}, but no input has that name, nor one such as "
+                f"{excerpt(names[0])}. {known}."
+            )

@@ -1,0 +1,63 @@
+"""Read the categories in delimited text, where people type them, and where a missing value has many spellings."""
+
+from functools import partial
+
+from flatnet.base.errors import DataError
+from flatnet.base.text import NUMBER
+from flatnet.base.wording import excerpt
+from flatnet.network.encoder import Column, Encoder
+from flatnet.network.encoding import Cells, Place, Words, case_of_word
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "None", "NaN", "-NaN", "nan", "-nan"),
+    *("#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
+"""What pandas reads as missing, and so what most models were trained to take for it."""
+
+
+def as_meant(encoder: Encoder, cells: list[Cells], place: Place) -> list[Cells]:
+    """Put in place of each text the category that it stands for, or None if it stands for a missing value."""
+    return [
+        _words_as_meant(column, own, partial(_in_column, place, number)) if isinstance(own, Words) else own
+        for number, (column, own) in enumerate(zip(encoder.columns, cells, strict=True))
+    ]
+
+
+def spaces_matter(encoder: Encoder) -> bool:
+    """Whether two categories differ only in the spaces around them, as they may if the training table was untidy."""
+    texts = [column.categories for column in encoder.columns if column.is_text]
+    return any(len({str(category).strip() for category in each}) < len(each) for each in texts)
+
+
+def _in_column(place: Place, column: int, row: int) -> str:
+    return place(row, column)
+
+
+def _words_as_meant(column: Column, words: Words, place: partial[str]) -> Words:
+    if all(not text or text in column.cases for text in words.distinct):
+        return words
+    stripped: dict[str, list[str]] = {}
+    for category in map(str, column.categories):
+        stripped.setdefault(category.strip(), []).append(category)
+    caseless = {text.casefold(): categories[0] for text, categories in stripped.items()}
+    meant = [_meant(column, text or "", stripped) for text in words.distinct]
+    for number, text in enumerate(meant):
+        # A producer that lets unknown categories pass would score this row as if it had none.
+        if text and text not in column.cases and (similar := caseless.get(text.casefold())):
+            raise DataError(
+                f"{place(int((words.places == number).argmax()))} holds {excerpt(text)}, which the model would not "
+                f"take for its category {excerpt(similar)}. Spell it as that one, or give it a name of its own."
+            )
+    return Words(meant, words.places)
+
+
+def _meant(column: Column, text: str, stripped: dict[str, list[str]]) -> str | None:
+    if text in column.cases:
+        return text
+    text = text.strip()
+    if text and len(stripped.get(text, ())) == 1:
+        return stripped[text][0]
+    if text in MISSING:
+        return None
+    case = case_of_word(column, float(text)) if NUMBER.fullmatch(text) else column.unknown  # pandas saves 2 as 2.0.
+    return str(column.categories[case]) if case < column.unknown else text

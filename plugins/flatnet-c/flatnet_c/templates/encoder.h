@@ -1,0 +1,25 @@
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "This model takes NaN for a missing value, so it cannot be compiled with -ffast-math."
+#endif
+
+/* A column's cases are its categories, then an unknown one, then a missing value. */
+static inline long ${p}_case_of_index($T x, long count)
+{
+    if (isnan(x)) return count + 1;
+    return x >= 0 && x < count && x == ($T)(long)x ? (long)x : count;
+}
+
+static inline long ${p}_case_of_number($T x, const $T *categories, long count)
+{
+    long i;
+    if (isnan(x)) return count + 1;
+    for (i = 0; i < count && ${P}_READ(categories + i) != x; ++i) {}
+    return i;
+}
+
+/* Not every C library has log1p. The quotient makes up for the rounding of the sum. */
+static inline $T ${p}_log1p($T x)
+{
+    const $T sum = 1 + x;
+    return sum == 1 ? x : log$f(sum) * (x / (sum - 1));
+}
