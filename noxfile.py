@@ -14,7 +14,7 @@ PLUGINS = [
     "plugins/flatnet-keras",
     "plugins/flatnet-tflite",
 ]
-BENCHMARKS = ["inference", "lists", "defaults", "tables", "jobs", "firmware", "microcontrollers"]
+BENCHMARKS = ["inference", "lists", "defaults", "tables", "raw_tables", "jobs", "firmware", "microcontrollers"]
 STUDIES = ["verification_study", "pair_study"]
 PICKLERS = [
     ["scikit-learn==1.2.*", "numpy<2", "pandas<2", "joblib==1.2.*"],

@@ -33,7 +33,7 @@ def test_the_pickle_and_its_conversions_give_the_producers_answers(folder):
     answers = json.loads((folder / "answers.json").read_text())
     header, *rows = csv.reader((folder / "table.csv").read_text("utf-8").splitlines())
     texts = {name: object for name in header if name.startswith("word")}
-    table = pd.read_csv(folder / "table.csv", dtype=texts, float_precision="round_trip")
+    table = pd.read_csv(folder / "table.csv", dtype=texts)
     accepted = [place for place, answer in enumerate(answers) if answer]
     write("good.csv", [header, *(rows[place] for place in accepted)])
     network = flatnet.load(folder / "model.pkl")

@@ -13,6 +13,8 @@ from flatnet.network.encoding import Cells, Encoded, Words, as_table
 from flatnet.network.frames import by_name, column_numbers, named_columns
 from flatnet.network.network import Network
 
+_SAMPLE = 2048
+
 
 def encoded(batch: Any, network: Network, encoder: Encoder, dtype: DType, subject: str = "The batch") -> Encoded:
     return _encoded(_raw_columns(batch, network, encoder, subject), network, encoder, dtype, subject)
@@ -76,14 +78,28 @@ def _cells(column: Column, given: Any, title: str | int, subject: str) -> Cells:
 
 def _words(given: Any) -> Words:
     """pandas, polars and Arrow each find a column's distinct cells much faster than Python does."""
-    if hasattr(type(given), "factorize"):
-        places, distinct = given.array.factorize() if hasattr(given, "array") else given.factorize()
-        return Words([*distinct.tolist(), None], places)  # A missing cell has the place -1.
+    if hasattr(type(given), "iloc"):
+        return _series_words(given)
     if hasattr(type(given), "to_arrow"):
         given = given.to_arrow()
     if hasattr(type(given), "dictionary_encode"):
         return arrow_words(given)
     return Words.of(given.ravel().tolist() if isinstance(given, np.ndarray) else given)
+
+
+def _series_words(series: Any) -> Words:
+    if len(series) > _SAMPLE and getattr(series.dtype, "storage", "python") == "python" and series.dtype != "category":
+        # pandas's readers give equal cells one object, and addresses are ten times quicker to tell apart than texts.
+        cells = np.asarray(series.array, object)
+        addresses = np.frombuffer(cells.tobytes(), np.intp)
+        if len(np.unique(addresses[:_SAMPLE])) < _SAMPLE // 4:
+            places, distinct = type(series)(addresses, copy=False).array.factorize()
+            examples = np.empty(len(distinct), np.intp)
+            examples[places] = np.arange(len(cells))
+            shared = Words.of(cells[examples].tolist())
+            return Words(shared.distinct, shared.places.take(places))
+    places, distinct = series.factorize()
+    return Words([*distinct.tolist(), None], places)  # A missing cell has the place -1.
 
 
 def arrow_words(column: Any) -> Words:

@@ -46,7 +46,7 @@ class Rounder:
 
     def _likely_error(self, batch: Array, outputs: Array) -> float:
         """The worst case is useless at depth. Allow a thousand times the tolerance of a sample and the largest rows."""
-        extremes = [np.nan_to_num(np.abs(each), posinf=0).argmax() // each.shape[1] for each in (batch, outputs)]
+        extremes = [_row_with_largest(batch), _row_with_largest(outputs)]
         sample = batch[[*extremes, *range(0, len(batch), len(batch) // _SAMPLE + 1)]]
         tolerance = estimate(self._network, sample, FLOAT64).tolerance
         return max(1e-8, 1000 * float(tolerance[np.isfinite(tolerance)].max(initial=0)))
@@ -73,6 +73,14 @@ class Rounder:
     @cached_property
     def _parameter_squares(self) -> float:
         return float(self._network.params.dot(self._network.params))
+
+
+def _row_with_largest(values: Array) -> int:
+    """The row with the finite value that is furthest from zero."""
+    place = max(values.argmax(), values.argmin(), key=lambda place: abs(values.flat[place]))
+    if not np.isfinite(values.flat[place]):
+        place = np.nan_to_num(np.abs(values), posinf=0).argmax()
+    return int(place) // int(values.shape[1])
 
 
 def _rows_with_any(marks: Array) -> Array:

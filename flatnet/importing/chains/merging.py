@@ -65,11 +65,19 @@ def side_by_side(chains: list[Chain]) -> Chain:
 
 def _are_preprocessing(branches: list[_Branch]) -> bool:
     """Whether no branch has an activation, as in the parts of scikit-learn's ColumnTransformer."""
-    return not any(isinstance(link, Activation | PRelu | Branches) for branch in branches for link in branch.links)
+    return not any(_has_activation(branch.links) for branch in branches)
+
+
+def _has_activation(links: list[Link]) -> bool:
+    return any(
+        any(map(_has_activation, link)) if isinstance(link, Branches) else isinstance(link, Activation | PRelu)
+        for link in links
+    )
 
 
 def _normalizes(branch: _Branch) -> bool:
-    return any(isinstance(link, Normalize) for link in branch.links)
+    """In preprocessing, a sum is what an earlier normalisation of some features left."""
+    return any(isinstance(link, Normalize | Branches) for link in branch.links)
 
 
 def _summed(chains: list[Chain], branches: list[_Branch]) -> Chain:
