@@ -217,7 +217,7 @@ def test_a_raw_file_holds_the_dtype_of_its_suffix():
         ("w.dat", b"\x1f\x8b\x08", "compressed"),
         ("w.bin", b"\x1c\0\0\0TFL3", "TFLite"),
         ("w.bin", b"\x89HDF\r\n", "HDF5"),
-        ("w.joblib", b"x^", "from_sklearn"),
+        ("w.joblib", b"x^", "damaged pickle"),
     ],
 )
 def test_an_unknown_binary_is_not_taken_for_raw_floats(name, start, message):
@@ -295,6 +295,6 @@ class Trap:
 def test_nothing_is_unpickled(name):
     objects = np.array([Trap()], object)
     {"w.npy": np.save, "w.npz": np.savez}.get(name, lambda name, value: write(name, pickle.dumps(value)))(name, objects)
-    with pytest.raises(flatnet.FlatnetError, match="pickle"):
+    with pytest.raises(flatnet.FlatnetError, match=r"pickle|only NumPy's arrays"):
         flatnet.load(name, sizes="1,1")
     assert not Path("unpickled").exists()

@@ -1,5 +1,6 @@
 """scikit-learn's pipelines, taken directly and through skl2onnx, against their own predictions."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ from skl2onnx import to_onnx
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectKBest
-from sklearn.impute import SimpleImputer
+from sklearn.feature_selection import RFE, SelectFdr, SelectFpr, SelectFromModel, SelectFwe, SelectKBest
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -21,6 +22,7 @@ from sklearn.preprocessing import (
     MinMaxScaler,
     Normalizer,
     OneHotEncoder,
+    OrdinalEncoder,
     QuantileTransformer,
     RobustScaler,
     StandardScaler,
@@ -208,10 +210,14 @@ def test_searches_targets_and_the_poisson_loss(model):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (classifier(SimpleImputer()), "SimpleImputer"),
-        (classifier(columns((OneHotEncoder(), [3]), remainder="passthrough")), "OneHotEncoder"),
+        (
+            make_pipeline(columns((KNNImputer(), [0]), (QuantileTransformer(n_quantiles=2), [1])), Ridge()),
+            "KNNImputer, QuantileTransformer, Ridge",
+        ),
+        (classifier(PCA(2), FunctionTransformer(np.abs), FunctionTransformer(np.log1p)), "with np.absolute"),
+        (classifier(Normalizer(), FunctionTransformer(np.log1p)), "computed from several columns"),
+        (classifier(MaxAbsScaler(), OneHotEncoder()), "after arithmetic"),
         (classifier(Normalizer("l1")), "Normalizer with norm='l1'"),
-        (classifier(FunctionTransformer(np.abs)), "FunctionTransformer"),
         (TransformedTargetRegressor(regressor(), transformer=QuantileTransformer(n_quantiles=2)), "QuantileTr"),
         (GridSearchCV(regressor(), {"alpha": [1]}, cv=2, refit=False), "refit=True"),
         (Ridge(), "Ridge"),
@@ -272,14 +278,63 @@ def test_a_multi_label_classifier_through_skl2onnx():
     assert run.predict(FAR).tolist() == model.predict(FAR).tolist()
 
 
+RAW = pd.DataFrame(
+    {
+        "size": np.resize(np.float32([1, np.nan, 4, 2.5, 1]), 60),
+        "kind": pd.Series(np.resize(["oak", "", "yew", "oak"], 60), dtype=object),
+        "place": pd.Series(SPECIES, dtype=object),
+        "rooms": np.arange(60) % 7,
+    }
+)
+
+
 @pytest.mark.parametrize(
-    ("transformer", "message"),
+    "words",
     [
-        (columns((SimpleImputer(), [0, 1])), "Imputer"),
-        (columns((OneHotEncoder(), [3]), remainder="passthrough"), "OneHotEncoder"),
+        make_pipeline(SimpleImputer(missing_values="", strategy="most_frequent"), OneHotEncoder(drop="first")),
+        OneHotEncoder(handle_unknown="ignore"),
+        OrdinalEncoder(),
+        make_pipeline(OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), StandardScaler()),
     ],
 )
-def test_skl2onnx_refusals_by_name(transformer, message):
-    table = TABLE.astype(dict.fromkeys(COLUMNS[:3], "float32"))
-    with pytest.raises(flatnet.UnsupportedError, match=message):
-        exported(classifier(transformer).fit(table, SPECIES), table)
+@pytest.mark.parametrize("numbers", [(SimpleImputer(), StandardScaler()), (MinMaxScaler(clip=True), SimpleImputer())])
+def test_imputers_and_encoders_through_skl2onnx(numbers, words):
+    parts = (make_pipeline(*numbers), ["size"]), (words, ["place", "kind"]), (OneHotEncoder(), ["rooms"])
+    model = classifier(columns(*parts)).fit(RAW, SPECIES)
+    run = flatnet.prepare(exported(model, RAW), "numpy")
+    np.testing.assert_allclose(run(RAW.iloc[:, ::-1]), model.predict_proba(RAW), atol=2e-6)
+    assert run.predict(RAW).tolist() == model.predict(RAW).tolist()
+    assert "original file  passed" in cli("verify", "m.onnx", "--backend", "numpy").stdout
+    unseen = RAW.assign(place="desert")
+    if "handle_unknown" in repr(words):
+        np.testing.assert_allclose(run(unseen), model.predict_proba(unseen), atol=2e-6)
+    else:
+        with pytest.raises(flatnet.DataError, match="desert"):
+            run(unseen)
+
+
+def test_an_imputer_on_an_array_through_skl2onnx():
+    rows = np.where(ROWS > 70, np.nan, ROWS).astype("float32")
+    model = classifier(columns((SimpleImputer(), [3, 0]), (make_pipeline(SimpleImputer(), PCA(1)), [0, 2])))
+    network = exported(model.fit(rows, SPECIES), rows)
+    np.testing.assert_allclose(flatnet.prepare(network)(rows), model.predict_proba(rows), atol=2e-5)
+    assert flatnet.verify("m.onnx", backends="numpy").results[-1].status == "passed"
+
+
+@pytest.mark.parametrize("selector", [SelectFpr(), SelectFdr(), SelectFwe(), RFE(Ridge()), SelectFromModel(Ridge())])
+def test_selectors_live_and_pickled(selector):
+    model = classifier(selector).fit(ROWS, ROWS[:, 1] + ROWS[:, 3] > 100)
+    np.testing.assert_allclose(flatnet.prepare(flatnet.from_sklearn(model))(FAR), model.predict_proba(FAR), atol=1e-11)
+    Path("m.pkl").write_bytes(pickle.dumps(model))
+    if isinstance(selector, SelectFromModel):
+        assert "from_sklearn" in cli("inspect", "m.pkl", status=2).stderr
+    else:
+        assert flatnet.load("m.pkl") == flatnet.from_sklearn(model)
+
+
+@pytest.mark.filterwarnings("ignore:Skipping features")
+def test_a_column_that_was_empty_in_training_and_text_that_astype_made():
+    table = RAW.assign(empty=np.nan, kind=RAW.kind.replace("", "nan"))
+    model = classifier(columns((SimpleImputer(), ["empty", "size"]), (OneHotEncoder(), ["kind"]))).fit(table, SPECIES)
+    got = flatnet.prepare(flatnet.from_sklearn(model))(table.assign(kind=RAW.kind.replace("", None)))
+    np.testing.assert_allclose(got, model.predict_proba(table), atol=1e-7)

@@ -12,14 +12,12 @@ import flatnet
 import flatnet.testing
 from tests.helpers import ROOT, process
 
-NAMES = """ACTIVATIONS Activation Arrays Backend Clip Conversion ConversionError DataError Decision Dense Detection
-Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError ModelError
-ModelKeywords Network Normalize
-Code Column Encoder Number OneHot Record read_pickle
-Operation PRelu PluginError Plugins Population Prepared PreparedPopulation Reading Report Residual Sample Scale Shift
-Stage Step UnsupportedError UsageError convert default_threads detect from_sklearn get_backend hookimpl inspect limits
-load map_operations
-network_forward option plot plugins prepare prepare_population read run sample save spellable trace verify"""
+NAMES = """ACTIVATIONS Activation Arrays Backend Clip Code Column Conversion ConversionError DataError Decision Dense
+Detection Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError
+ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins Population Prepared
+PreparedPopulation Reading Record Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError convert
+default_threads detect from_sklearn get_backend hookimpl inspect limits load map_operations network_forward option plot
+plugins prepare prepare_population read read_pickle run sample save spellable trace verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (
@@ -72,8 +70,8 @@ def test_signatures(function):
 
 
 def test_model_options():
-    keywords = """activation bias dtype format graph_output input_mean input_names input_std key layout
-    output_activation output_mean output_names output_std sizes threshold"""
+    keywords = """activation bias categories dtype format graph_output input_mean input_names input_std key layout
+    output_activation output_mean output_names output_std postprocess preprocess sizes threshold"""
     assert sorted(flatnet.ModelKeywords.__annotations__) == keywords.split()
 
 

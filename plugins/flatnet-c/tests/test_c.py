@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ from tests.helpers import (
     rows_for,
     with_every_operation,
 )
+from tests.raw_model import REFUSED, ROWS, raw_model, scores, with_cell
 
 pytestmark = pytest.mark.skipif(not (shutil.which("cc") and shutil.which("c++")), reason="needs cc and c++")
 
@@ -166,3 +168,39 @@ def test_networks_that_share_compiled_code_keep_their_own_tables(dtype):
     for network, run in zip(networks, runs, strict=True):
         rows = rows_for(network)
         assert np.array_equal(run(rows), flatnet.prepare(network, "c")(rows))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])
+def test_a_header_takes_raw_columns(dtype, compiler):
+    assert flatnet.convert(raw_model(dtype), "raw.h").ok
+    kind = "float" if dtype == "float32" else "double"
+
+    def cell(column, value):
+        if column < 2:
+            text = "NULL" if value is None else json.dumps(value, ensure_ascii=False).replace("?", "\\?")
+            return f"raw_category({column}, {text})"
+        return f"({kind}){'NAN' if value is None else value}"
+
+    rows = [*ROWS, *(with_cell(column, value)[2] for column, value, _ in REFUSED)]
+    calls = "".join(
+        f"{{ {kind} x[RAW_INPUTS] = {{{', '.join(cell(*each) for each in enumerate(row))}}}; raw_forward(x, y); "
+        'printf("%.17g,%.17g,%.17g\\n", (double)y[0], (double)y[1], (double)y[2]); }'
+        for row in rows
+    )
+    main = f"int main(void) {{ {kind} y[RAW_OUTPUTS]; {calls} return (int)raw_self_test(); }}"
+    Path("main.c").write_text(f'#include <stdio.h>\n#include "raw.h"\n{main}\n')
+    subprocess.run([*compiler, *STRICT, "-DRAW_SELF_TEST", "main.c", "-lm"], check=True)
+    printed = numbers(subprocess.run("./a.out", capture_output=True, text=True, check=True).stdout)
+    wanted = np.r_[scores(), np.full((len(REFUSED), 3), np.nan)]
+    np.testing.assert_allclose(printed, wanted, atol=1e-6 if dtype == "float32" else 1e-13)
+    assert "-ffast-math" in subprocess.run([*compiler, "-ffast-math", "main.c"], capture_output=True, text=True).stderr
+
+
+def test_verify_runs_the_headers_own_lookup():
+    flatnet.convert(raw_model("float32"), "raw.h", to="c-int8", atol=1)
+    assert flatnet.verify(raw_model("float32"), other="raw.h", atol=1).ok
+    flatnet.save(raw_model(), "raw.h")
+    assert flatnet.verify(raw_model(), other="raw.h").ok
+    Path("raw.h").write_text(Path("raw.h").read_text().replace('"red"', '"rod"'))
+    assert flatnet.verify(raw_model(), other="raw.h").verdict == "disagree"

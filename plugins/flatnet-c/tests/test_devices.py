@@ -10,6 +10,7 @@ import pytest
 import flatnet
 from benchmarks.devices import on_avr, on_cortex_m4
 from tests.helpers import SPELLINGS, assert_within_rounding, forward, make, rows_for, with_every_operation
+from tests.raw_model import ROWS, raw_model, scores
 
 DEVICES = pytest.mark.parametrize("device", [on_cortex_m4, on_avr])
 SMALL = (8, 20, 20, 3)  # 663 parameters.
@@ -52,6 +53,15 @@ def test_every_operation_and_the_self_test(device, format):
     assert (testing.wrong, testing.flash > plain.flash) == (0, True)
     Path("net.h").write_text(Path("net.h").read_text().replace("[i] + z;", "[i] - z;"))
     assert device(rows, "-DNET_SELF_TEST").wrong > 0
+
+
+@DEVICES
+def test_raw_columns(device):
+    flatnet.save(raw_model("float32"), "net.h")
+    indexes = [[0, 0], [1, 1], [2, 2], [3, 0], [-1, 1], [np.nan, 0]]
+    run = device(np.c_[indexes, np.array([row[2:] for row in ROWS], float)].astype("float32"), "-DNET_SELF_TEST")
+    np.testing.assert_allclose(run.outputs, scores(), atol=1e-5)
+    assert run.wrong == 0
 
 
 @DEVICES

@@ -7,6 +7,8 @@ from dask.distributed import Client, LocalCluster
 import flatnet
 from flatnet_jit import running
 from tests.helpers import forward, make, rows_for
+from tests.raw_model import RECORDS, raw_model
+from tests.raw_model import scores as raw_scores
 
 
 def test_two_workers_each_compile_once():
@@ -24,3 +26,7 @@ def test_two_workers_each_compile_once():
 
         client.run(run, rows[:1])
         assert list(client.run(lambda: running._compiled.cache_info().misses).values()) == [1, 1]
+
+        raw, table = flatnet.prepare(raw_model()), dd.from_pandas(pd.DataFrame(RECORDS * 5), npartitions=3)
+        classes = table.map_partitions(lambda part: pd.Series(raw.predict(part), part.index), meta=(None, int))
+        assert classes.compute().tolist() == raw_scores().argmax(axis=1).tolist() * 5

@@ -104,9 +104,43 @@ def test_tfjs_widens_its_weights(dtype):
     np.testing.assert_allclose(forward(flatnet.load(save_json(tfjs(dtype=dtype))), rows), forward(NET, rows), atol=0.01)
 
 
-def test_ml5s_scaling_is_named():
-    Path("model_meta.json").write_text("{}")
-    assert "model_meta.json" in cli("convert", save_json(tfjs()), "out.onnx").stderr
+def ml5_model(inputs, outputs, is_normalized=True):
+    meta = {"inputs": inputs, "outputs": outputs, "isNormalized": is_normalized}
+    Path("model_meta.json").write_text(json.dumps(meta))
+    return flatnet.load(save_json(tfjs()))
+
+
+def ml5_range(low, high):
+    return {"dtype": "number", "min": low, "max": high}
+
+
+def ml5_legend(*categories):
+    """JavaScript lists keys that are numbers in rising order, whatever their places."""
+    vectors = np.eye(len(categories), dtype=int).tolist()
+    return {"dtype": "string", "min": 0, "max": 1, "legend": dict(sorted(zip(categories, vectors, strict=True)))}
+
+
+@pytest.mark.parametrize("is_normalized", [True, False])
+def test_ml5s_regression(is_normalized):
+    inputs = {str(at): ml5_range(at, 10) for at in range(NET.sizes[0])}
+    outputs = {f"y{at}": ml5_range(-2, 6) for at in range(NET.sizes[-1])}
+    network, rows, lows = ml5_model(inputs, outputs, is_normalized), 9 * rows_for(NET), np.arange(NET.sizes[0])
+    wanted = forward(NET, (rows - lows) / (10 - lows)) * 8 - 2 if is_normalized else forward(NET, rows)
+    np.testing.assert_allclose(flatnet.prepare(network)(rows), wanted, atol=1e-5)
+    assert (network.input_names, network.output_names) == (tuple(inputs), tuple(outputs))
+    assert network.decision.kind == "none"
+
+
+def test_ml5s_classification_with_text():
+    kinds, classes = list("zyxwvuts")[: NET.sizes[0] - 1], list("987654")[: NET.sizes[-1]]
+    network = ml5_model({"kind": ml5_legend(*kinds), "size": ml5_range(2, 6)}, {"label": ml5_legend(*classes)})
+    wanted = forward(NET, np.c_[np.eye(len(kinds)), np.full(len(kinds), 1.5)])
+    np.testing.assert_allclose(
+        flatnet.prepare(network)([{"size": 8, "kind": each} for each in kinds]), wanted, atol=1e-6
+    )
+    assert network.output_names == tuple(classes)
+    with pytest.raises(flatnet.ModelError, match="do not belong together"):
+        ml5_model({"size": ml5_range(2, 6)}, {"label": ml5_legend(*classes)})
 
 
 def with_layer(kind, **fields):

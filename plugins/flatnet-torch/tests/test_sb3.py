@@ -113,17 +113,21 @@ def test_bounds_that_print_alike():
     np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-6)
 
 
-def test_vec_normalize_is_named_and_can_be_given():
-    saved("PPO")
-    assert "If you trained with one" in cli("convert", "m.zip", "m.json").stderr
-    environment = VecNormalize(DummyVecEnv([lambda: Still(ACTIONS)]))
+def test_a_policy_that_needs_its_vec_normalize_is_refused_without_it():
+    saved("SAC")
+    assert "does not show whether" in cli("convert", "m.zip", "m.json").stderr
+    environment = VecNormalize(DummyVecEnv([lambda: Still(ACTIONS)]), clip_obs=0.8)
     model = sb3.PPO("MlpPolicy", environment, n_steps=32, batch_size=32, n_epochs=1, seed=0).learn(32)
     model.save("m.zip")
-    assert "The policy was trained with one" in cli("convert", "m.zip", "m.json").stderr
-    statistics = environment.obs_rms
-    network = flatnet.load("m.zip", input_mean=statistics.mean, input_std=np.sqrt(statistics.var + environment.epsilon))
+    environment.save("v.pkl")
+    assert "--preprocess; or give --input-mean 0" in cli("convert", "m.zip", "m.json", status=2).stderr
     wanted, _ = model.predict(environment.normalize_obs(ROWS), deterministic=True)
-    np.testing.assert_allclose(forward(network, ROWS), wanted, atol=1e-6)
+    for given in ("v.pkl", environment):
+        np.testing.assert_allclose(forward(flatnet.load("m.zip", preprocess=given), ROWS), wanted, atol=1e-6)
+    environment.norm_obs = False
+    wanted, _ = model.predict(ROWS, deterministic=True)
+    for options in ({"preprocess": environment}, {"input_mean": 0}):
+        np.testing.assert_allclose(forward(flatnet.load("m.zip", **options), ROWS), wanted, atol=1e-6)
 
 
 class OwnExtractor(sb3.common.torch_layers.FlattenExtractor):
@@ -154,13 +158,17 @@ class Trap:
 def test_nothing_is_unpickled():
     model, contents = saved("SAC"), entries()
     data = json.loads(contents["data"])
-    for field in data.values():
-        if isinstance(field, dict) and ":serialized:" in field:
-            field[":serialized:"] = base64.b64encode(pickle.dumps(Trap())).decode()
+    trap = base64.b64encode(pickle.dumps(Trap())).decode()
+    for name, field in data.items():
+        if isinstance(field, dict) and ":serialized:" in field and name != "action_space":
+            field[":serialized:"] = trap
     rewrite(contents | {"data": json.dumps(data)})
     np.testing.assert_allclose(
         forward(flatnet.load("m.zip"), ROWS), model.predict(ROWS, deterministic=True)[0], atol=1e-5
     )
+    data["action_space"][":serialized:"] = trap
+    rewrite(contents | {"data": json.dumps(data)})
+    cli("inspect", "m.zip", status=2)
     torch.save(Trap(), "policy.pth")
     rewrite(contents | {"policy.pth": Path("policy.pth").read_bytes()})
     cli("inspect", "m.zip", status=2)
