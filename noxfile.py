@@ -1,12 +1,11 @@
-"""`nox` runs the quick sessions, and .ci/run all but bench. With CI set, a missing interpreter is a failure."""
+"""`nox` runs the quick sessions, and .ci/run all but bench."""
 
-import sys
+import shutil
 import tempfile
 from pathlib import Path
 
 import nox
 
-PYTHONS = ["3.11", "3.12", "3.13"]
 PLUGINS = [
     "plugins/flatnet-example",
     "plugins/flatnet-jit",
@@ -16,15 +15,15 @@ PLUGINS = [
 ]
 BENCHMARKS = ["inference", "lists", "defaults", "tables", "raw_tables", "jobs", "firmware", "microcontrollers"]
 STUDIES = ["verification_study", "pair_study"]
+# Users' pickles come from old releases, which have builds only for an old Python. flatnet never runs on that one.
 PICKLERS = [
-    ["scikit-learn==1.2.*", "numpy<2", "pandas<2", "joblib==1.2.*"],
-    ["scikit-learn==1.5.*", "pandas==2.2.*", "joblib==1.4.*"],
-    ["scikit-learn", "pandas", "pyarrow"],
+    ("python3.11", ["scikit-learn==1.2.*", "numpy<2", "pandas<2", "joblib==1.2.*"]),
+    ("python3.11", ["scikit-learn==1.5.*", "pandas==2.2.*", "joblib==1.4.*"]),
+    ("python", ["scikit-learn", "pandas", "pyarrow"]),
 ]
-TORCH = "torch==2.13.0"
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
-nox.options.sessions = ["lint", f"tests-3.{sys.version_info.minor}"]
+nox.options.sessions = ["lint", "tests"]
 nox.options.default_venv_backend = "venv"
 
 _dist = tempfile.TemporaryDirectory()
@@ -46,10 +45,6 @@ def pytest(session: nox.Session, *paths: str) -> None:
     session.run("pytest", "--quiet", "--numprocesses=auto", *(session.posargs or paths))
 
 
-def lowest(requirements: list[str]) -> list[str]:
-    return [requirement.replace(">=", "==") for requirement in requirements if ">=" in requirement]
-
-
 @nox.session
 def lint(session: nox.Session) -> None:
     """ruff on everything, strict mypy on the source, and the direction of imports."""
@@ -60,30 +55,18 @@ def lint(session: nox.Session) -> None:
     session.run("lint-imports", "--no-cache")
 
 
-@nox.session(python=PYTHONS)
+@nox.session
 def tests(session: nox.Session) -> None:
     """The core, with no plugin installed."""
     install(session)
     pytest(session, "tests", "-m", "not study")
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def studies(session: nox.Session) -> None:
     """A slice of each study of `verify`."""
     install(session)
     pytest(session, "tests", "-m", "study")
-
-
-@nox.session(python=PYTHONS[0])
-def oldest(session: nox.Session) -> None:
-    """The lowest versions that the core and the jit plugin admit."""
-    jit = nox.project.load_toml("plugins/flatnet-jit/pyproject.toml")["project"]["dependencies"]
-    jit = [requirement for requirement in jit if not requirement.startswith(PROJECT["name"])]
-    optional = PROJECT["optional-dependencies"]
-    install(
-        session, *lowest([*PROJECT["dependencies"], *optional["mat"], *optional["plot"], *jit]), "./plugins/flatnet-jit"
-    )
-    pytest(session, "tests", "plugins/flatnet-jit/tests/test_jit.py")
 
 
 @nox.session
@@ -93,31 +76,32 @@ def plugins(session: nox.Session) -> None:
     pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py", "--ignore-glob=*_devices.py")
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def sklearn(session: nox.Session) -> None:
-    """Random pipelines that several releases of scikit-learn pickle, read where none is installed."""
+    """Random pipelines that several releases of scikit-learn pickle, read without it. It needs python3.11."""
     install(session)
     session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "scikit-learn", "joblib")
     folder = Path(session.create_tmp()).resolve()
-    for number, requirements in enumerate(PICKLERS):
-        site = str(folder / f"site{number}")
-        session.install("--target", site, *requirements)
-        script = ["tests/random_pipelines.py", str(folder / "saved"), "40"]
-        session.run("python", "-S", *script, env={"PYTHONPATH": site})
+    shutil.rmtree(folder / "saved", ignore_errors=True)
+    for number, (python, requirements) in enumerate(PICKLERS):
+        environment = folder / f"pickler{number}"
+        session.run(python, "-m", "venv", str(environment), external=True)
+        session.run(environment / "bin/pip", "install", "--quiet", *requirements, external=True)
+        session.run(environment / "bin/python", "tests/random_pipelines.py", folder / "saved", "40", external=True)
     session.env["FLATNET_PIPELINES"] = str(folder / "saved")
     pytest(session, "tests/test_random_pipelines.py")
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def torch(session: nox.Session) -> None:
     """The PyTorch plugin, on files from PyTorch and Stable-Baselines3 themselves. It is a large download."""
-    install(session, TORCH, "./plugins/flatnet-torch[test]", "./plugins/flatnet-c", "mypy", "types-protobuf")
+    install(session, "./plugins/flatnet-torch[test]", "./plugins/flatnet-c", "mypy", "types-protobuf")
     session.run("mypy", "plugins/flatnet-torch/flatnet_torch")
     pages = [f"tests/test_docs.py::test_page[{page}]" for page in ("pytorch.md", "guide-robot.md")]
     pytest(session, "plugins/flatnet-torch", *pages)
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def tensorflow(session: nox.Session) -> None:
     """The Keras and TFLite plugins, on files from Keras 2 and 3, TF.js and the converter. It needs Node.js."""
     readers = ["plugins/flatnet-keras", "plugins/flatnet-tflite"]
@@ -129,37 +113,44 @@ def tensorflow(session: nox.Session) -> None:
     pytest(session, *(str(path) for plugin in readers for path in Path(plugin).glob("tests/*_producers.py")))
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def devices(session: nox.Session) -> None:
     """C headers on an emulated Cortex-M4 and AVR. .ci/run lists the Debian packages that this needs."""
     install(session, "unicorn", "./plugins/flatnet-c")
     pytest(session, "plugins/flatnet-c/tests/test_devices.py")
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def aarch64(session: nox.Session) -> None:
     """jit's AArch64 code, run by Debian's arm64 Python in an emulator. It needs mmdebstrap and qemu-user."""
     folder = Path(session.create_tmp()).resolve()
     root, site, python = folder / "root", folder / "site", folder / "python"
-    contents = ["--variant=extract", "--architectures=arm64", "--include=python3.11,libstdc++6"]
-    session.run("mmdebstrap", "--quiet", *contents, "bookworm", str(root), external=True)
+    contents = ["--variant=extract", "--architectures=arm64", "--include=python3.14,libstdc++6"]
+    session.run("mmdebstrap", "--quiet", *contents, "forky", str(root), external=True)
     for_arm = ["--only-binary=:all:", *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28))]
     libraries = ["hypothesis", "lazy-loader", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
     session.install("--target", str(site), *for_arm, *libraries)
     session.install("--target", str(site), "--no-deps", str(wheel(session)), "./plugins/flatnet-jit")
     # With this script as its sys.executable, the emulated Python can start others.
-    python.write_text(f'#!/bin/sh\nexec qemu-aarch64 -L "{root}" -0 "$0" "{root}/usr/bin/python3.11" "$@"\n')
+    python.write_text(f'#!/bin/sh\nexec qemu-aarch64 -L "{root}" -0 "$0" "{root}/usr/bin/python3.14" "$@"\n')
     python.chmod(0o755)
     environment = {"PYTHONHOME": str(root / "usr"), "PYTHONPATH": str(site), "JIT_EXAMPLES": "20"}
     tests = ["plugins/flatnet-jit/tests/test_jit.py", "-k", "conforms or random or large_population"]
     session.run(str(python), "-P", "-m", "pytest", "-q", "-n", "auto", *tests, env=environment, external=True)
 
 
-@nox.session(python=PYTHONS[0])
+@nox.session
 def bench(session: nox.Session) -> None:
     """Every figure in the docs. Give `speed` or one module for less: nox -s bench -- inference thin"""
     install(
-        session, TORCH, "jax", "polars", "emlearn", "unicorn", "setuptools", *(f"./{plugin}" for plugin in PLUGINS[1:])
+        session,
+        "torch",
+        "jax",
+        "polars",
+        "emlearn",
+        "unicorn",
+        "setuptools",
+        *(f"./{plugin}" for plugin in PLUGINS[1:]),
     )
     session.install("--no-deps", "openvino")  # Its one other dependency is its telemetry.
     everything = [[name] for name in (*BENCHMARKS, *STUDIES)]

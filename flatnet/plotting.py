@@ -65,7 +65,7 @@ def _grid(network: Network, points: Array) -> Array:
     return np.asarray(np.linspace(low - margin, high + margin, _GRID))
 
 
-def _curves(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
+def _curves(axes: Axes, run: Prepared, grid: Array, points: Array) -> None:
     (across,) = _captions(run.network.input_names, "input", 1)
     outputs = _captions(run.network.output_names, "output", run.network.sizes[-1])
     for curve, marks in zip(run(grid).T, run(points).T, strict=True):
@@ -77,7 +77,7 @@ def _curves(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
         axes.legend(axes.lines, outputs)
 
 
-def _regions(axes: "Axes", run: Prepared, grid: Array, points: Array) -> None:
+def _regions(axes: Axes, run: Prepared, grid: Array, points: Array) -> None:
     from matplotlib import colormaps
     from matplotlib.colors import CenteredNorm, Normalize
 

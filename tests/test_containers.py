@@ -217,7 +217,7 @@ def test_a_raw_file_holds_the_dtype_of_its_suffix():
         ("w.dat", b"\x1f\x8b\x08", "compressed"),
         ("w.bin", b"\x1c\0\0\0TFL3", "TFLite"),
         ("w.bin", b"\x89HDF\r\n", "HDF5"),
-        ("w.joblib", b"x^", "damaged pickle"),
+        ("w.joblib", b"x^", "compressed, but is damaged"),
     ],
 )
 def test_an_unknown_binary_is_not_taken_for_raw_floats(name, start, message):

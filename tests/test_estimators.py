@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from skl2onnx import to_onnx
@@ -35,7 +36,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 ROWS = np.random.default_rng(0).normal(50, 20, (60, 4))
 FAR = 2 * ROWS - 50
-COLUMNS = ["length (cm)", "2nd", "c-x", "count"]
+COLUMNS = ["length / cm", "2nd", "c-x", "count"]
 TABLE, FAR_TABLE = (pd.DataFrame(rows, columns=COLUMNS).astype({"count": "int64"}) for rows in (ROWS, FAR))
 SPECIES = np.array(["oak", "red pine", "yew"])[np.arange(60) % 3]
 TARGETS = {
@@ -234,6 +235,15 @@ def test_what_is_no_fitted_estimator(model, message):
         flatnet.from_sklearn(model)
 
 
+def is_valid_onnx(path):
+    """In float64, skl2onnx 1.21 joins a PCA's doubles with a scaler's floats, which no runtime loads."""
+    model = onnx.load(path)
+    joins = [node.input for node in model.graph.node if node.op_type == "Concat"]
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    types = {each.name: each.type.tensor_type.elem_type for each in (*inferred.input, *inferred.value_info)}
+    return all(len({types[name] for name in names if name in types}) < 2 for names in joins)
+
+
 def exported(model, rows, **options):
     Path("m.onnx").write_bytes(to_onnx(model, rows[:1], **options).SerializeToString())
     return flatnet.load("m.onnx")
@@ -251,7 +261,8 @@ def test_the_same_pipelines_through_skl2onnx(name, form):
     got = flatnet.prepare(network)(given if form == "array" else given.iloc[:, ::-1])
     np.testing.assert_allclose(got, model.predict_proba(given), atol=2e-5)
     assert network.output_names == ("oak", "red pine", "yew")
-    assert "original file  passed" in cli("verify", "m.onnx", "--backend", "numpy").stdout
+    report = cli("verify", "m.onnx", "--backend", "numpy").stdout
+    assert ("original file  passed" if is_valid_onnx("m.onnx") else "original file  skipped") in report
 
 
 @pytest.mark.parametrize("zipmap", [True, False])
@@ -259,7 +270,7 @@ def test_the_same_pipelines_through_skl2onnx(name, form):
 def test_skl2onnx_keeps_columns_and_classes(target, zipmap):
     table = TABLE.assign(note=SPECIES)
     model = classifier(columns((StandardScaler(), COLUMNS))).fit(table, target)
-    assert exported(model, table, options={"zipmap": zipmap}).input_names == ("length__cm_", "_2nd", "c_x", "count")
+    assert exported(model, table, options={"zipmap": zipmap}).input_names == tuple(COLUMNS)
     table.iloc[:, ::-1].to_csv("x.csv")
     assert cli("run", "m.onnx", "x.csv", "--predict").stdout.splitlines() == list(map(str, model.predict(table)))
     assert "original file  passed" in cli("verify", "m.onnx", "--inputs", "x.csv", "--backend", "numpy").stdout
@@ -267,7 +278,7 @@ def test_skl2onnx_keeps_columns_and_classes(target, zipmap):
 
 def test_a_single_column_through_skl2onnx():
     model = classifier(StandardScaler())
-    assert exported(model.fit(TABLE[["c-x"]], SPECIES), TABLE[["c-x"]]).input_names == ("c_x",)
+    assert exported(model.fit(TABLE[["c-x"]], SPECIES), TABLE[["c-x"]]).input_names == ("c-x",)
     assert exported(model.fit(ROWS[:, :1], SPECIES), ROWS[:, :1]).input_names is None
 
 

@@ -181,7 +181,7 @@ def test_populations(backend, layout):
     params, own = [each.to_flat(layout) for each in members], [rows_for(members[0], 5, seed) for seed in range(4)]
     np.testing.assert_allclose(run(own[0], params), [forward(each, own[0]) for each in members], atol=1e-13)
     run = pickle.loads(pickle.dumps(run))
-    np.testing.assert_allclose(run(own, params), list(map(forward, members, own)), atol=1e-13)
+    np.testing.assert_allclose(run(own, params), list(map(forward, members, own, strict=True)), atol=1e-13)
     assert (run(own[0], []).shape, run([], params).shape) == ((0, 5, 2), (4, 0, 2))
 
 

@@ -109,7 +109,7 @@ DOUBLING = b"\x80\x02K\x01" + b"2\x86" * 90  # A pair of pairs of pairs.
         (b"\x80\x02}" + DOUBLING[2:] + b"Ns.", "shared references"),
         (zlib.compress(b"\x80\x02]" + bytes(2**27), 9), "bytes unpacked"),
         (b"\x80\x02]" + b"\x94" * 2_000_000 + b".", "2,000,000 pickle instructions"),
-        (b"\x80\x02]Q.", "BINPERSID"),
+        (b"\x80\x02\x82\x01.", "EXT1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -116,3 +116,11 @@ def test_the_first_use_may_come_from_several_threads_at_once():
         assert list(ThreadPoolExecutor(len(names)).map(first_use, names)) == names"""
     for _ in range(10):
         process(program, python=["-c"])
+
+
+def test_help_can_show_every_signature():
+    """Python evaluates annotations for that, so none may name what is imported only for type checkers."""
+    public = [getattr(flatnet, name) for name in flatnet.__all__]
+    members = [member for each in public if inspect.isclass(each) for member in vars(each).values()]
+    functions = [each for each in (*public, *members) if inspect.isfunction(each)]
+    assert len(list(map(str, map(inspect.signature, functions)))) > 100

@@ -178,7 +178,7 @@ def test_a_dict_that_holds_the_model_and_its_scaler():
         ("all.pkl#x", {}, "but no model"),
         ("all.pkl#model", {}, "scaler all.pkl#x.*preprocess="),
         ("all.pkl#model", {"preprocess": "all.pkl#x"}, "scaler all.pkl#y.*postprocess="),
-        ("all.pkl#model", {"preprocess": "all.pkl"}, "FILE#KEY"),
+        ("all.pkl#model", {"preprocess": "all.pkl", "output_mean": 0}, "FILE#KEY"),
     ]:
         with pytest.raises(flatnet.UsageError, match=message):
             flatnet.load(source, **options)

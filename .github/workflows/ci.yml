@@ -14,15 +14,18 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, oldest, studies, plugins, torch, tensorflow, devices, aarch64]
+        session: [lint, tests, studies, plugins, sklearn, torch, tensorflow, devices, aarch64]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: |
-            3.13
-            3.12
             3.11
+            3.14
+      - if: matrix.session == 'tensorflow'
+        uses: actions/setup-node@v4
+        with:
+          node-version-file: .node-version
       - if: matrix.session == 'devices' || matrix.session == 'torch'
         run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
       - if: matrix.session == 'aarch64'

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
@@ -26,7 +26,7 @@ _ALIASES = {
 }
 _DEFAULT_SLOPES = {name: each.default_slope for name, each in DEFINITIONS.items() if each.default_slope is not None}
 
-Names: TypeAlias = str | Sequence[str]
+type Names = str | Sequence[str]
 
 
 class Activation(str):

@@ -6,7 +6,6 @@ The reference, the NumPy arithmetic and the PyTorch plugin are written by hand, 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from flatnet.activations.formulas import (
 )
 from flatnet.base.arrays import FLOAT32, Array
 
-Estimator: TypeAlias = Callable[[Array, Array, float], Array | float]
+type Estimator = Callable[[Array, Array, float], Array | float]
 
 SELU_ALPHA, SELU_GAIN = 1.6732632423543772, 1.0507009873554805
 

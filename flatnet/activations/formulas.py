@@ -13,15 +13,15 @@ reorder arithmetic also gives ``rounded(x)``, which is x, but hidden from that c
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from flatnet.base.arrays import FLOAT32, DType
 from flatnet.base.errors import UnsupportedError
 
-Primitives: TypeAlias = Mapping[str, Callable[..., Any]]
-Operand: TypeAlias = "Expression | float"
+type Primitives = Mapping[str, Callable[..., Any]]
+type Operand = Expression | float
 
 # -log(erfc(a)) / a, as polynomials in a up to the limit. They are minimax fits, weighted by their effect on erf.
 _ERF_32 = (
@@ -39,8 +39,8 @@ _ERF_LIMIT_32, _ERF_LIMIT_64 = 4.5, 6.5  # From here on, erf rounds to 1.
 _PI_BEYOND_FLOAT64 = 1.2246467991473532e-16
 
 
-def _operator(name: str, *, swapped: bool = False) -> Callable[["Expression", Operand], "Expression"]:
-    def method(self: "Expression", other: Operand) -> "Expression":
+def _operator(name: str, *, swapped: bool = False) -> Callable[[Expression, Operand], Expression]:
+    def method(self: Expression, other: Operand) -> Expression:
         return self.apply(name, other, self) if swapped else self.apply(name, self, other)
 
     return method
@@ -59,13 +59,13 @@ class Expression:
     __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
 
-    def __neg__(self) -> "Expression":
+    def __neg__(self) -> Expression:
         return self.apply("neg", self)
 
-    def __abs__(self) -> "Expression":
+    def __abs__(self) -> Expression:
         return self.apply("abs", self)
 
-    def apply(self, name: str, *operands: Operand) -> "Expression":
+    def apply(self, name: str, *operands: Operand) -> Expression:
         if name not in self.primitives:
             raise UnsupportedError(f"This target has no primitive {name}.")
         values = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias, TypeGuard
+from typing import TypeGuard
 
 from numpy.typing import ArrayLike
 
@@ -26,12 +26,12 @@ from flatnet.network.network import Network
 from flatnet.tables.readers import read_rows
 from flatnet.tables.table import Request
 
-Batch: TypeAlias = ArrayLike | PathLike
-ColumnNames: TypeAlias = str | Sequence[str | int]
+type Batch = ArrayLike | PathLike
+type ColumnNames = str | Sequence[str | int]
 """Names, or numbers from 1: in a list, or in one text with commas."""
-Progress: TypeAlias = Callable[[int, int | None], None]
+type Progress = Callable[[int, int | None], None]
 """Called now and then with the work done and the total, if that is known."""
-OnNote: TypeAlias = Callable[[str], None]
+type OnNote = Callable[[str], None]
 
 _INPUTS = "The batch of inputs"
 

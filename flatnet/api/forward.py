@@ -14,6 +14,9 @@ from flatnet.rounding.flat import flat_plan
 if TYPE_CHECKING:
     from flatnet.interfaces.backend import Backend
 
+type BackendLike = str | Backend
+"""An alias is evaluated only on demand, so the signature can be shown while no backend is imported."""
+
 _LIGHT_WORK = 10**9  # Multiplications. On so few, no backend makes up for the time that it takes to prepare.
 
 
@@ -24,7 +27,7 @@ def network_forward(
     *,
     activation: Names = "relu",
     output_activation: str = "identity",
-    backend: "str | Backend" = "auto",
+    backend: BackendLike = "auto",
     decimals: int | None = DECIMALS,
 ) -> list[list[float]]:
     """Run a batch, one row for each example, through a flat list in the native layout.
@@ -44,7 +47,7 @@ def network_forward(
 
 
 def _on_backend(
-    backend: "str | Backend",
+    backend: BackendLike,
     sizes: Sizes,
     params: Array,
     activations: tuple[Activation, ...],

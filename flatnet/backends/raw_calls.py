@@ -65,7 +65,7 @@ class _LookupPlan(NamedTuple):
 
 def _record_encoder(
     encoder: Encoder, names: tuple[str, ...], dtype: DType
-) -> "Callable[[dict[Any, Any]], array[float] | None] | None":
+) -> Callable[[dict[Any, Any]], array[float] | None] | None:
     """Return a function for one dict, many times as fast as `encoded`. It gives None for anything unusual or wrong."""
     columns = list(zip(names, encoder.columns, strict=True))
     if any(_acting_rules(part) not in _FUNCTIONS for _, column in columns for part in column.numbers):
@@ -77,9 +77,9 @@ def _record_encoder(
 
 
 def _filling(
-    zeros: "array[float]", numbers: list[Any], lookups: list[Any], most: float
-) -> "Callable[[dict[Any, Any]], array[float] | None]":
-    def encode_record(record: dict[Any, Any]) -> "array[float] | None":
+    zeros: array[float], numbers: list[Any], lookups: list[Any], most: float
+) -> Callable[[dict[Any, Any]], array[float] | None]:
+    def encode_record(record: dict[Any, Any]) -> array[float] | None:
         row = zeros[:]
         try:
             for name, place, function, filled in numbers:
@@ -94,7 +94,7 @@ def _filling(
                 cell = record[name]
                 for place, value in by_cell.get(cell) or by_case[_unusual_case(column, cell)]:
                     row[place] = value
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
         return row
 

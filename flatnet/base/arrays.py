@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache, partial, reduce
 from numbers import Real
 from operator import countOf, iadd
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from flatnet.base.errors import DataError, FlatnetError, ModelError, UsageError, describe
 from flatnet.base.wording import counted, excerpt
 
-Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
+type Array = NDArray[Any]
+type DType = np.dtype[Any]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
@@ -28,7 +28,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         return {"float32": FLOAT32, "float64": FLOAT64}[
             np.dtype(dtype.lower() if isinstance(dtype, str) else dtype).name
         ]
-    except (KeyError, TypeError, ValueError, SyntaxError):
+    except KeyError, TypeError, ValueError, SyntaxError:
         raise UsageError(f"The dtype must be float32 or float64, not {excerpt(dtype)}.") from None
 
 
@@ -80,7 +80,7 @@ def _packed(values: list[Any]) -> Array | None:
             return np.frombuffer(_pack_numbers(values))
         if type(first) is list and type(first[0]) in (float, int):
             return np.ndarray((len(values), len(first)), FLOAT64, _pack_rows(values, len(first)))
-    except (IndexError, OverflowError, TypeError, struct.error):
+    except IndexError, OverflowError, TypeError, struct.error:
         pass  # NumPy's way finds out what is wrong.
     return None
 
@@ -121,7 +121,7 @@ def cast(array: Array, dtype: DType, subject: str, error: type[FlatnetError] = M
     try:
         with np.errstate(over="raise", under="ignore", invalid="ignore"):
             return array.astype(dtype)
-    except (FloatingPointError, OverflowError):
+    except FloatingPointError, OverflowError:
         raise error(f"{subject} holds a number too large for {dtype}.") from None
 
 

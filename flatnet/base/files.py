@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TextIO, TypeAlias
+from typing import IO, TextIO
 
 from flatnet.base.errors import FileError, UsageError
 from flatnet.base.wording import excerpt
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 STDIN = Path("-")
 _MOST_LINKS = 40  # As many as Linux follows.

@@ -65,7 +65,7 @@ def warn_about_plugins() -> None:
         say(f"Warning: {problem}")
 
 
-def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
+def reporting_errors[**P](command: Callable[P, None]) -> Callable[P, None]:
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
         try:

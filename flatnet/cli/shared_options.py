@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from typer import Argument, Option
 
@@ -17,7 +17,7 @@ Expected = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON for programs.")]
 
-ModelOptions: TypeAlias = flatnet.ModelKeywords
+ModelOptions = flatnet.ModelKeywords
 
 
 class TableOptions(TypedDict):

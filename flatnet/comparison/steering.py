@@ -24,7 +24,7 @@ class Bends(NamedTuple):
     features: Array
     thresholds: Array
 
-    def chosen(self, places: Array) -> "Bends":
+    def chosen(self, places: Array) -> Bends:
         return Bends(*(part[places] for part in self))
 
 
@@ -99,7 +99,6 @@ class Steering:
 
 
 def _through_activation(gradients: Array, activation: Activation, before: Array, after: Array) -> Array:
-    pulled: Array
     if activation.is_elementwise:
         nudge = 1e-6 * (1 + np.abs(before))
         slopes = (activate(before + nudge, activation) - after) / nudge
@@ -108,7 +107,7 @@ def _through_activation(gradients: Array, activation: Activation, before: Array,
         probabilities = np.exp(after) if activation == "log_softmax" else after
         weighted = gradients if activation == "log_softmax" else gradients * (probabilities + _LEAST_SLOPE)
         pulled = weighted - probabilities * weighted.sum(axis=1, keepdims=True)
-    return pulled
+    return np.asarray(pulled)
 
 
 def _through_normalization(gradients: Array, norm: Normalize, before: Array, after: Array) -> Array:

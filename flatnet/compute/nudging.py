@@ -20,7 +20,8 @@ def nudged(values: Array, reach: Array, random: np.random.Generator) -> Array:
     own = random.uniform(-1, 1, values.shape)
     scrambled = np.frexp(values)[0] * random.uniform(1e3, 1e4)
     shared = 2 * (scrambled - np.floor(scrambled)) - 1
-    return np.nan_to_num(values + (own + shared) / 2 * reach)
+    moved: Array = np.nan_to_num(values + (own + shared) / 2 * reach)
+    return moved
 
 
 def with_constants_moved(operations: Iterable[Operation], move: Callable[[Array], Array]) -> list[Operation]:

@@ -103,7 +103,7 @@ def part_probes(part: Network, dtype: DType) -> Array:
     return held(np.concatenate(rows), dtype)
 
 
-def _scattered(random: "np.random.Generator", layer: Dense, rows: int) -> Array:
+def _scattered(random: np.random.Generator, layer: Dense, rows: int) -> Array:
     weight = float(np.abs(layer.weights).max()) * np.sqrt(layer.weights.shape[1]) or 1.0
     rivalling_biases = max(1.0, float(np.abs(layer.biases).max())) / weight
     scales = np.resize([1, 0.1, 10, 4 * rivalling_biases, 0.5, 100, 1e-3, 3, 1 / weight], (rows, 1))

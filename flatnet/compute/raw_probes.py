@@ -36,7 +36,7 @@ def raw_probes(network: Network, inputs: Array, dtype: DType) -> Array:
 
 
 @np.errstate(all="ignore")
-def _cells(column: Column, inputs: Array, dtype: DType, random: "np.random.Generator") -> Array:
+def _cells(column: Column, inputs: Array, dtype: DType, random: np.random.Generator) -> Array:
     if not column.parts:
         return np.zeros(1)
     if column.lookups:
@@ -58,7 +58,7 @@ def _cases(column: Column) -> Array:
     return np.array([*known, np.setdiff1d(np.arange(len(known) + 1), known)[0], np.nan])
 
 
-def _numbers(column: Column, inputs: Array, dtype: DType, random: "np.random.Generator") -> Array:
+def _numbers(column: Column, inputs: Array, dtype: DType, random: np.random.Generator) -> Array:
     part = min(column.numbers, key=lambda each: any(name in ("is_missing", "equals") for name, *_ in each.rules))
     cells = inputs[:, part.input].copy()
     for name, *constants in reversed(part.rules):

@@ -7,13 +7,13 @@ import math
 import sys
 from collections.abc import Callable, Iterable
 from operator import add, mul
-from typing import Any, TypeAlias
+from typing import Any
 
 from flatnet.network.network import Network
 from flatnet.network.operations import Dense, Operation, Residual
 
-Row: TypeAlias = list[float]
-RowFunction: TypeAlias = Callable[[Row], Row]
+type Row = list[float]
+type RowFunction = Callable[[Row], Row]
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -74,7 +74,7 @@ _ACTIVATIONS: dict[str, Callable[[Row, float], Row]] = {
 def exact_sum(terms: Row) -> float:
     try:
         return math.fsum(terms)
-    except (OverflowError, ValueError):  # fsum raises where IEEE arithmetic gives infinity or NaN.
+    except OverflowError, ValueError:  # fsum raises where IEEE arithmetic gives infinity or NaN.
         return sum(terms)
 
 
@@ -104,21 +104,21 @@ def _dense(layer: Dense) -> RowFunction:
     def sums(row: Row) -> Row:
         terms = [*row, 1.0]
         try:
-            return [math.fsum(map(mul, weights, terms)) for weights in neurons]
-        except (OverflowError, ValueError):
-            return [exact_sum(list(map(mul, weights, terms))) for weights in neurons]
+            return [math.fsum(map(mul, weights, terms, strict=True)) for weights in neurons]
+        except OverflowError, ValueError:
+            return [exact_sum(list(map(mul, weights, terms, strict=True))) for weights in neurons]
 
     return sums
 
 
 def _per_feature(function: Callable[..., float], step: Any) -> RowFunction:
     constants = [values.tolist() for values in step.operands]
-    return lambda row: list(map(function, row, *constants))
+    return lambda row: list(map(function, row, *constants, strict=True))
 
 
 def _residual(block: Residual) -> RowFunction:
     shortcut, body = _functions(block.shortcut), _functions(block.body)
-    return lambda row: list(map(add, _run(shortcut, row), _run(body, row)))
+    return lambda row: list(map(add, _run(shortcut, row), _run(body, row), strict=True))
 
 
 # From each kind of operation to a function of one row.

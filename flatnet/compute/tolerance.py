@@ -81,7 +81,7 @@ class _Signal(NamedTuple):
         bound: Array = _DEVIATIONS * self.spread + np.abs(self.drift)
         return bound
 
-    def then(self, values: Array, gain: Array | float) -> "_Signal":
+    def then(self, values: Array, gain: Array | float) -> _Signal:
         """New values, each of which moves by ``gain`` times as much as the old one."""
         return _Signal(values, self.spread * np.abs(gain), self.drift * gain)
 

@@ -87,7 +87,7 @@ class Detection:
         """The best reading, if it fits."""
         return self.candidates[0].network if self.ok else None
 
-    def finished(self, finish: Callable[[Network], Network]) -> "Detection":
+    def finished(self, finish: Callable[[Network], Network]) -> Detection:
         """Change the network of each reading that fits."""
         changed = (replace(each, network=finish(each.network)) if each.fits else each for each in self.candidates)
         return replace(self, candidates=tuple(changed))

@@ -36,6 +36,6 @@ class SearchSpace:
     def __post_init__(self) -> None:
         check_tolerance("atol", self.atol)
 
-    def with_rare(self) -> "SearchSpace":
+    def with_rare(self) -> SearchSpace:
         hidden, last = (*self.hidden, *self.rare_hidden), (*self.last, *self.rare_last)
         return replace(self, hidden=hidden, last=last, rare_hidden=(), rare_last=())

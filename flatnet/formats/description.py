@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from flatnet.base.errors import ModelError
 from flatnet.base.wording import excerpt
@@ -13,8 +13,6 @@ from flatnet.network.network import Network
 
 FIRST_VERSIONS = {"input_names": 2, "output_names": 2, "encoder": 3, "input_rules": 3, "decision": 3}
 """Each field, and the version of the JSON file that brought it."""
-
-_Record = TypeVar("_Record", Decision, InputRules)
 
 
 def description_of(network: Network) -> dict[str, Any]:
@@ -45,9 +43,9 @@ def with_description(network: Network, description: Mapping[str, Any]) -> Networ
     return network
 
 
-def _record(kind: type[_Record], field: str, entry: Any) -> _Record:
+def _record[Record: (Decision, InputRules)](kind: type[Record], field: str, entry: Any) -> Record:
     try:
         return kind(**entry)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         known = ", ".join(each.name for each in fields(kind))
         raise ModelError(f"The field {field} is {excerpt(entry, 80)}, but must be an object of {known}.") from None

@@ -33,7 +33,7 @@ def check_structure(data: bytes) -> None:
                 kind, body = next(_elements(memoryview(inflated), order), (0, body))
             _require(kind == _MATRIX and len(body) > 0)
             _check_matrix(body, order, 0)
-    except (struct.error, zlib.error):
+    except struct.error, zlib.error:
         _require(False)
 
 

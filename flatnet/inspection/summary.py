@@ -29,7 +29,7 @@ class Inspection:
     layers: tuple[LayerTrace, ...] = field(default=(), repr=False)
     """What each layer does on the rows, if any were given."""
 
-    def traced(self, inputs: Array) -> "Inspection":
+    def traced(self, inputs: Array) -> Inspection:
         """Take the model's own columns, which are raw if it has an encoder."""
         network = self.network
         rows = as_batch(as_inputs(inputs, network), network.sizes[0], network.dtype, "The batch of inputs")

@@ -1,7 +1,7 @@
 """The base class of every backend."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +19,8 @@ from flatnet.registry.extension import Extension
 from flatnet.rounding.decimals import DECIMALS, round_array
 from flatnet.rounding.ties import Rounder
 
-Forward: TypeAlias = Callable[[Array], Array]
-PopulationForward: TypeAlias = Callable[[Array, Array], Array]
+type Forward = Callable[[Array], Array]
+type PopulationForward = Callable[[Array, Array], Array]
 
 _PIECE_WORK = 2**30  # Multiplications, which take scalar C code well under a second.
 _NEURON_WORK = 100  # What an activation from the C library costs, in multiplications.
@@ -74,7 +74,7 @@ class Backend(Extension):
 
         return forward
 
-    def for_probes(self) -> "Backend":
+    def for_probes(self) -> Backend:
         """Return the backend on which `verify` runs each layer alone: this one, or one like it that prepares faster."""
         return self
 

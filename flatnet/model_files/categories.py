@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from flatnet.base.errors import UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt
 from flatnet.network.names import NamesLike, listed_names, quoted
 
-CategoriesLike: TypeAlias = Mapping[str, NamesLike] | Iterable[str]
+type CategoriesLike = Mapping[str, NamesLike] | Iterable[str]
 """Each column's categories, or texts such as ``COLUMN=a,b,c``."""
-Categories: TypeAlias = Mapping[str, Mapping[str, Any]]
+type Categories = Mapping[str, Mapping[str, Any]]
 """For each column, each category under its text."""
 
 _BOOLEANS = {"True": True, "False": False}

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
 from flatnet.base import limits
 from flatnet.base.errors import FlatnetError, ModelError, PluginError, UsageError, describe
@@ -18,7 +17,7 @@ from flatnet.interfaces.format import Arrays, Executable, Format, Reading
 from flatnet.model_files.identifying import identify, named_format
 from flatnet.network.network import Network
 
-Model: TypeAlias = Network | PathLike
+type Model = Network | PathLike
 
 
 @dataclass(frozen=True)
@@ -114,8 +113,8 @@ def split_entry(path: Path) -> tuple[Path, str | None]:
     """Take FILE#KEY apart, unless a file has that whole name."""
     text = str(path)
     ways = [(text[:place], text[place + 1 :]) for place, char in enumerate(text) if char == "#"]
-    found = next((way for way in ways if os.path.isfile(way[0])), None)  # noqa: PTH113 - It never raises.
-    return (path, None) if found is None or os.path.lexists(text) else (Path(found[0]), found[1])
+    found = next((way for way in ways if Path(way[0]).is_file()), None)
+    return (path, None) if found is None or path.exists(follow_symlinks=False) else (Path(found[0]), found[1])
 
 
 def _check_unpacked_size(path: Path) -> None:

@@ -15,7 +15,7 @@ from flatnet.base.errors import FlatnetError, UnsupportedError, UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import counted, excerpt
 from flatnet.compute.numpy_operations import apply
-from flatnet.importing.chains.chain import Link, Select
+from flatnet.importing.chains.chain import Link, Select, sparing_short_rows
 from flatnet.importing.chains.folding import as_operations, tidied
 from flatnet.importing.chains.reordering import behind
 from flatnet.importing.columns.assembling import assembled, used_columns
@@ -23,7 +23,6 @@ from flatnet.importing.columns.features import Feature, Key, looked_up, one_hot,
 from flatnet.importing.columns.replaying import replayed
 from flatnet.importing.estimators.fitted import Fitted, as_damage
 from flatnet.importing.estimators.lacks import MODELS, refuse_lacks
-from flatnet.importing.estimators.pipelines import sparing_short_rows
 from flatnet.importing.estimators.structure import columns_of, stages_of
 from flatnet.importing.estimators.transformers import transformed
 from flatnet.interfaces.backend import Forward

@@ -48,7 +48,7 @@ class Scaling:
     def output_names(self) -> tuple[str, ...] | None:
         return _names(self.output_mean, self.output_std)
 
-    def in_order(self, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> "Scaling":
+    def in_order(self, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> Scaling:
         """Put numbers that have names in the order of these, or else in one order of their own."""
         inputs, outputs = input_names or self.input_names, output_names or self.output_names
         return Scaling(

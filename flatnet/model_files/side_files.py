@@ -41,7 +41,7 @@ class Saved(NamedTuple):
 def is_file(given: object) -> bool:
     if not isinstance(given, str | os.PathLike) or "\0" in str(given):
         return False
-    return os.path.exists(split_entry(Path(given))[0])  # noqa: PTH110 - Path.exists raises on a name that is too long.
+    return split_entry(Path(given))[0].exists()
 
 
 def read_transformers(keyword: str, given: Any) -> tuple[Saved, ...]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from flatnet.network.frames import by_name, headings_of
 from flatnet.network.names import NamedRow, are_numbered, match_columns, mentions_several, named_row, places_of
 from flatnet.tables.named_numbers import named_numbers
 
-Numbers: TypeAlias = ArrayLike | PathLike
+type Numbers = ArrayLike | PathLike
 """One number, several, text that lists them with commas, or the path of a file of them."""
 
 
@@ -34,7 +34,7 @@ class Statistic:
     text: str = ""
     """The file's text, if its numbers were read with no names."""
 
-    def in_order(self, names: Sequence[str] | None) -> "Statistic":
+    def in_order(self, names: Sequence[str] | None) -> Statistic:
         """Take the number for each of these names. One number under any other name serves for all."""
         if names is None:
             return self

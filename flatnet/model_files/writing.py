@@ -51,7 +51,7 @@ class Target:
                 self.format.write_flat(network.to_flat(self.layout, self.bias), path)
             else:
                 self.format.write(network, path)
-        except (FlatnetError, OSError, MemoryError):
+        except FlatnetError, OSError, MemoryError:
             raise
         except Exception as error:
             raise PluginError(f"The format {self.format.name} failed. {describe(error)}") from error

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from flatnet.base.errors import ModelError, unknown_name
 from flatnet.base.wording import counted, excerpt, listing
 from flatnet.network.names import as_name
 
-Kind: TypeAlias = Literal["none", "largest", "threshold", "multi_label", "groups"]
-Label: TypeAlias = str | int | float | bool
+Kind = Literal["none", "largest", "threshold", "multi_label", "groups"]
+type Label = str | int | float | bool
 
 NO_CLASS = -1
 

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from flatnet.base.option_names import option
 from flatnet.base.wording import counted, excerpt
 from flatnet.network.names import is_unicode
 
-Category: TypeAlias = str | float
-Rule: TypeAlias = tuple[Any, ...]
+type Category = str | float
+type Rule = tuple[Any, ...]
 """A name from `RULES`, followed by its constants."""
 
 RULES = {
@@ -97,7 +97,7 @@ class OneHot:
         return [None if each is None else nothing if each == NO_INPUT else (each, 1.0) for each in self.inputs]
 
 
-Part: TypeAlias = Number | Code | OneHot
+Part = Number | Code | OneHot
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class Encoder:
         try:
             columns = [Column(**entry | {"parts": [part(**each) for each in entry["parts"]]}) for entry in entries]
             return cls(tuple(columns), width)
-        except (TypeError, KeyError, OverflowError):
+        except TypeError, KeyError, OverflowError:
             raise ModelError(
                 "The field encoder must be a list of columns, each with its parts and any categories. A part is "
                 "a number with an input and rules, a code with an input and values, or a one_hot with inputs."

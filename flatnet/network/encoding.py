@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,15 @@ class Words(NamedTuple):
     """For each row, its cell's place among those."""
 
     @classmethod
-    def of(cls, cells: Iterable[Any]) -> "Words":
+    def of(cls, cells: Iterable[Any]) -> Words:
         seen: dict[Any, int] = {}
         places = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.intp)
         return cls(list(seen), places)
 
 
-Cells: TypeAlias = Array | Words
+type Cells = Array | Words
 """One raw column. Numbers are float64, with NaN for a missing one."""
-Place: TypeAlias = Callable[[int, int], str]
+type Place = Callable[[int, int], str]
 """Names a row and a column, both given from 0, for a message."""
 
 

@@ -6,14 +6,14 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from flatnet.base.errors import DataError, ModelError
 from flatnet.base.wording import counted, excerpt, listing
 
-NamesLike: TypeAlias = str | Iterable[object]
+type NamesLike = str | Iterable[object]
 """A list of names, or one text with commas between them, quoted as in CSV."""
 
 

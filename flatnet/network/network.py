@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -14,6 +14,7 @@ from flatnet.base.errors import ModelError, UnsupportedError, UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import counted, excerpt
 from flatnet.network.decision import NO_CLASSES, Decision
+from flatnet.network.encoder import Encoder
 from flatnet.network.fitting import check_extent, fit_activation, fit_operations
 from flatnet.network.flat_lists import as_vector, stated_activations
 from flatnet.network.input_rules import NO_RULES, InputRules
@@ -23,11 +24,6 @@ from flatnet.network.operations import Dense, Operation, as_operations, dense_la
 from flatnet.network.sizes import Sizes, SizesLike, as_sizes, check_bias, with_commas
 from flatnet.network.stages import Stage, lay_out
 from flatnet.network.steps import Step, fit_steps, in_order
-
-if TYPE_CHECKING:
-    from flatnet.network.encoder import Encoder
-
-_Network = TypeVar("_Network", bound="Network")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +48,7 @@ class Network:
     dtype: DType
     input_steps: tuple[Step, ...]
     output_steps: tuple[Step, ...]
-    encoder: "Encoder | None" = None
+    encoder: Encoder | None = None
     """What takes a table's raw columns to the inputs, if those are not the columns themselves."""
     input_names: tuple[str, ...] | None = None
     """With an encoder, they name the raw columns."""
@@ -303,11 +299,11 @@ class Network:
             raise ModelError("Inputs that go only by name must have names.")
         return _changed(self, input_rules=rules)
 
-    def with_encoder(self, encoder: "Encoder | None") -> Self:
+    def with_encoder(self, encoder: Encoder | None) -> Self:
         """Return the same network behind another encoder, or none. Its columns then have no names and no rules."""
         if encoder is self.encoder:
             return self
-        if encoder is not None and getattr(encoder, "width", None) != self.sizes[0]:
+        if encoder is not None and not (isinstance(encoder, Encoder) and encoder.width == self.sizes[0]):
             raise ModelError(f"Expected None or an Encoder of width {self.sizes[0]}, but got {excerpt(encoder)}.")
         return _changed(self, encoder=encoder, input_names=None, input_rules=NO_RULES)
 
@@ -372,7 +368,7 @@ class Network:
         return f"{with_commas(self.sizes)} ({parts}; {self.dtype}{extras and ', with '}{extras})"
 
 
-def _changed(network: _Network, **fields: Any) -> _Network:
+def _changed[Same: Network](network: Same, **fields: Any) -> Same:
     copy = object.__new__(type(network))
     vars(copy).update(vars(network), **fields)
     return copy

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,16 +96,16 @@ class Residual:
     """``shortcut(x) + body(x)``. An empty shortcut is x itself."""
 
     kind: ClassVar[str] = "residual"
-    body: "tuple[Operation, ...]"
-    shortcut: "tuple[Operation, ...]"
+    body: tuple[Operation, ...]
+    shortcut: tuple[Operation, ...]
 
-    def __init__(self, body: "Iterable[Operation | str]", shortcut: "Iterable[Operation | str]" = ()) -> None:
+    def __init__(self, body: Iterable[Operation | str], shortcut: Iterable[Operation | str] = ()) -> None:
         vars(self).update(body=as_operations(body), shortcut=as_operations(shortcut))
         if not self.body:
             raise ModelError("A residual block needs at least one operation in its body.")
 
 
-Operation: TypeAlias = Dense | Activation | Shift | Scale | Clip | PRelu | Normalize | Residual
+Operation = Dense | Activation | Shift | Scale | Clip | PRelu | Normalize | Residual
 
 KINDS = ("dense", "activation", "shift", "scale", "clip", "prelu", *NORMALIZATIONS, "residual")
 

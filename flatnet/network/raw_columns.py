@@ -72,7 +72,7 @@ def _cells(column: Column, given: Any, title: str | int, subject: str) -> Cells:
         return numbers
     try:
         return _words(given)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise DataError(f"{subject} holds lists or the like in column {excerpt(title)}, where text belongs.") from None
 
 

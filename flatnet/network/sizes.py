@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 from flatnet.base import limits
 from flatnet.base.errors import ModelError
 from flatnet.base.option_names import command, option
 from flatnet.base.wording import counted, excerpt
 
-Sizes: TypeAlias = tuple[int, ...]
-SizesLike: TypeAlias = str | Iterable[int]
+type Sizes = tuple[int, ...]
+type SizesLike = str | Iterable[int]
 
 
 def as_sizes(sizes: SizesLike) -> Sizes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,7 +39,7 @@ class PerFeature:
         return type(self)(*(cast(np.broadcast_to(v, width), dtype, f"A {self.kind} step") for v in self.operands))
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and all(map(np.array_equal, self.operands, other.operands))
+        return type(other) is type(self) and all(map(np.array_equal, self.operands, other.operands, strict=True))
 
     def __hash__(self) -> int:
         return hash((self.kind, self.operands[0].shape))
@@ -97,7 +97,7 @@ class Clip(PerFeature):
         return self.operands[1]
 
 
-Step: TypeAlias = Shift | Scale | Clip
+Step = Shift | Scale | Clip
 
 
 def in_order(steps: Iterable[Step], names: Sequence[str] | None) -> Iterable[Step]:
@@ -110,7 +110,8 @@ def in_order(steps: Iterable[Step], names: Sequence[str] | None) -> Iterable[Ste
     if names is None or not isinstance(steps, Iterable):
         return steps
     return [
-        type(step)(*map(ordered, step.operands, step.headings)) if isinstance(step, Step) else step for step in steps
+        type(step)(*map(ordered, step.operands, step.headings, strict=True)) if isinstance(step, Step) else step
+        for step in steps
     ]
 
 

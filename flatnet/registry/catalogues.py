@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -20,17 +20,15 @@ if TYPE_CHECKING:
 DISABLE_VARIABLE = "FLATNET_DISABLE_PLUGINS"
 OWN_DISTRIBUTION = "flatnet-mlp"
 
-Item = TypeVar("Item", bound=Extension)
-
 
 @dataclass(frozen=True)
-class Entry(Generic[Item]):
+class Entry[Item: Extension]:
     item: Item
     owner: str
 
 
 @dataclass
-class Catalogue(Generic[Item]):
+class Catalogue[Item: Extension]:
     """The backends, the formats or the layouts, by name."""
 
     kind: str
@@ -100,7 +98,7 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.problems.append(f"The plugin {owner} could not be loaded. {describe(error)}")
 
-    def _load(self, point: "EntryPoint", owner: str) -> None:
+    def _load(self, point: EntryPoint, owner: str) -> None:
         # A manager for each plugin tells whose items, and whose faults, are whose.
         manager = pluggy.PluginManager("flatnet")
         manager.add_hookspecs(hooks)
@@ -131,6 +129,6 @@ def registry() -> Registry:
     return Registry()
 
 
-def installed(kind: type[Item]) -> Catalogue[Item]:
+def installed[Item: Extension](kind: type[Item]) -> Catalogue[Item]:
     """Return every `Backend`, every `Format` or every `Layout`."""
     return registry().catalogues[kind.offered_as]

@@ -83,7 +83,7 @@ def _margins(values: Array, rounded: Array) -> Array:
     """How far each value can move and still round as it does."""
     margins = 0.5 * 10.0 ** -_places(values) - np.abs(values - rounded)
     # Just below a power of ten, the ties lie ten times as close.
-    return np.where(values == 0, 0, margins / 10)
+    return np.asarray(np.where(values == 0, 0, margins / 10))
 
 
 def _round_significant(values: Array) -> Array:
@@ -95,7 +95,7 @@ def _round_significant(values: Array) -> Array:
     is_finer = places > DECIMALS
     rounded = np.where(is_finer, digits * upper + digits * lower, round_array(values, DECIMALS))
     doubtful = is_finer & ((np.abs(scaled - digits) > 0.5 - 1e-9) | (places > _MOST_PLACES))
-    rounded[doubtful] = list(map(round, values[doubtful].tolist(), places[doubtful].tolist()))
+    rounded[doubtful] = list(map(round, values[doubtful].tolist(), places[doubtful].tolist(), strict=True))
     return rounded
 
 

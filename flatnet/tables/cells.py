@@ -97,7 +97,7 @@ def _nested(array: Any) -> list[Any]:
         names = [field.name for field in kind]
         if len(set(names)) < len(names):
             raise _NotText("several fields of one name")
-        children = map(_from_arrow, array.flatten(), kind)
+        children = map(_from_arrow, array.flatten(), kind, strict=True)
         cells = [dict(zip(names, row, strict=True)) for row in zip(*children, strict=True)]
     elif types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind) or types.is_fixed_size_list(kind):
         if types.is_fixed_size_list(kind):
@@ -123,7 +123,7 @@ def _clock_formatter(kind: Any) -> Callable[[int], str]:
     if getattr(kind, "tz", None):
         try:
             zone = pa.lib.string_to_tzinfo(kind.tz)
-        except (pa.ArrowException, KeyError, ValueError, ImportError):
+        except pa.ArrowException, KeyError, ValueError, ImportError:
             raise _NotText(f"times in a zone that this machine does not know, {excerpt(kind.tz)}") from None
     start = len("1970-01-01 ") if pa.types.is_time(kind) else 0
 

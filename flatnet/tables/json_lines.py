@@ -70,7 +70,7 @@ class _Parser:
         try:
             rows = list(map(orjson.loads, lines))
             values = as_batch(rows, self.count, FLOAT64)
-        except (orjson.JSONDecodeError, DataError):
+        except orjson.JSONDecodeError, DataError:
             return None
         kept = [[row[column] for row in rows] for column in self.selection.kept]
         if any(set(map(type, cells)) != {int} for cells in kept):  # orjson reads a very long id as a float.
@@ -101,7 +101,7 @@ class _Parser:
                 pa.BufferReader(text), json.ReadOptions(False, len(text) + 1), json.ParseOptions(schema)
             )
             has_other_fields = not set(table.column_names) <= set(names)
-        except (pa.ArrowException, UnicodeError):
+        except pa.ArrowException, UnicodeError:
             return None
         if (has_other_fields and not self.selection.is_chosen) or any(table[title].null_count for title in features):
             return None

@@ -54,7 +54,7 @@ def _split(columns: Any, data: Any, name: str) -> list[dict[str, Any]]:
         rows = [dict(zip(map(str, columns), row, strict=True)) for row in data]
         if all(len(row) == len(columns) for row in rows):
             return rows
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise DataError(f"{name} has columns and data, but not one name of its own for each value in a row.")
 

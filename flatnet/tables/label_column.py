@@ -49,7 +49,7 @@ def label_cells(expected: Any, network: Network) -> list[Any] | None:
         expected = expected[headings[column]]
     try:
         array = np.asarray(expected)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         return None
     return list(array.ravel().tolist()) if array.ndim == 1 or array.shape[1:] == (1,) else None
 
@@ -85,7 +85,7 @@ def _from_parquet(data: bytes, network: Network) -> list[Any] | None:
         names = file.schema_arrow.names
         column = label_heading(names, network)
         return None if column is None else list(file.read([names[column]]).column(0).to_pylist())
-    except (pa.ArrowException, OSError, ValueError, OverflowError):
+    except pa.ArrowException, OSError, ValueError, OverflowError:
         return None  # The reader of batches will say what is wrong with it.
 
 

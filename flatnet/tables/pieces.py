@@ -83,7 +83,7 @@ def _parse_regular(piece: bytes, dialect: Dialect, request: Request) -> Block | 
     try:
         table = read(types)
         texts = read(dict.fromkeys(kept, pa.string())) if set(kept) & set(features) else table
-    except (pa.ArrowInvalid, KeyError):
+    except pa.ArrowInvalid, KeyError:
         return None
     if not len(table) or (not encoder and any(table[column].null_count for column in features)):
         return None

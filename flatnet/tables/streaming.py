@@ -90,7 +90,7 @@ def _process(forward: Forward, writer: Writer, parse: _Parse) -> _Result:
     return Counts(len(block.values), block.bare_rows), writer.encode(Block(forward(block.values), block.kept))
 
 
-def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _Blocks, ahead: int) -> Iterator[_Result]:
+def _in_order(pool: Executor, process: Callable[[_Parse], _Result], blocks: _Blocks, ahead: int) -> Iterator[_Result]:
     waiting: deque[Future[_Result]] = deque()
     for parse in blocks:
         # The context says whether errors name flags or keywords.
@@ -102,7 +102,7 @@ def _in_order(pool: "Executor", process: Callable[[_Parse], _Result], blocks: _B
 
 
 @contextmanager
-def _pool(workers: int) -> Iterator["Executor"]:
+def _pool(workers: int) -> Iterator[Executor]:
     from concurrent.futures import ThreadPoolExecutor
 
     from threadpoolctl import threadpool_limits
@@ -111,7 +111,7 @@ def _pool(workers: int) -> Iterator["Executor"]:
     try:
         with threadpool_limits(1):  # The workers fill the cores already, so BLAS's own threads would only spin.
             yield pool
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         is_interrupted = True
         raise
     finally:

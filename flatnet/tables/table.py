@@ -44,7 +44,7 @@ class Request:
     encoder: Encoder | None = None
     """What to encode the columns with. They may then hold text and missing values."""
 
-    def encoded_by(self, encoder: Encoder) -> "Request":
+    def encoded_by(self, encoder: Encoder) -> Request:
         """Its inputs may be many more than the columns, so blocks must be shorter."""
         texts = [column.categories[:_MOST_WORDS] for column in encoder.columns if column.is_text]
         words = [str(category).strip() for categories in texts for category in categories if str(category).strip()]
@@ -63,7 +63,7 @@ class Block:
     """If the values were encoded, the raw columns."""
 
     @classmethod
-    def encoded(cls, cells: Sequence[Cells], kept: list[Any], encoder: Encoder, dtype: DType, place: Place) -> "Block":
+    def encoded(cls, cells: Sequence[Cells], kept: list[Any], encoder: Encoder, dtype: DType, place: Place) -> Block:
         return cls(Encoded(encoder, cells, dtype, place).rows(), kept, cells=cells)
 
 

@@ -36,11 +36,11 @@ class Outputs(NamedTuple):
     labels: Sequence[Label] = ()
 
     @classmethod
-    def scores(cls, network: Network, dtype: DType) -> "Outputs":
+    def scores(cls, network: Network, dtype: DType) -> Outputs:
         return cls(network.output_names or [f"output_{number + 1}" for number in range(network.sizes[-1])], dtype)
 
     @classmethod
-    def classes(cls, network: Network) -> "Outputs":
+    def classes(cls, network: Network) -> Outputs:
         return cls(prediction_headings(network), FLOAT64, network.decision, labels_of(network))
 
 

@@ -17,7 +17,7 @@ class FixedTolerance:
     rtol: float
 
     @classmethod
-    def of(cls, atol: float | None, rtol: float | None) -> "FixedTolerance | None":
+    def of(cls, atol: float | None, rtol: float | None) -> FixedTolerance | None:
         check_tolerance("atol", atol)
         check_tolerance("rtol", rtol)
         return None if atol is None and rtol is None else cls(atol or 0.0, rtol or 0.0)

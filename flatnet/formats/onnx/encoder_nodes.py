@@ -34,15 +34,15 @@ class Row(NamedTuple):
     shape: tuple[int, ...]
     element: str
 
-    def each(self, change: Callable[..., Feature], *constants: Any, element: str | None = None) -> "Row":
+    def each(self, change: Callable[..., Feature], *constants: Any, element: str | None = None) -> Row:
         """Apply a function to every feature, with its own value of each constant."""
         spread = [self.spread(values).tolist() for values in constants]
-        return Row(list(map(change, self.features, *spread)), self.shape, element or self.element)
+        return Row(list(map(change, self.features, *spread, strict=True)), self.shape, element or self.element)
 
     def spread(self, constant: Any) -> Array:
         return np.broadcast_to(constant, (1, *self.shape)).ravel()
 
-    def stepped(self, kind: type[Shift | Scale | Clip], *constants: Any) -> "Row":
+    def stepped(self, kind: type[Shift | Scale | Clip], *constants: Any) -> Row:
         return self._replace(features=stepped(self.features, [kind(*map(self.spread, constants))]))
 
 

@@ -171,7 +171,7 @@ class _Run:
             self.graph.check_attributes(node, strictly=False)
             with np.errstate(all="ignore"):
                 row = self._result(node, operands)
-        except (LimitError, MemoryError):
+        except LimitError, MemoryError:
             raise
         except Exception as error:
             raise as_refusal(node, error, 0) from error

@@ -53,7 +53,7 @@ class OnnxGraph(Graph):
         for field in FIRST_VERSIONS.keys() - {"encoder"}:
             try:
                 description[field] = json.loads(texts.get(f"{PRODUCER}.{field}", "null"))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 raise ModelError(f"Its metadata {PRODUCER}.{field} is not JSON.") from None
         return description
 

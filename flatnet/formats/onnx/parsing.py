@@ -55,7 +55,7 @@ def load_tensor(tensor: TensorProto, folder: Path) -> Array:
         if external_data_helper.uses_external_data(tensor):
             _check_location(external_data_helper.ExternalDataInfo(tensor).location, folder)
         return numpy_helper.to_array(tensor, str(folder))
-    except (ModelError, MemoryError):
+    except ModelError, MemoryError:
         raise
     except Exception as error:
         raise ModelError(f"Its tensor {excerpt(tensor.name)} is damaged or cut short. {describe(error)}") from None

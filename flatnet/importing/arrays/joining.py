@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from math import prod
-from typing import TypeAlias
 
 from flatnet.base.arrays import Array
 from flatnet.base.errors import ModelError
@@ -15,7 +14,7 @@ from flatnet.network.layouts import Layout
 from flatnet.network.sizes import Sizes, with_commas
 from flatnet.registry.catalogues import installed
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def check_shapes(parts: Mapping[str, Array], by_column: bool, sizes: Sizes, layout: Layout, bias: bool) -> None:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, permutations, takewhile
-from typing import TypeAlias
 
 from flatnet.base.arrays import Array
 from flatnet.importing.arrays.leftovers import words
@@ -45,7 +44,7 @@ class NamedLayer:
         return len(self.weights)
 
 
-Segment: TypeAlias = list[NamedLayer]
+type Segment = list[NamedLayer]
 """Layers whose numbers put them one after another."""
 
 

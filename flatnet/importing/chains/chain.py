@@ -1,14 +1,15 @@
 """The operations on the way from the inputs to one tensor, exactly as a graph or a pipeline has them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from flatnet.activations.activation import Activation
 from flatnet.base import limits
-from flatnet.base.arrays import Array
-from flatnet.network.operations import Normalize, PRelu
+from flatnet.base.arrays import Array, DType
+from flatnet.network.operations import Normalize, Operation, PRelu, Residual, map_operations
 from flatnet.network.steps import Scale, Step
 
 UNIT_LENGTH = Normalize("l2_norm", 10 * float(np.finfo(np.float64).eps))
@@ -43,11 +44,11 @@ class Select(NamedTuple):
 class Branches(NamedTuple):
     """The sum of two sequences."""
 
-    shortcut: "list[Link]"
-    body: "list[Link]"
+    shortcut: list[Link]
+    body: list[Link]
 
 
-Link: TypeAlias = Product | Select | Branches | Activation | Step | PRelu | Normalize
+type Link = Product | Select | Branches | Activation | Step | PRelu | Normalize
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Chain:
     """Chains that branch from one tensor share the very same object up to there."""
 
     width: int
-    before: "Chain | None" = None
+    before: Chain | None = None
     link: Link | None = None
     size: int = 0
     """The links in it, at any depth."""
@@ -63,7 +64,7 @@ class Chain:
     """How deeply the branches in its last link are nested."""
     has_layer: bool = False
 
-    def then(self, *links: Link) -> "Chain":
+    def then(self, *links: Link) -> Chain:
         chain = self
         for link in links:
             limits.OPERATIONS.check(chain.size + 1, "The graph")
@@ -71,10 +72,10 @@ class Chain:
             chain = Chain(width_after(link, chain.width), chain, link, chain.size + 1, 0, has_layer)
         return chain
 
-    def select(self, features: Array) -> "Chain":
+    def select(self, features: Array) -> Chain:
         return self if np.array_equal(features, np.arange(self.width)) else self.then(Select(features, self.width))
 
-    def plus(self, other: "Chain", keep_order: bool) -> "Chain":
+    def plus(self, other: Chain, keep_order: bool) -> Chain:
         """The shorter branch is the shortcut or, with ``keep_order``, this one is."""
         fork = common_start([self, other])
         shortcut, body = self.links_since(fork), other.links_since(fork)
@@ -87,22 +88,43 @@ class Chain:
         link = Branches(shortcut, body or [Scale(np.ones(self.width))])
         return Chain(self.width, fork, link, size, depth, self.has_layer or other.has_layer)
 
-    def both_classes(self) -> "Chain":
+    def unit_length(self, least: float) -> Chain:
+        return self.plus(self.then(*_shortening(least, self.width)), keep_order=True).then(_after_shortening(least))
+
+    def both_classes(self) -> Chain:
         """Turn ``p`` into ``[1 - p, p]``, which is ``[sigmoid(-z), sigmoid(z)]``."""
         if self.before is None or not isinstance(self.link, Activation) or self.link != "sigmoid":
             raise NotAChainError("joins 1 - p with p, where p is not the output of a sigmoid")
         twice = self.before.select(np.tile(np.arange(self.width), 2))
         return twice.then(Scale(np.repeat([-1.0, 1.0], self.width)), self.link)
 
-    def links_since(self, start: "Chain | None") -> list[Link]:
+    def links_since(self, start: Chain | None) -> list[Link]:
         return [chain.link for chain in reversed(self.since(start)) if chain.link is not None]
 
-    def since(self, start: "Chain | None") -> "list[Chain]":
+    def since(self, start: Chain | None) -> list[Chain]:
         chains, chain = [], self
         while chain is not start and chain.before is not None:
             chains.append(chain)
             chain = chain.before
         return chains
+
+
+def sparing_short_rows(operations: Iterable[Operation], dtype: DType) -> list[Operation]:
+    """Normalizer leaves a row alone if it is shorter than ten epsilons, where dividing would blow its noise up.
+
+    No operation has such a jump. So first shorten each row by that length, which turns a shorter one into zeros.
+    """
+    least = 10 * float(np.finfo(dtype).eps)
+    spelled: list[Operation] = [Residual(_shortening(least, ())), _after_shortening(least)]
+    return map_operations(operations, lambda operation: spelled if operation == UNIT_LENGTH else [operation])
+
+
+def _shortening(least: float, shape: int | tuple[()]) -> tuple[Normalize, Scale]:
+    return Normalize("l2_norm", least), Scale(np.full(shape, -least))
+
+
+def _after_shortening(least: float) -> Normalize:
+    return Normalize("l2_norm", least / 32)
 
 
 def common_start(chains: list[Chain]) -> Chain:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from flatnet.importing.columns.features import (
 from flatnet.network.encoder import NO_INPUT, Category, Code, Column, Encoder, Number, OneHot, Part
 from flatnet.network.steps import Clip, Scale, Shift, Step
 
-_Input: TypeAlias = Raw | Coded | Hot
+type _Input = Raw | Coded | Hot
 _STEPS = {"shift": Shift, "scale": Scale, "clip": Clip}
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from flatnet.network.encoder import Category, Rule
 from flatnet.network.encoding import apply_rules, is_missing
 from flatnet.network.steps import Step
 
-Key: TypeAlias = str | int
+type Key = str | int
 """A raw column's name or, if it has none, its place."""
 
 REFUSED = math.inf
@@ -46,7 +46,7 @@ class Coded:
     def all_values(self) -> list[float]:
         return [*self.values.values(), self.unknown, self.missing]
 
-    def with_values(self, all_values: Sequence[float]) -> "Coded":
+    def with_values(self, all_values: Sequence[float]) -> Coded:
         return Coded(self.column, dict(zip(self.values, all_values, strict=False)), *all_values[-2:])
 
 
@@ -61,7 +61,7 @@ class Hot(NamedTuple):
 class Mixture:
     """What takes several features together, as PCA does."""
 
-    features: "Sequence[Feature]"
+    features: Sequence[Feature]
     links: Sequence[Link]
     depth: int
 
@@ -71,7 +71,7 @@ class Mixed(NamedTuple):
     place: int
 
 
-Origin: TypeAlias = Raw | Coded | Hot | Mixed
+type Origin = Raw | Coded | Hot | Mixed
 
 
 class Feature(NamedTuple):

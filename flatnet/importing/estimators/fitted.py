@@ -13,6 +13,7 @@ from flatnet.importing.pickles.record import Record
 
 _PACKAGES = ("sklearn", "stable_baselines3")
 _MAY_HAVE_SUBCLASSES = re.compile(r"MLP\w+|Pipeline|TransformedTargetRegressor|\w+SearchCV")
+_MAY_BE_PROPERTIES = ("n_features_in_", "feature_names_in_")
 _PREDICTING = ("predict", "predict_proba", "_predict", "_forward_pass_fast", "transform", "normalize_obs")
 
 
@@ -53,7 +54,8 @@ def as_fitted(estimator: Any) -> Fitted:
     if classes[0] in own and not _MAY_HAVE_SUBCLASSES.fullmatch(base):
         return Fitted(f"{classes[0].__module__}.{classes[0].__name__}".removeprefix("builtins."), fields, estimator)
     _refuse_own_methods(classes[0].__name__, [fields, *map(vars, own)])
-    return Fitted(base, fields, estimator)
+    computed = {name: getattr(estimator, name, None) for name in _MAY_BE_PROPERTIES if hasattr(classes[0], name)}
+    return Fitted(base, fields | computed, estimator)
 
 
 def _refuse_own_methods(name: str, namespaces: list[Mapping[str, Any]]) -> None:

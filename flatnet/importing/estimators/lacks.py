@@ -13,7 +13,7 @@ from flatnet.importing.estimators.transformers import LOGARITHMS, TRANSFORMERS
 MODELS = ("MLPClassifier", "MLPRegressor")
 EXPONENTIALS = ("np.exp", "np.expm1")
 
-_NEWEST_RELEASE = (1, 9)
+_NEWEST_RELEASE = (1, 10)
 _NEEDING_THE_OBJECT = ("SelectFromModel", "GenericUnivariateSelect")
 # Every parameter up to that release. A later release may add one that changes the scores.
 _PARAMETERS = """

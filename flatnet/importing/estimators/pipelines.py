@@ -1,15 +1,12 @@
 """Follow a fitted estimator from its raw columns to its outputs."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from flatnet.activations.activation import Activation
-from flatnet.base.arrays import FLOAT64, DType, as_floats
+from flatnet.base.arrays import FLOAT64, as_floats
 from flatnet.base.errors import ModelError
-from flatnet.importing.chains.chain import UNIT_LENGTH, Chain, Product
+from flatnet.importing.chains.chain import Chain, Product, sparing_short_rows
 from flatnet.importing.chains.folding import as_operations, tidied
 from flatnet.importing.columns.assembling import assembled
 from flatnet.importing.columns.features import Key, raw
@@ -20,8 +17,7 @@ from flatnet.importing.estimators.structure import branches_of, columns_of, stag
 from flatnet.importing.estimators.transformers import transformed
 from flatnet.network.decision import NO_CLASSES, Decision
 from flatnet.network.network import Network
-from flatnet.network.operations import Normalize, Operation, Residual, map_operations
-from flatnet.network.steps import Scale, Shift, Step
+from flatnet.network.steps import Shift, Step
 
 
 def from_sklearn(estimator: Any) -> Network:
@@ -87,20 +83,6 @@ def undoing(stages: Iterable[Fitted], width: int) -> list[Step | Activation]:
         else:
             links += inverse_steps(stage)
     return [link if isinstance(link, Activation) else link.fitted(width, FLOAT64) for link in links]
-
-
-def sparing_short_rows(operations: Iterable[Operation], dtype: DType) -> list[Operation]:
-    """Normalizer leaves a row alone if it is shorter than ten epsilons, where dividing would blow its noise up.
-
-    No operation has such a jump. So first shorten each row by that length, which turns a shorter one into zeros.
-    """
-    return map_operations(operations, partial(_spared, 10 * float(np.finfo(dtype).eps)))
-
-
-def _spared(least: float, operation: Operation) -> list[Operation]:
-    if operation != UNIT_LENGTH:
-        return [operation]
-    return [Residual([Normalize("l2_norm", least), Scale(-least)]), Normalize("l2_norm", least / 32)]
 
 
 def _with_decision(network: Network, model: Fitted) -> Network:

@@ -5,7 +5,6 @@ Whatever is not a sum or a product, such as ``Tanh(...)``, counts as one more va
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
 
 _MOST_TERMS, _LONGEST_SHAPE = 64, 20_000
 
@@ -19,11 +18,11 @@ class _Variable:
     shape: str
     """Its text, with the numbers left out."""
     numbers: tuple[float, ...] = ()
-    signed: "Polynomial | None" = field(default=None, compare=False)
+    signed: Polynomial | None = field(default=None, compare=False)
     """What it is the absolute value of, if it is one."""
 
 
-_Monomial: TypeAlias = tuple[tuple[_Variable, float], ...]
+type _Monomial = tuple[tuple[_Variable, float], ...]
 """Variables in order, each with its power."""
 
 

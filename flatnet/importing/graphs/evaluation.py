@@ -101,7 +101,7 @@ class _Run:
         fault = next((each.fault for each in given if isinstance(each, Flow) and each.fault), None)
         try:
             self._step(node, progress, fault)
-        except (LimitError, MemoryError):
+        except LimitError, MemoryError:
             raise
         except Exception as error:
             refused = fault or as_refusal(node, error, progress)
@@ -239,7 +239,8 @@ def _shaped_like_result(node: Node, operands: list[Any]) -> Flow:
     flow: Flow = max((each for each in operands if isinstance(each, Flow)), key=lambda each: each.places.size)
     if node.operator in REDUCTIONS:
         axes = call(plumbing.reduced_axes, node, flow.places.ndim, *operands[1:])
-        return flow.moved(flow.places.min(axes, keepdims=bool(node.attributes.get("keepdims", 1))))
+        reduced = flow.places.min(axes, keepdims=True)
+        return flow.moved(reduced if node.attributes.get("keepdims", 1) else reduced.squeeze(axes))
     shapes = [each.places.shape if isinstance(each, Flow) else each.shape for each in operands if each is not None]
     shape = np.broadcast_shapes(*([shapes[0], tuple(operands[1].tolist())] if node.operator == "Expand" else shapes))
     limits.GRAPH_VALUES.check(math.prod(shape), f"The {node.title}")

@@ -101,7 +101,7 @@ class Flow:
     def then_along(self, axes: Sequence[int], link: Link) -> Self:
         return self.along(axes, lambda chain: chain.then(link))
 
-    def plus(self, other: "Flow") -> Self:
+    def plus(self, other: Flow) -> Self:
         limits.GRAPH_VALUES.check(math.prod(np.broadcast_shapes(self.places.shape, other.places.shape)), "A sum")
         rows, ours = np.divmod(self.places, self.chain.width)
         their_rows, theirs = np.divmod(other.places, other.chain.width)
@@ -113,7 +113,7 @@ class Flow:
         chain = self.chain.select(ours).plus(other.chain.select(theirs), keep_order=self.is_literal)
         return self._joined([other], rows * chain.width + features.reshape(pairs.shape), chain)
 
-    def beside(self, others: Sequence["Flow"], axis: int) -> Self:
+    def beside(self, others: Sequence[Flow], axis: int) -> Self:
         flows: list[Flow] = [self, *others]
         limits.GRAPH_VALUES.check(sum(flow.places.size for flow in flows), "A Concat")
         if all(flow.chain is self.chain for flow in others):
@@ -127,7 +127,7 @@ class Flow:
             start += len(features)
         return self._joined(others, np.concatenate(parts, axis), chain)
 
-    def _joined(self, others: Sequence["Flow"], places: Array, chain: Chain) -> Self:
+    def _joined(self, others: Sequence[Flow], places: Array, chain: Chain) -> Self:
         narrowest = min(self.narrowest, *(flow.narrowest for flow in others))
         widest = max(self.widest, *(flow.widest for flow in others))
         return replace(self, places=places, chain=chain, narrowest=narrowest, widest=widest)

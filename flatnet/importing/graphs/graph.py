@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from flatnet.base import limits
 from flatnet.base.arrays import FLOAT32, FLOAT64, Array, DType
@@ -22,7 +22,7 @@ _COMPARISONS = ("Greater", "GreaterOrEqual")
 _LABELLING = ("ArgMax", "ai.onnx.ml.Binarizer", *_COMPARISONS)
 
 # An operator followed by its operands: further patterns, numbers, the input X, or a named constant.
-_Pattern: TypeAlias = "tuple[_Pattern, ...] | str | float"
+type _Pattern = tuple[_Pattern, ...] | str | float
 X = "x"
 
 # The groups of nodes that are read as one, each under a name that no operator has. Formulas whose constants are single
@@ -37,6 +37,11 @@ _COMPOSITES: list[tuple[str, _Pattern]] = [
     # PyTorch's Categorical distribution, and so the discrete policies of Stable-Baselines3.
     ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X))),
     ("log_softmax", ("Sub", X, ("ReduceLogSumExp", X, "axes"))),
+    # skl2onnx's Normalizer, which leaves a very short row alone.
+    *(
+        ("unit_length", ("Where", ("Less", ("Sqrt", squares), "least"), X, ("Div", X, ("Sqrt", squares))))
+        for squares in (("ReduceSumSquare", X), ("ReduceSumSquare", X, "axes"))
+    ),
 ]
 
 

@@ -100,7 +100,7 @@ def _from_tail(network: Network, graph: Graph, tail: list[Node], route: Route) -
         else:
             decision = _above(_threshold_for(network, own_network, _threshold(graph, choice, own)), network.sizes[-1])
         return _with_labels(decision, graph, choice, afterwards[::-1], network.sizes[-1])
-    except (FlatnetError, ArithmeticError, LookupError, TypeError, ValueError):
+    except FlatnetError, ArithmeticError, LookupError, TypeError, ValueError:
         raise _Unfollowed(choice.title) from None
 
 

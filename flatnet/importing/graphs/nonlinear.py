@@ -12,7 +12,7 @@ from flatnet.base.wording import excerpt
 from flatnet.importing.chains.chain import Chain, NotAChainError
 from flatnet.importing.graphs.flow import Flow
 from flatnet.importing.graphs.operands import DOUBLE, FLOAT, Operand, as_flow, scaled, shifted
-from flatnet.importing.graphs.plumbing import Ints, either, flatten
+from flatnet.importing.graphs.plumbing import Ints, either, flatten, reduced_axes
 from flatnet.network.operations import Normalize, PRelu
 
 _PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "Sin", "Exp")
@@ -80,6 +80,14 @@ def _less_log_sum_exp(
     return x.then_along(chosen, Activation("log_softmax"))
 
 
+def _unit_length(_: int, x: Flow, *operands: Array, axes: Ints = None, keepdims: int = 1) -> Flow:
+    *listed_axes, least = operands
+    if not keepdims or least.size != 1 or not 0 < least.item() < 1e-5:
+        raise NotAChainError("leaves short rows as they are, and gives the others unit length")
+    chosen = reduced_axes(x.places.ndim, *listed_axes, axes=axes)
+    return x.along(chosen, lambda chain: chain.unit_length(least.item()))
+
+
 def _both_classes(_: int, x: Flow, *, axis: int = 1) -> Flow:
     return x.along([axis], Chain.both_classes)
 
@@ -127,5 +135,6 @@ NONLINEAR: dict[str, Callable[..., Flow]] = {
     "prelu": _prelu,
     "negated_prelu": lambda opset, x, slopes: _prelu(opset, x, -slopes),
     "log_softmax": _less_log_sum_exp,
+    "unit_length": _unit_length,
     "both_classes": _both_classes,
 }

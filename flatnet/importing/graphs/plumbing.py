@@ -77,7 +77,9 @@ def _gather(data: Array, indices: Array, *, axis: int = 0) -> Array:
 
 
 def _slice(data: Array, *operands: Array | None, starts: Ints = None, ends: Ints = None, axes: Ints = None) -> Array:
-    first, last, along, strides = map(either, (*operands, None, None, None, None), (starts, ends, axes, None))
+    first, last, along, strides = map(
+        either, (*operands, None, None, None, None), (starts, ends, axes, None), strict=False
+    )
     if first is None or last is None:
         raise NotAChainError("has no starts or no ends")
     window = [slice(None)] * data.ndim

@@ -5,12 +5,12 @@ A recipe is given ``node(operator, *operands)``, which takes numbers too. In exp
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from flatnet.activations.formulas import Primitives
 from flatnet.base.arrays import FLOAT32, DType
 
-Builder: TypeAlias = Callable[..., Any]
+type Builder = Callable[..., Any]
 
 PRODUCER = "flatnet"
 

@@ -69,7 +69,7 @@ class Recogniser:
             count = math.prod(start.places.shape[axis] for axis in along)
             try:
                 found, gain, offset = self._without_vectors(self._polynomial(name, root))
-            except (TooLargeError, ArithmeticError):
+            except TooLargeError, ArithmeticError:
                 continue
             # A function times a constant is needed only where the nodes have no meaning one by one.
             if meaning := recognise(found, constants, count, start.dtype, any_factor=result.fault is not None):

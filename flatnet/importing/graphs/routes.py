@@ -115,7 +115,7 @@ def _arrangements(shape: list[int | None], widths: tuple[int, ...], rows: int) -
             order = row_axes + feature_axes
             places = np.arange(math.prod(extents)).reshape([extents[axis] for axis in order])
             count, is_open = math.prod(extents[axis] for axis in row_axes), None in (shape[axis] for axis in row_axes)
-            yield _Arrangement([places.transpose(np.argsort(order))], count, is_open)
+            yield _Arrangement([places.transpose(np.argsort(order).tolist())], count, is_open)
 
 
 def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int) -> Iterator[_Arrangement]:
@@ -131,7 +131,7 @@ def _side_by_side(sources: list[str], shapes: list[list[int | None]], rows: int)
 
 def _finish(graph: Graph, starts: dict[str, Flow], tensor: str, end: Flow, progress: int) -> Route:
     flat, rows = end.places.ravel(), end.places // end.chain.width
-    positions = np.argsort(rows, axis=None, kind="stable")
+    positions: Array = np.argsort(rows, axis=None, kind="stable")
     try:
         if not flat.size or flat.size % end.rows or not end.chain.has_layer:
             raise NotAChainError("leaves out rows, or has no dense layer behind it")

@@ -154,5 +154,5 @@ def _expansions(candidates: tuple[float, ...], count: int) -> dict[str, list[_Ex
 def _expansion(spelling: _Spelling, constants: tuple[float, ...], count: int) -> Polynomial | None:
     try:
         return spelling.formula(partial(combine, count=count), *constants)
-    except (TooLargeError, ArithmeticError):
+    except TooLargeError, ArithmeticError:
         return None

@@ -15,10 +15,13 @@ from flatnet.importing.pickles.instructions import follow
 from flatnet.importing.pickles.rebuilding import rebuilt
 
 
-def read_pickle(data: bytes) -> Any:
-    """Return the plain values and NumPy arrays in a pickle. Any other object becomes a `Record`."""
-    limit = limits.unpacked_bytes(len(data))
-    stream = io.BytesIO(decompressed(data, limit))
+def read_pickle(data: bytes | io.BytesIO) -> Any:
+    """Return the plain values and NumPy arrays in a pickle. Any other object becomes a `Record`.
+
+    Bytes may be compressed. From a stream, the next pickle is read.
+    """
+    limit = limits.unpacked_bytes(len(data.getbuffer() if isinstance(data, io.BytesIO) else data))
+    stream = data if isinstance(data, io.BytesIO) else io.BytesIO(decompressed(data, limit))
     try:
         return rebuilt(follow(stream), limit)
     except FlatnetError:

@@ -110,6 +110,8 @@ class _Stack:
                 return Record("builtins", "set", ())
             case "FROZENSET":
                 return Record("builtins", "frozenset", (self._marked(),))
+            case "BINPERSID":  # It refers to something outside the pickle, as PyTorch does to a tensor's bytes.
+                return Record("pickle", "persistent_id", (self.values.pop(),))
             case "DUP":
                 return self.values[-1]
             case "GLOBAL":

@@ -81,6 +81,6 @@ def _trial_failure(command: tuple[str, ...]) -> str | None:
         try:
             program = build(Path(folder), b"", "int main(void) { return 0; }\n", "run.exe")
             subprocess.run([program], capture_output=True, check=True)
-        except (flatnet.PluginError, OSError, subprocess.CalledProcessError):
+        except flatnet.PluginError, OSError, subprocess.CalledProcessError:
             return f"{command[0]} does not build programs that run here; name this machine's compiler in CC"
     return None

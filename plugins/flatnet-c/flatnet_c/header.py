@@ -52,7 +52,7 @@ def int8_header(network: flatnet.Network, name: str) -> str:
     return _text(evened, Source(identifier(name), evened.dtype), sample, levels)
 
 
-def _text(network: flatnet.Network, source: Source, sample: "flatnet.Sample | None", levels: int | None) -> str:
+def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | None, levels: int | None) -> str:
     """``levels`` is None unless the weights are to have 8 bits."""
     source.include("platform", letter="s" if source.type == "float" else "d")
     buffers = buffer_widths(network)
@@ -114,7 +114,7 @@ def _statements(network: flatnet.Network, source: Source, *, is_int8: bool) -> I
 
 
 @np.errstate(all="ignore")
-def _self_test(source: Source, sample: "flatnet.Sample") -> str:
+def _self_test(source: Source, sample: flatnet.Sample) -> str:
     if not len(sample.inputs):
         return source.fill('#ifdef ${P}_SELF_TEST\n#error "This network overflows on every usual row."\n#endif')
     # The expected outputs are rounded to the header's type as well.

@@ -34,7 +34,7 @@ class _Rounded(NamedTuple):
     scales: NDArray[Any]
 
     @classmethod
-    def of(cls, layer: flatnet.Dense) -> "_Rounded":
+    def of(cls, layer: flatnet.Dense) -> _Rounded:
         weights = layer.weights.astype(np.float64)
         scales = (np.abs(weights).max(axis=1) / _MOST_WEIGHT).astype(np.float32)
         scales = np.maximum(scales, 256 * np.finfo(np.float32).tiny)

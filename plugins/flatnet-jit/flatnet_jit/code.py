@@ -4,14 +4,14 @@ import ctypes
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 from llvmlite import ir
 
 INT, INT32, BYTE, BIT = ir.IntType(64), ir.IntType(32), ir.IntType(8), ir.IntType(1)
 POINTER, VOID = ir.PointerType(), ir.VoidType()
 
-Operand: TypeAlias = "Value | int | float"
+type Operand = Value | int | float
 
 
 class _Splat(ir.Constant):  # type: ignore[misc]
@@ -32,16 +32,16 @@ class _Callee(ir.FormattedConstant):  # type: ignore[misc]
         self.function_type = signature
 
 
-def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[["Value", Operand], "Value"]:
-    def method(self: "Value", other: Operand) -> "Value":
+def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
         emit = getattr(self.code.builder, on_floats if self.is_float else on_integers)
         return Value(self.code, emit(self.ir, self.like(other).ir))
 
     return method
 
 
-def _comparison(sign: str) -> Callable[["Value", Operand], "Value"]:
-    def method(self: "Value", other: Operand) -> "Value":
+def _comparison(sign: str) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
         builder = self.code.builder
         on_floats = builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered
         return Value(
@@ -54,7 +54,7 @@ def _comparison(sign: str) -> Callable[["Value", Operand], "Value"]:
 class Value:
     """An integer, a float or a vector of either. Operators on it emit instructions."""
 
-    def __init__(self, code: "Code", value: Any) -> None:
+    def __init__(self, code: Code, value: Any) -> None:
         self.code, self.ir, self.type = code, value, value.type
         self.is_float = not isinstance(getattr(self.type, "element", self.type), ir.IntType)
 
@@ -70,7 +70,7 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("This value is known only when the code runs. Use Code.when.")
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return Value(self.code, self.code.builder.fneg(self.ir))
 
     @property
@@ -78,65 +78,65 @@ class Value:
         """The size of a float, or of each in a vector."""
         return 32 if isinstance(getattr(self.type, "element", self.type), ir.FloatType) else 64
 
-    def mantissa_as_exponent(self) -> "Value":
+    def mantissa_as_exponent(self) -> Value:
         """Shift each float in a vector left by the width of its mantissa."""
         integers = self.convert("bitcast", ir.VectorType(ir.IntType(self.bits), self.type.count))
         return (integers << (23 if self.bits == 32 else 52)).convert("bitcast", self.type)
 
-    def like(self, other: Operand) -> "Value":
+    def like(self, other: Operand) -> Value:
         return self.code.constant(self.type, other)
 
-    def choose(self, if_true: Operand, if_false: Operand) -> "Value":
+    def choose(self, if_true: Operand, if_false: Operand) -> Value:
         kind = next((each.type for each in (if_true, if_false) if isinstance(each, Value)), INT)
         return Value(
             self.code,
             self.code.builder.select(self.ir, *(self.code.constant(kind, each).ir for each in (if_true, if_false))),
         )
 
-    def at_least(self, bound: Operand) -> "Value":
+    def at_least(self, bound: Operand) -> Value:
         """NaN stays NaN."""
         return (self < bound).choose(bound, self)
 
-    def at_most(self, bound: Operand) -> "Value":
+    def at_most(self, bound: Operand) -> Value:
         return (self > bound).choose(bound, self)
 
-    def times_plus(self, factor: Operand, term: Operand) -> "Value":
+    def times_plus(self, factor: Operand, term: Operand) -> Value:
         """One fused instruction, where the CPU has it."""
         return self.code.intrinsic("fmuladd", self, self.like(factor), self.like(term))
 
-    def convert(self, how: str, kind: Any) -> "Value":
+    def convert(self, how: str, kind: Any) -> Value:
         return Value(self.code, getattr(self.code.builder, how)(self.ir, kind))
 
-    def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         order = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
         return Value(self.code, self.code.builder.shuffle_vector(self.ir, other.ir, order))
 
-    def pick(self, lanes: Sequence[int]) -> "Value":
+    def pick(self, lanes: Sequence[int]) -> Value:
         """A vector of these lanes of this one."""
         return self.shuffle(self, lanes)
 
-    def spread(self, lanes: int) -> "Value":
+    def spread(self, lanes: int) -> Value:
         """A vector with this scalar in every lane."""
         return self.code.vector([self], lanes).pick([0] * lanes)
 
-    def fold(self, combine: Callable[["Value", "Value"], "Value"] = operator.add) -> "Value":
+    def fold(self, combine: Callable[[Value, Value], Value] = operator.add) -> Value:
         """A vector with the combination of all this one's lanes in every lane."""
         result, lanes = self, self.type.count
         for bit in range(lanes.bit_length() - 1):
             result = combine(result, result.pick([lane ^ (1 << bit) for lane in range(lanes)]))
         return result
 
-    def first_lane(self) -> "Value":
+    def first_lane(self) -> Value:
         return Value(self.code, self.code.builder.extract_element(self.ir, INT32(0)))
 
 
 class Pointer:
     """An address and the type of what lies there. Offsets count elements."""
 
-    def __init__(self, code: "Code", address: Any, element: Any) -> None:
+    def __init__(self, code: Code, address: Any, element: Any) -> None:
         self.code, self.ir, self.element = code, address, element
 
-    def __add__(self, offset: Operand) -> "Pointer":
+    def __add__(self, offset: Operand) -> Pointer:
         if isinstance(offset, int) and offset == 0:
             return self
         moved = self.code.builder.gep(self.ir, [self.code.constant(INT, offset).ir], source_etype=self.element)
@@ -203,11 +203,11 @@ class Struct:
 
     FIELDS: ClassVar[tuple[str, ...]]
 
-    def __init__(self, code: "Code", address: Operand) -> None:
+    def __init__(self, code: Code, address: Operand) -> None:
         self.start = code.pointer(address, INT)
 
     @classmethod
-    def on_stack(cls, code: "Code", **fields: Operand) -> Self:
+    def on_stack(cls, code: Code, **fields: Operand) -> Self:
         struct = cls(code, code.stack(INT, len(cls.FIELDS)).address)
         struct.set(**fields)
         return struct
@@ -289,14 +289,14 @@ class Code:
     def give(self, result: Operand = 0) -> None:
         self.builder.ret(self.integer(result).ir)
 
-    def call(self, address: Operand, *arguments: "Operand | Pointer | Struct") -> Value:
+    def call(self, address: Operand, *arguments: Operand | Pointer | Struct) -> Value:
         """Call any function whose arguments and result are integers or pointers."""
         given = [each.start if isinstance(each, Struct) else each for each in arguments]
         values = [(each.address if isinstance(each, Pointer) else self.integer(each)).ir for each in given]
         callee = _Callee(self.pointer(address, BYTE).ir, ir.FunctionType(INT, [INT] * len(values)))
         return Value(self, self.builder.call(callee, values))
 
-    def call_python(self, name: str, *arguments: "Operand | Pointer") -> Value:
+    def call_python(self, name: str, *arguments: Operand | Pointer) -> Value:
         """Call a function of Python's C API."""
         return self.call(address_of(getattr(ctypes.pythonapi, name)), *arguments)
 

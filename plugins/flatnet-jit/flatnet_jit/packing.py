@@ -6,14 +6,12 @@ weights for each input, so a kernel reads it straight through. Lanes past the la
 A thin layer has a vector of biases, and then each neuron's weights in a line of whole vectors.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from flatnet_jit.code import INT, Code, Operand, Pointer, Struct, Value, Variable
 from flatnet_jit.machine import Machine
-
-Length = TypeVar("Length", int, Value)
 
 PANEL = 2
 _LOOKAHEAD = 8192
@@ -30,7 +28,7 @@ def is_thin(m: Machine, inputs: int, outputs: int) -> bool:
     return 2 * outputs <= m.lanes and outputs * (-(-inputs // m.lanes) + 4) < 0.8 * inputs
 
 
-def thin_line(m: Machine, inputs: Length) -> Length:
+def thin_line[Length: (int, Value)](m: Machine, inputs: Length) -> Length:
     return (inputs + (m.lanes - 1)) // m.lanes * m.lanes
 
 

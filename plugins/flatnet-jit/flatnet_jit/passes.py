@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ import flatnet
 from flatnet_jit.machine import Machine
 from flatnet_jit.packing import vectors_for
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 BATCH = -1
 """In place of a buffer's number: the caller's own rows, past whose end nothing may be read."""

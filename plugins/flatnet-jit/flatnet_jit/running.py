@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import starmap
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from flatnet_jit.packing import Place
 from flatnet_jit.passes import plan_passes
 from flatnet_jit.planning import schedule
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 _CACHED_ARCHITECTURES = 64  # Each holds about a megabyte.
 _CACHED_PLANS = 256

@@ -207,7 +207,8 @@ def test_a_very_wide_layer_on_a_small_stack():
 
 
 @pytest.mark.parametrize("limit", ["1", "2"])
-def test_it_follows_omp_num_threads(limit):
+def test_it_follows_omp_num_threads(limit, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # A Dask cluster in an earlier test leaves it set.
     program = """
 import os, numpy as np, flatnet
 run, before = flatnet.prepare(flatnet.Network([64, 64], np.ones(65 * 64)), "jit"), len(os.listdir("/proc/self/task"))

@@ -61,7 +61,7 @@ class KerasLayer:
     """Its place in each model around it, from the outermost."""
 
     @classmethod
-    def of(cls, entry: dict[str, Any], path: tuple[Position, ...] = ()) -> "KerasLayer":
+    def of(cls, entry: dict[str, Any], path: tuple[Position, ...] = ()) -> KerasLayer:
         fields = entry["config"]
         if isinstance(fields, list):  # Before Keras 2.2.3, a Sequential's config was the bare list of its layers.
             fields = {"layers": fields}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 import flatnet
 from flatnet_keras.config import KerasLayer, unwrapped
 
-Weights: TypeAlias = Callable[[KerasLayer, Sequence[str]], list[NDArray[Any]]]
+type Weights = Callable[[KerasLayer, Sequence[str]], list[NDArray[Any]]]
 """Return a layer's weights, given Keras's names for them in Keras's order."""
-Constant: TypeAlias = NDArray[Any]
+type Constant = NDArray[Any]
 
 _BACKEND_EPSILON = 1e-7  # keras.backend.epsilon()
 

@@ -79,5 +79,5 @@ def _decoded(data: memoryview, entry: dict[str, Any], dtype: np.dtype[Any]) -> N
     """TF.js widens quantised weights as it loads them, and computes in float32."""
     values = np.frombuffer(data, dtype).reshape(entry["shape"])
     if dtype.kind == "u":
-        return values * float(entry["quantization"]["scale"]) + float(entry["quantization"]["min"])
+        values = values * float(entry["quantization"]["scale"]) + float(entry["quantization"]["min"])
     return values

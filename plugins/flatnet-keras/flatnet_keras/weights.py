@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
 import flatnet
 from flatnet_keras.config import KerasLayer
 
-Lazy: TypeAlias = Callable[[], NDArray[Any]]
+type Lazy = Callable[[], NDArray[Any]]
 """An array that is read only if it is needed. A file may also hold an optimiser's."""
 
 # What the group of a model's layers is called. Keras 2.12 and 2.13 use the second name.

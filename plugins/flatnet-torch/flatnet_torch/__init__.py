@@ -15,16 +15,18 @@ import flatnet
 from flatnet_torch import names
 
 if TYPE_CHECKING:
+    import torch
     from torch import nn
-
-    from flatnet_torch.reading import Example
 
 __all__ = ["ProgramFormat", "Sb3Format", "TorchBackend", "TorchFormat", "from_module", "to_module"]
 
+# A signature that named these types themselves could not be shown without importing torch.
+type Module = nn.Module
+type Sequential = nn.Sequential
+type Example = torch.Tensor | tuple[torch.Tensor, ...]
 
-def from_module(
-    module: "nn.Module", example: "Example | None" = None, *, graph_output: str | None = None
-) -> flatnet.Network:
+
+def from_module(module: Module, example: Example | None = None, *, graph_output: str | None = None) -> flatnet.Network:
     """Read any module whose forward is an MLP, as it runs in eval mode. The module is left unchanged.
 
     ``example`` is a batch, or a tuple with one for each argument. It is needed unless forward takes one batch of rows.
@@ -35,7 +37,7 @@ def from_module(
     return reading.read_module(module, example, graph_output).network
 
 
-def to_module(network: flatnet.Network) -> "nn.Sequential":
+def to_module(network: flatnet.Network) -> Sequential:
     """Build an `nn.Sequential` with its own copy of the parameters."""
     from flatnet_torch import modules
 
@@ -57,8 +59,7 @@ class TorchFormat(flatnet.Format):
         archives.refuse_program(path)
         from flatnet_torch import checkpoints
 
-        with path.open("rb") as file:
-            return checkpoints.read(file)
+        return checkpoints.read(path.read_bytes())
 
 
 class Sb3Format(flatnet.Format):

@@ -1,48 +1,68 @@
-"""Read what `torch.save` wrote, through PyTorch's restricted loader only."""
+"""Every tensor in a checkpoint, under a dotted name."""
 
-import pickle
-import re
-import warnings
-from collections.abc import Iterator, Mapping
-from typing import IO
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
 import flatnet
-from flatnet_torch.tensors import as_array
+from flatnet_torch.saved_files import SavedFile, read_saved
 
-_FIRST_SAFE = "2.10"  # Flaws in weights_only were reported up to this release.
+# What a checkpoint may hold beside its tensors, and no network depends on.
+_HARMLESS = {
+    *(("torch", name) for name in ("Size", "device")),
+    *(("builtins", name) for name in ("set", "frozenset", "complex")),
+    *(("__builtin__", name) for name in ("set", "frozenset", "complex")),
+    ("collections", "Counter"),
+}
 
 
-def read(file: IO[bytes]) -> flatnet.Arrays:
-    if torch.__version__ < _FIRST_SAFE:
-        raise flatnet.UnsupportedError(
-            f"Reading PyTorch files safely needs torch 2.10 or later, not {torch.__version__}."
-        )
+@contextmanager
+def as_damage() -> Iterator[None]:
+    """A pickle may hold anything in any place."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            saved = torch.load(file, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
-        pickled = re.search(r"GLOBAL ([\w.]+)|TorchScript", str(error))
-        if not pickled:
-            raise flatnet.ModelError("It is not a readable PyTorch file, or is cut short.") from error
-        raise flatnet.UnsupportedError(
-            f"It holds a pickled module or object ({pickled[1] or pickled[0]}), and loading that could run any code. "
-            "Load it where you trust it, and save the tensors alone: torch.save(model.state_dict(), path)"
-        ) from None
-    named = {}
-    for name, tensor in _tensors(saved, "", set()):
-        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_meta or name in named:
-            raise flatnet.UnsupportedError(f"The tensor {name} is sparse, quantised, without data or named twice.")
-        named[name] = as_array(tensor)
+        yield
+    except flatnet.FlatnetError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
+        raise flatnet.ModelError(f"It is not a readable PyTorch file, or is cut short ({error!s:.200}).") from None
+
+
+def read(data: bytes) -> flatnet.Arrays:
+    with as_damage():
+        saved = read_saved(data)
+        named, size = dict[str, NDArray[Any]](), 0
+        for name, array in _arrays(saved, saved.contents, ""):
+            if name in named:
+                raise flatnet.UnsupportedError(f"Two tensors have the name {name:.200}.")
+            named[name], size = array, size + array.nbytes
+            saved.limit.check(size, "The file")
     return flatnet.Arrays(named, ordered=True)
 
 
-def _tensors(node: object, name: str, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
-    """Yield every tensor under a dotted name. A pickle can hold one container many times, or within itself."""
-    if isinstance(node, torch.Tensor):
+def _arrays(saved: SavedFile, node: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(node, dict | list | tuple):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _arrays(saved, child, f"{name}.{key!s:.200}" if name else f"{key!s:.200}")
+    elif isinstance(node, np.ndarray) and node.dtype.kind in "biuf":
         yield name, node
-    elif isinstance(node, Mapping | list | tuple) and id(node) not in seen:
-        seen.add(id(node))
-        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
-            yield from _tensors(child, f"{name}.{key}" if name else str(key), seen)
+    elif isinstance(node, flatnet.Record) and (array := saved.array(node)) is not None:
+        yield name, array
+    elif isinstance(node, flatnet.Record) and node.arguments is not None and (node.module, node.name) not in _HARMLESS:
+        if node.module == "torch._utils":
+            raise flatnet.UnsupportedError(f"The tensor {name} is sparse, quantised or without data.")
+        raise flatnet.UnsupportedError(
+            f"It holds a pickled module or object ({node!r}), whose code is not in the file. "
+            "Load it where you trust it, and save the tensors alone: torch.save(model.state_dict(), path)"
+        )

@@ -6,6 +6,9 @@ from pathlib import Path
 import torch
 from torch.export.passes import move_to_device_pass
 
+# PyTorch 2.16 has no public way left to load TorchScript. That is why the plugin admits no later release untried.
+from torch.jit._serialization import load as load_torchscript
+
 import flatnet
 from flatnet_torch.exporting import one_line
 from flatnet_torch.reading import read_own_module
@@ -14,7 +17,7 @@ from flatnet_torch.reading import read_own_module
 def read_torchscript(path: Path, output: str | None) -> flatnet.Reading:
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            module = torch.jit.load(file, map_location="cpu")  # type: ignore[no-untyped-call]
+            module = load_torchscript(file, map_location="cpu")  # type: ignore[no-untyped-call]
     except Exception as error:
         raise flatnet.ModelError(f"It is not a readable TorchScript file, or is cut short. {one_line(error)}") from None
     return read_own_module(module.eval(), None, output)

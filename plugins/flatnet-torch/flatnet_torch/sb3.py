@@ -75,7 +75,7 @@ class _Policy:
         self._space = data["action_space"]
         self._space_kind = _class_name(self._space[":type:"]).rpartition(".")[2]
         self._check_settings()
-        self._tensors = dict(checkpoints.read(io.BytesIO(weights)).named)
+        self._tensors = dict(checkpoints.read(weights).named)
 
     def _check_settings(self) -> None:
         observations = self._data["observation_space"]

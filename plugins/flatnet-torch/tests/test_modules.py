@@ -7,6 +7,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from torch import nn
+
+# PyTorch no longer offers these, but users still hold what they saved.
+from torch.jit._freeze import freeze
+from torch.jit._script import script
+from torch.jit._trace import trace
 from torch.nn import functional
 
 import flatnet
@@ -166,9 +171,9 @@ def test_what_is_no_mlp_is_refused(function, message):
 
 
 SAVERS = {
-    "scripted": ("torchscript", lambda module, name: torch.jit.script(module).save(name)),
-    "frozen": ("torchscript", lambda module, name: torch.jit.freeze(torch.jit.script(module.eval())).save(name)),
-    "traced": ("torchscript", lambda module, name: torch.jit.trace(module.eval(), ROWS).save(name)),
+    "scripted": ("torchscript", lambda module, name: script(module).save(name)),
+    "frozen": ("torchscript", lambda module, name: freeze(script(module.eval())).save(name)),
+    "traced": ("torchscript", lambda module, name: trace(module.eval(), ROWS).save(name)),
     "exported": (
         "torch-export",
         lambda module, name: torch.export.save(torch.export.export(module.eval(), (ROWS,)), name),
@@ -192,7 +197,7 @@ def test_a_program_is_loaded_only_when_its_format_is_named(way):
 
 
 def test_a_program_is_refused_before_torch_is_imported():
-    torch.jit.script(Policy()).save("m.pt")
+    script(Policy()).save("m.pt")
     program = (
         "import sys, flatnet\ntry: flatnet.load('m.pt')\nexcept flatnet.UnsupportedError: print('torch' in sys.modules)"
     )

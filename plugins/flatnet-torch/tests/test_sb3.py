@@ -122,8 +122,8 @@ def test_a_policy_that_needs_its_vec_normalize_is_refused_without_it():
     environment.save("v.pkl")
     assert "--preprocess; or give --input-mean 0" in cli("convert", "m.zip", "m.json", status=2).stderr
     wanted, _ = model.predict(environment.normalize_obs(ROWS), deterministic=True)
-    for given in ("v.pkl", environment):
-        np.testing.assert_allclose(forward(flatnet.load("m.zip", preprocess=given), ROWS), wanted, atol=1e-6)
+    for scaler in ("v.pkl", environment):
+        np.testing.assert_allclose(forward(flatnet.load("m.zip", preprocess=scaler), ROWS), wanted, atol=1e-6)
     environment.norm_obs = False
     wanted, _ = model.predict(ROWS, deterministic=True)
     for options in ({"preprocess": environment}, {"input_mean": 0}):

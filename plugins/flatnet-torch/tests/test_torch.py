@@ -1,14 +1,16 @@
+import io
 import multiprocessing
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from torch import nn
 
 import flatnet
 import flatnet.testing
+from tests.fuzzing import FACTOR, damaged, is_foreseen
 from tests.helpers import (
     XOR_FILE,
     XOR_INPUTS,
@@ -151,3 +153,35 @@ def test_after_a_fork():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16, torch.float8_e5m2, torch.int16])
+def test_tensors_that_share_a_storage_are_read_without_torch(dtype, is_zip):
+    whole = torch.arange(-12.0, 12).reshape(4, 6).to(dtype)
+    saved = {"weight": whole.T[1:3, 1:], "bias": whole[2, ::3], "sizes": torch.Size([1]), "kind": dtype, "seen": {1}}
+    torch.save(saved, "m.pt", _use_new_zipfile_serialization=is_zip or dtype == torch.float8_e5m2)
+    reading = "flatnet.load('m.pt', output_activation='identity').params.tolist()"
+    printed = process(f"import sys, flatnet; print({reading}, 'torch' in sys.modules)", python=["-c"]).stdout
+    assert printed == f"{[*saved['weight'].double().ravel().tolist(), *saved['bias'].double().tolist()]} False\n"
+
+
+def test_a_few_bytes_that_stand_for_an_enormous_tensor():
+    with pytest.raises(flatnet.LimitError):
+        load(torch.zeros(1).expand(10**6, 10**6))
+
+
+def saved_bytes(is_zip):
+    file = io.BytesIO()
+    torch.save(mlp(1).state_dict(), file, _use_new_zipfile_serialization=is_zip)
+    return file.getvalue()
+
+
+@settings(max_examples=200 * FACTOR)
+@given(damaged([saved_bytes(True), saved_bytes(False)]))
+def test_fuzz_saved_files(data):
+    Path("m.pt").write_bytes(data)
+    try:
+        flatnet.load("m.pt", format="torch", **STATED)
+    except flatnet.FlatnetError as error:
+        assert is_foreseen(error)  # noqa: PT017

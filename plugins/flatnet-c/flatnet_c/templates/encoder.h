@@ -6,7 +6,7 @@
 static inline long ${p}_case_of_index($T x, long count)
 {
     if (isnan(x)) return count + 1;
-    return x >= 0 && x < count && x == ($T)(long)x ? (long)x : count;
+    return x >= 0 && x < ($T)count && x == ($T)(long)x ? (long)x : count;
 }
 
 static inline long ${p}_case_of_number($T x, const $T *categories, long count)
