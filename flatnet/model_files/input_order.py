@@ -22,6 +22,8 @@ def lacks_order(reading: Reading) -> bool:
 def in_stated_order(reading: Reading, stated: Sequence[str] | None) -> Reading:
     """Inputs that are named columns need no order, for as long as every batch names its columns too."""
     network = reading.network
+    if network.encoder and stated is None:  # All that is written of it keeps the names, so no order needs telling.
+        return reading
     if network.input_names and stated is None:
         note = f"It does not record the order of its inputs. flatnet's order is {quoted(network.input_names)}."
         return replace(reading, notes=(*reading.notes, note))
