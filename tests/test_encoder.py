@@ -116,7 +116,8 @@ def test_categories_as_people_type_them():
     np.testing.assert_allclose(numbers(typed.stdout), scores()[[0, 5]], atol=1e-14)
     assert "Passed over 1 row" in typed.stderr
     np.testing.assert_allclose(numbers(run("red,2,0.5,3,1,0,1.5").stdout), scores()[:1], atol=1e-14)
-    assert "'Red', which the model would not take for" in run(header, "Red,2,0.5,3,1,0,1.5", status=2).stderr
+    for word in ("Red", "red.", "\N{FULLWIDTH LATIN SMALL LETTER R}ed"):
+        assert "not take for its category 'red'" in run(header, f"{word},2,0.5,3,1,0,1.5", status=2).stderr
 
 
 @pytest.mark.parametrize("delimiter", ",;\t|")

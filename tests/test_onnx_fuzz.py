@@ -2,17 +2,26 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import flatnet
 from tests.fuzzing import is_foreseen
 from tests.graphs import PATTERNS, Graph
 from tests.helpers import write
+from tests.raw_model import raw_model
 
 EXAMPLES = 200 * int(os.environ.get("FLATNET_FUZZ", "1"))
 
@@ -145,6 +154,35 @@ def test_changed_bytes():
         for place in random.sample(range(len(damaged)), count):
             damaged[place] = random.choice([random.randrange(256), damaged[place] ^ (1 << random.randrange(8))])
         outcomes[outcome_of(bytes(damaged))] += 1
+
+    try_one()
+    assert_both_kinds_were_tried(outcomes)
+
+
+def graphs_with_encoders():
+    table = pd.DataFrame(
+        {"a": np.float32([1, np.nan, 3, 4]), "b": pd.Series(["x", "", "y", "x"], dtype=object), "c": 2}
+    )
+    words = make_pipeline(SimpleImputer(missing_values="", strategy="most_frequent"), OneHotEncoder(drop="first"))
+    numbers = make_pipeline(MinMaxScaler(clip=True), SimpleImputer(), StandardScaler())
+    columns = make_column_transformer((numbers, ["a"]), (words, ["b"]), (OrdinalEncoder(), ["c"]))
+    model = make_pipeline(columns, MLPRegressor(hidden_layer_sizes=2, solver="lbfgs", random_state=0))
+    flatnet.save(raw_model("float32"), "own.onnx")
+    return [Path("own.onnx").read_bytes(), to_onnx(model.fit(table, range(4)), table[:1]).SerializeToString()]
+
+
+def test_changed_encoders():
+    outcomes = Counter()
+
+    @settings(max_examples=EXAMPLES)
+    @given(
+        st.sampled_from(graphs_with_encoders()), st.lists(st.sampled_from(CHANGES), min_size=1, max_size=2), st.data()
+    )
+    def try_one(contents, changes, data):
+        model = onnx.load_model_from_string(contents)
+        for change in changes:
+            change(data.draw, model)
+        outcomes[outcome_of(model.SerializeToString())] += 1
 
     try_one()
     assert_both_kinds_were_tried(outcomes)

@@ -1,5 +1,6 @@
 """Read the categories in delimited text, where people type them, and where a missing value has many spellings."""
 
+import unicodedata
 from functools import partial
 
 from flatnet.base.errors import DataError
@@ -39,16 +40,21 @@ def _words_as_meant(column: Column, words: Words, place: partial[str]) -> Words:
     stripped: dict[str, list[str]] = {}
     for category in map(str, column.categories):
         stripped.setdefault(category.strip(), []).append(category)
-    caseless = {text.casefold(): categories[0] for text, categories in stripped.items()}
+    alike = {_loosely(text): categories[0] for text, categories in stripped.items()}
     meant = [_meant(column, text or "", stripped) for text in words.distinct]
     for number, text in enumerate(meant):
         # A producer that lets unknown categories pass would score this row as if it had none.
-        if text and text not in column.cases and (similar := caseless.get(text.casefold())):
+        if text and text not in column.cases and (similar := alike.get(_loosely(text))):
             raise DataError(
                 f"{place(int((words.places == number).argmax()))} holds {excerpt(text)}, which the model would not "
                 f"take for its category {excerpt(similar)}. Spell it as that one, or give it a name of its own."
             )
     return Words(meant, words.places)
+
+
+def _loosely(text: str) -> str:
+    """Leave out what people vary without meaning to: letter case, the form of a character, and a closing full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
 
 
 def _meant(column: Column, text: str, stripped: dict[str, list[str]]) -> str | None:
