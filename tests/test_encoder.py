@@ -76,6 +76,7 @@ def test_one_row_is_a_dict_or_a_series(dtype):
         ({"dose": "3"}, "number was expected"),
         ({"dose": np.inf}, "large"),
         ({"size": {}}, "text"),
+        ({"colour": b"red"}, "text"),
     ]:
         with pytest.raises(flatnet.DataError, match=message):
             run(RECORDS[0] | change)
@@ -126,6 +127,22 @@ def test_a_table_of_nothing_but_untidy_text(delimiter):
     network = flatnet.Network([2, 1], [1, 10, 0]).with_encoder(flatnet.Encoder(columns, 2)).with_names(["p", "q r"])
     flatnet.run(network, write("x.csv", "q r,p\na b, a b\n# c,a b\n a b,\n".replace(",", delimiter)), "y.npy")
     assert np.load("y.npy").ravel().tolist() == [12, 31, 20]
+
+
+def test_nothing_tells_a_header_from_a_row_of_nameless_text():
+    network = flatnet.Network([1, 1], [1, 0]).with_encoder(flatnet.Encoder([Column((Code(0, (1, 2, 0)),), ("a",))], 1))
+    with pytest.raises(flatnet.DataError, match="header=False"):
+        flatnet.run(network, write("x.csv", "b\na\n"), "y.npy")
+    flatnet.run(network, "x.csv", "y.npy", header=False)
+    assert np.load("y.npy").tolist() == [[2], [1]]
+
+
+def test_a_json_field_that_is_left_out_may_be_misspelt():
+    second = {name.upper(): cell for name, cell in RECORDS[1].items()}
+    flatnet.run("m.json", write("x.json", json.dumps([RECORDS[0], second])), "y.npy")
+    np.testing.assert_allclose(np.load("y.npy"), scores()[:2], atol=1e-14)
+    with pytest.raises(flatnet.DataError, match="row 2 has no field 'colour'"):
+        flatnet.run("m.json", write("x.json", Path("x.json").read_text().replace("COLOUR", "color")), "y.npy")
 
 
 def test_inspect_and_trace():

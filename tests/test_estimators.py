@@ -349,3 +349,10 @@ def test_a_column_that_was_empty_in_training_and_text_that_astype_made():
     model = classifier(columns((SimpleImputer(), ["empty", "size"]), (OneHotEncoder(), ["kind"]))).fit(table, SPECIES)
     got = flatnet.prepare(flatnet.from_sklearn(model))(table.assign(kind=RAW.kind.replace("", None)))
     np.testing.assert_allclose(got, model.predict_proba(table), atol=1e-7)
+
+
+def test_a_producer_that_tells_none_from_nan_gets_neither():
+    table = pd.DataFrame({"kind": pd.Series(["oak", "oak", None] * 20, dtype=object)})
+    model = classifier(SimpleImputer(strategy="most_frequent"), OneHotEncoder()).fit(table, SPECIES)
+    with pytest.raises(flatnet.DataError, match="row 3, column 'kind' is missing"):
+        flatnet.prepare(flatnet.from_sklearn(model))(table)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
@@ -129,11 +130,12 @@ def assert_both_kinds_were_tried(outcomes):
     assert outcomes["refused"] > outcomes.total() / 10, outcomes
 
 
-def test_changed_graphs():
-    outcomes = Counter()
+@pytest.mark.parametrize("has_encoder", [False, True])
+def test_changed_graphs(has_encoder):
+    outcomes, originals = Counter(), st.sampled_from(graphs_with_encoders()) if has_encoder else files
 
-    @settings(max_examples=2 * EXAMPLES)
-    @given(files, st.lists(st.sampled_from(CHANGES), min_size=1, max_size=3), st.data())
+    @settings(max_examples=EXAMPLES if has_encoder else 2 * EXAMPLES)
+    @given(originals, st.lists(st.sampled_from(CHANGES), min_size=1, max_size=3), st.data())
     def try_one(contents, changes, data):
         model = onnx.load_model_from_string(contents)
         for change in changes:
@@ -169,20 +171,3 @@ def graphs_with_encoders():
     model = make_pipeline(columns, MLPRegressor(hidden_layer_sizes=2, solver="lbfgs", random_state=0))
     flatnet.save(raw_model("float32"), "own.onnx")
     return [Path("own.onnx").read_bytes(), to_onnx(model.fit(table, range(4)), table[:1]).SerializeToString()]
-
-
-def test_changed_encoders():
-    outcomes = Counter()
-
-    @settings(max_examples=EXAMPLES)
-    @given(
-        st.sampled_from(graphs_with_encoders()), st.lists(st.sampled_from(CHANGES), min_size=1, max_size=2), st.data()
-    )
-    def try_one(contents, changes, data):
-        model = onnx.load_model_from_string(contents)
-        for change in changes:
-            change(data.draw, model)
-        outcomes[outcome_of(model.SerializeToString())] += 1
-
-    try_one()
-    assert_both_kinds_were_tried(outcomes)

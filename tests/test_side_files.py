@@ -177,6 +177,7 @@ def test_a_dict_that_holds_the_model_and_its_scaler():
         ("all.pkl#modl", {}, "Did you mean model"),
         ("all.pkl#x", {}, "but no model"),
         ("all.pkl#model", {}, "scaler all.pkl#x.*preprocess="),
+        ("all.pkl#model", {"preprocess": SimpleImputer().fit(ENCODED)}, "scaler all.pkl#x"),
         ("all.pkl#model", {"preprocess": "all.pkl#x"}, "scaler all.pkl#y.*postprocess="),
         ("all.pkl#model", {"preprocess": "all.pkl", "output_mean": 0}, "FILE#KEY"),
     ]:
@@ -185,6 +186,35 @@ def test_a_dict_that_holds_the_model_and_its_scaler():
     got = scores("all.pkl#model", ENCODED, preprocess="all.pkl#x", output_mean=0)
     np.testing.assert_allclose(got[:, 0], model.predict(SCALER.transform(ENCODED)))
     assert flatnet.load(saved("one.pkl", {"model": model, "accuracy": 0.9})).sizes == (6, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("dump", "keys"),
+    [
+        (lambda *parts: pickle.dumps(parts), "0 1 2"),
+        (lambda *parts: b"".join(map(pickle.dumps, parts)), "0 1 2"),
+        (lambda model, *others: pickle.dumps({"net": model, "steps": others}), "net steps#0 steps#1"),
+    ],
+)
+def test_a_tuple_several_dumps_and_a_nested_dict(dump, keys):
+    model = MLPRegressor(hidden_layer_sizes=3, max_iter=2).fit(SCALER.transform(ENCODED), TABLE.age)
+    write("all.pkl", dump(model, SCALER, REGION))
+    first, scaler, region = (f"all.pkl#{key}" for key in keys.split())
+    with pytest.raises(flatnet.UsageError, match=f"Give the model as {first}"):
+        flatnet.load("all.pkl")
+    assert f"not used: {region}." in flatnet.read(first, preprocess=scaler).notes[0]
+    options = {"preprocess": [{"plan": PLAN}, region, scaler]}
+    assert flatnet.read(first, **options).notes == ()
+    np.testing.assert_allclose(scores(first, **options)[:, 0], model.predict(SCALER.transform(ENCODED)))
+
+
+def test_transformers_that_were_fitted_on_values_are_given_their_columns():
+    values = TABLE.assign(plan=PLAN.transform(TABLE.plan)).to_numpy()
+    columns = make_column_transformer((OneHotEncoder(), [2]), remainder="passthrough").fit(values)
+    features = columns.transform(values).astype(float)
+    scaler = StandardScaler().fit(features)
+    steps = [{"plan": PLAN}, f"{','.join(TABLE)}={saved('columns.pkl', columns)}", scaler]
+    np.testing.assert_allclose(scores(preprocess=steps), forward(NETWORK, scaler.transform(features)), atol=1e-13)
 
 
 def test_a_far_out_mean_widens_a_float32_network():
@@ -200,7 +230,15 @@ def test_a_far_out_mean_widens_a_float32_network():
         ({"preprocess": [REGION, PLAN]}, "COLUMN=FILE"),
         ({"preprocess": [REGION, NAMELESS]}, "does not name any.*input_names="),
         ({"preprocess": REGION}, "does not name them.*input_names="),
-        ({"preprocess": [{"Plan": PLAN}, SCALER]}, "Nothing takes .*'Plan'"),
+        ({"preprocess": [{"Plan": PLAN}, SCALER]}, "Nothing takes the 'Plan'"),
+        ({"preprocess": [{"Plan": PLAN, "rooms": {1: 0}}, SCALER]}, "Nothing takes the 'Plan'"),
+        ({"preprocess": StandardScaler().fit(NUMBERS), "input_names": "years,rooms,a,b,c,d"}, "takes the 'age'"),
+        ({"preprocess": [REGION, StandardScaler().fit(np.eye(3))], "input_names": ENCODED.columns}, "COLUMN,COLUMN"),
+        ({"preprocess": StandardScaler().fit(np.eye(2)), "input_names": ENCODED.columns}, "COLUMN,COLUMN"),
+        ({"preprocess": [SCALER, SCALER]}, "twice"),
+        ({"preprocess": [SCALER, {"plan": PLAN}]}, "in order"),
+        ({"preprocess": SCALER, "categories": "region=west,nrth"}, "'region_north'. Is 'nrth' misspelt"),
+        ({"input_names": "colums.pkl"}, "Cannot read colums.pkl"),
         ({"preprocess": [SCALER, REGION]}, "name is taken"),
         ({"preprocess": {"age": SCALER}}, "not a transformer of one column"),
         ({"preprocess": StandardScaler()}, "not fitted"),
@@ -227,3 +265,6 @@ def test_a_scaler_beside_the_model_that_was_not_given_is_named():
         flatnet.load("m.json")
     cli("convert", "m.json", "whole.json", "--preprocess", Path("Scaler_X.joblib").resolve())
     assert cli("run", "whole.json", "x.csv").stderr == ""
+    saved("y_scaler.pkl", NAMELESS)
+    flatnet.save(make([6, 1]).with_steps([flatnet.Scale(2)]), "whole.json")
+    assert "not used: y_scaler.pkl." in cli("run", "whole.json", "x.csv").stderr

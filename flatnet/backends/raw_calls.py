@@ -102,9 +102,9 @@ def _filling(
 
 
 def _unusual_case(column: Column, cell: Any) -> int:
-    if column.is_text or is_missing(cell):
+    if (column.is_text and isinstance(cell, str)) or is_missing(cell):
         return case_of_word(column, cell)
-    raise ValueError("a number that may match a category only as a float32")
+    raise ValueError("a number, which may match in several ways, or no category at all")
 
 
 def _acting_rules(part: Number) -> tuple[str, ...]:

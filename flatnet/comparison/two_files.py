@@ -96,7 +96,7 @@ def _takes_options(contents: list[Reading | Arrays | None], options: ModelOption
     need_options = [isinstance(each, Arrays) or (each is not None and not each.is_ordered) for each in contents]
     if any(need_options):
         return need_options
-    if not (options.scaled_sides or options.categories):
+    if not (options.scaling.given or options.saved or options.categories):
         return [True, False]
     networks = [each.network for each in contents if isinstance(each, Reading)]
     steps = [len(network.input_steps + network.output_steps) + bool(network.encoder) for network in networks]

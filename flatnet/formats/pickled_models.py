@@ -10,13 +10,12 @@ from flatnet.base.errors import FlatnetError, ModelError, UnsupportedError, Usag
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt, listing
 from flatnet.formats.nested_numbers import numbers_within
-from flatnet.importing.estimators.fitted import Fitted, as_damage
+from flatnet.importing.estimators.fitted import as_damage
 from flatnet.importing.estimators.lacks import MODELS
 from flatnet.importing.estimators.pipelines import from_sklearn, taken_apart
-from flatnet.importing.estimators.scalers import SCALERS
-from flatnet.importing.estimators.structure import all_stages, columns_of, stages_of
+from flatnet.importing.estimators.structure import columns_of, has_scaler, stages_of
 from flatnet.importing.estimators.transformers import TRANSFORMERS
-from flatnet.importing.pickles import entry_of, read_pickle
+from flatnet.importing.pickles import entries_of, entry_of, read_pickle
 from flatnet.importing.pickles.record import Record
 from flatnet.interfaces.format import Arrays, Reading
 from flatnet.network.network import Network
@@ -29,16 +28,15 @@ _OWN_FILES = {
 
 def read_model(path: Path, key: str | None) -> Reading | Arrays:
     whole = read_pickle(path.read_bytes())
-    if key is None and isinstance(whole, dict):
-        key = _only_model(whole, path.name)
+    if key is None:
+        key = _only_model(entries_of(whole), path.name)
     found = entry_of(whole, key)
     if not isinstance(found, Record):
         return _as_arrays(found)
     _refuse_stranger(found)
     network = from_sklearn(found)
-    others = {name: entry for name, entry in whole.items() if str(name) != key} if key is not None else {}
-    notes = [f"Its other entries are used only if an option names them: {listing(others, 20)}."] if others else []
-    return Reading(network, tuple(notes), scaled_outside=dict(_scalers_among(others, network, path.name)))
+    others = {name: each for name, each in _estimators(whole, "") if each is not found}
+    return Reading(network, scaled_outside=dict(_scalers_among(others, network, path.name)), entries=tuple(others))
 
 
 def _last_stage(entry: Any) -> str:
@@ -49,33 +47,34 @@ def _last_stage(entry: Any) -> str:
         return ""
 
 
-def _only_model(bundle: dict[Any, Any], name: str) -> str | None:
+def _only_model(bundle: dict[str, Any], name: str) -> str | None:
     """Take the model from a dict that has nothing else of scikit-learn's. Otherwise the user must say how they fit."""
-    models = [str(key) for key, entry in bundle.items() if _last_stage(entry) in MODELS]
-    others = [str(key) for key, entry in bundle.items() if str(key) not in models and any(_estimators(entry))]
-    if len(models) > 1 or (models and others):
-        steps = (
-            f", and each other entry that it needs with {option('preprocess', f'{name}#{others[0]}')}" if others else ""
-        )
+    estimators = dict(_estimators(bundle, ""))
+    models = [key for key, entry in estimators.items() if _last_stage(entry) in MODELS]
+    if len(estimators) > 1 and models:
+        entries = listing((f"{name}#{key} ({entry.name})" for key, entry in estimators.items()), 20)
         raise UsageError(
-            f"It is a dict with the entries {listing(map(excerpt, bundle), 20)}. "
-            f"Give the model as {name}#{models[0]}{steps}. For one that goes after it, use {option('postprocess')}."
+            f"It holds several things: {entries}. Give the model as {name}#{models[0]}, and any others that it needs "
+            f"with {option('preprocess')} and {option('postprocess')}."
         )
     return models[0] if models else None
 
 
-def _estimators(entry: Any) -> Iterator[Record]:
-    for each in entry.values() if isinstance(entry, dict) else [entry]:
-        if isinstance(each, Record) and each.package == "sklearn":
-            yield each
+def _estimators(node: Any, key: str) -> Iterator[tuple[str, Record]]:
+    """Yield all that is scikit-learn's or Stable-Baselines3's, at any depth, with the key that takes it."""
+    if isinstance(node, Record) and node.package in ("sklearn", "stable_baselines3") and node.arguments is not None:
+        yield key, node
+    for name, entry in entries_of(node).items():
+        if isinstance(entry, Record | dict | list | tuple):
+            yield from _estimators(entry, f"{key}#{name:.200}" if key else name[:200])
 
 
-def _scalers_among(others: dict[Any, Any], network: Network, name: str) -> Iterator[tuple[str, str]]:
+def _scalers_among(others: dict[str, Record], network: Network, name: str) -> Iterator[tuple[str, str]]:
     """A scaler that is saved with a model which has none of its own was surely used with it."""
     for key, entry in others.items():
         with as_damage(f"entry {excerpt(key)}"):
-            stages: list[Fitted] = [stage for each in _estimators(entry) for stage in stages_of(each)]
-            if not any(stage.kind in SCALERS for stage in all_stages(stages)):
+            stages = stages_of(entry)
+            if not has_scaler(stages) or _last_stage(entry) in MODELS:  # That is another model's own.
                 continue
             fits_target = network.decision.kind == "none" and columns_of(stages).width == network.sizes[-1]
         side = "output" if fits_target and network.sizes[0] != network.sizes[-1] else "input"
@@ -98,8 +97,8 @@ def _refuse_stranger(found: Record) -> None:
 
 
 def _as_arrays(found: Any) -> Arrays:
-    if stranger := next(_estimators(found), None):
-        raise UsageError(f"It holds {stranger!r}, but no MLP. For a transformer, use {option('preprocess')}.")
+    if stranger := next(_estimators(found, ""), None):
+        raise UsageError(f"It holds {stranger[1]!r}, but no MLP. For a transformer, use {option('preprocess')}.")
     words: list[str] = []
     named = numbers_within(_as_document(found, words), "", 0)
     if not named:

@@ -60,6 +60,8 @@ class Reading:
     """False if `inputs` are no named columns, and their author's order is unknown. The user must then state it."""
     scaled_outside: Mapping[str, str] = field(default_factory=dict)
     """For ``input`` or ``output``: a sentence on how the file shows that this side needs scaling which it lacks."""
+    entries: tuple[str, ...] = ()
+    """The keys of any transformers that the file holds beside the network."""
     around: Callable[[Forward], Forward] = lambda forward: forward
     """flatnet sets this, to put what the user's options added around the file's own runtime."""
     overlooked: str = ""

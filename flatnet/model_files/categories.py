@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from flatnet.base.errors import UsageError
@@ -52,17 +53,22 @@ def _is_number(text: str) -> bool:
     return re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", text) is not None
 
 
-def one_hot_names(column: str, texts: Iterable[str]) -> list[str]:
-    """As pandas's ``get_dummies`` names them."""
-    return [f"{column}_{text}" for text in texts]
-
-
-def refuse_unused(categories: Categories, wanted: Collection[str]) -> None:
-    for column, by_text in categories.items():
-        names = one_hot_names(column, by_text)
-        if column not in wanted and not any(name in wanted for name in names):
-            known = f"The names are {quoted(wanted)}" if wanted else f"Name the inputs with {option('input_names')}"
+def one_hot_names(column: str, by_text: Mapping[str, Any], wanted: Collection[str]) -> list[str]:
+    """As pandas's ``get_dummies`` names them. In a column with gaps, it writes the category 2 as 2.0."""
+    spellings = {text: [f"{column}_{text}", *[f"{column}_{text}.0"] * _is_number(text)] for text in by_text}
+    names = [next((name for name in own if name in wanted), own[0]) for own in spellings.values()]
+    if not any(name in wanted for name in names):
+        known = f"The names are {quoted(wanted)}" if wanted else f"Name the inputs with {option('input_names')}"
+        raise UsageError(
+            f"{option('categories')} lists {excerpt(column)}, but no input has that name, nor one such as "
+            f"{excerpt(names[0])}. {known}."
+        )
+    unused = [text.casefold() for text, name in zip(by_text, names, strict=True) if name not in wanted]
+    for name in sorted(set(wanted) - set(names)):
+        ending = name.removeprefix(f"{column}_")
+        if ending != name and (close := get_close_matches(ending.casefold(), unused, 1, 0.7)):
             raise UsageError(
-                f"{option('categories')} lists {excerpt(column)}, but no input has that name, nor one such as "
-                f"{excerpt(names[0])}. {known}."
+                f"{option('categories')} lists no category for the input {excerpt(name)}. "
+                f"Is {excerpt(close[0])} misspelt?"
             )
+    return names

@@ -47,9 +47,7 @@ def interpret(file: ModelFile, contents: Reading | Arrays, options: ModelOptions
 
 
 def _noting_neighbours(file: ModelFile, reading: Reading, options: ModelOptions) -> Reading:
-    """A model with steps or an encoder of its own has most likely taken in whatever lies beside it."""
-    is_bare = not (reading.network.input_steps or reading.network.encoder)
-    note = overlooked_note(file.path, options.files) if is_bare and file.path.is_file() else ""
+    note = overlooked_note(file, reading, options.files, options.saved) if file.path.is_file() else ""
     return replace(reading, notes=(*reading.notes, note), overlooked=note) if note else reading
 
 

@@ -110,15 +110,18 @@ class ModelOptions:
         return None if self.labels is None else as_names(self.labels, "output")
 
     @property
+    def saved(self) -> list[Saved]:
+        return [each for each in (*self.preprocess, self.postprocess) if each]
+
+    @property
     def files(self) -> list[Path]:
-        saved = [each.file for each in (*self.preprocess, self.postprocess) if each]
-        return [*self.scaling.files, *filter(None, [*saved, *self.name_files])]
+        return [*self.scaling.files, *filter(None, [*(each.file for each in self.saved), *self.name_files])]
 
     @property
     def scaled_sides(self) -> set[str]:
         """``input``, ``output``, both or neither."""
-        transformed = {"input": self.preprocess, "output": self.postprocess}
-        return {*self.scaling.sides, *(side for side, given in transformed.items() if given)}
+        sides = ("output" if each is self.postprocess else "input" for each in self.saved if each.scales())
+        return {*self.scaling.sides, *sides}
 
     def scaling_for(self, network: Network) -> Scaling:
         """With an encoder, the names are not those of the inputs that are scaled."""

@@ -33,7 +33,7 @@ def surrounded(reading: Reading, options: ModelOptions) -> Reading:
         before = [partial(as_inputs, network=network), to_own_inputs, *before]
 
     def around(runtime: Forward) -> Forward:
-        if own.encoder and ("input" in options.scaled_sides or options.categories):
+        if own.encoder and ("input" in scaling.sides or options.preprocess or options.categories):
             raise UnsupportedError("Its runtime takes only its own raw columns, which the options have changed.")
         return partial(_in_turn, [*([] if own.encoder else before), reading.around(runtime), *after])
 

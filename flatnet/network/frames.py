@@ -151,7 +151,7 @@ def column_numbers(column: Any, heading: object, subject: str, *, may_be_missing
             elif not hasattr(type(cell), "__float__") or isinstance(cell, _NO_NUMBERS):
                 raise DataError(
                     f"{subject} holds {excerpt(cell)} in row {row + 1}, column {excerpt(heading)}, "
-                    "where a number was expected."
+                    f"where a number was expected.{' Text is not turned into one.' * isinstance(cell, str)}"
                 )
         values = np.fromiter(cells, object, len(cells)).reshape(values.shape)
     return cast(values, FLOAT64, subject, DataError)

@@ -1,6 +1,7 @@
 """Take the raw columns that an encoder needs from a batch in memory."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from flatnet.base.arrays import Array, DType
 from flatnet.base.errors import DataError
 from flatnet.base.wording import counted, excerpt
 from flatnet.network.encoder import Column, Encoder
-from flatnet.network.encoding import Cells, Encoded, Words, as_table
+from flatnet.network.encoding import Cells, Encoded, Words, as_table, is_missing
 from flatnet.network.frames import by_name, column_numbers, named_columns
 from flatnet.network.network import Network
 
@@ -71,9 +72,13 @@ def _cells(column: Column, given: Any, title: str | int, subject: str) -> Cells:
         numbers: Array = column_numbers(given, title, subject, may_be_missing=True).ravel()
         return numbers
     try:
-        return _words(given)
+        words = _words(given)
     except TypeError, NotImplementedError:
         raise DataError(f"{subject} holds lists or the like in column {excerpt(title)}, where text belongs.") from None
+    for cell in words.distinct:
+        if not (isinstance(cell, str | Real | np.bool_) or is_missing(cell)):
+            raise DataError(f"{subject} holds {excerpt(cell)} in column {excerpt(title)}, where text belongs.")
+    return words
 
 
 def _words(given: Any) -> Words:

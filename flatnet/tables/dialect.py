@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from flatnet.base.errors import DataError
+from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt
 from flatnet.tables.header import is_index_heading, split_top, usual_width
 from flatnet.tables.named_header import refuse_unused_header
@@ -57,6 +58,11 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
         if all(row.is_comment(1) for row in rows) and not (whole and rows and could_have_ids):
             return None
         raise DataError(f"{name} has no rows of numbers. It starts with {excerpt(rows[0].text.strip())}.")
+    if names and request.header is None and _takes_only_nameless_text(request):
+        raise DataError(
+            f"{name}: {excerpt(delimiter.join(names))} could be a header or a row of categories. "
+            f"Say which with {option('header', True)} or {option('header', False)}."
+        )
     if not names:
         refuse_unused_header([row for row in rows if row.line < data[0].line], name, request)
     count = len(names) if names else _count(data, request)
@@ -70,6 +76,13 @@ def sniff(text: str, name: str, request: Request, *, whole: bool) -> Dialect | N
     booleans = [at for at in numeric if next(filter(None, (row.cell(at).lower() for row in data)), "") in BOOLEANS]
     dialect = Dialect(delimiter, decimal_comma, None, count, cells, empty, numeric, booleans, selection, is_compact)
     return replace(dialect, first_line=_first_line(rows, data, dialect))
+
+
+def _takes_only_nameless_text(request: Request) -> bool:
+    """Neither numbers nor names then tell a header from a row."""
+    if request.encoder is None or request.names or request.columns:
+        return False
+    return not any(column.is_numeric for column in request.encoder.columns)
 
 
 def _first_line(rows: list[Record], data: list[Record], dialect: Dialect) -> int | None:

@@ -11,6 +11,7 @@ from flatnet.base.text import decode, parse_json
 from flatnet.base.wording import counted, excerpt, listing
 from flatnet.network.encoder import Column
 from flatnet.network.encoding import Cells, Place, Words, is_missing
+from flatnet.network.names import places_of
 from flatnet.tables.binary import as_rows
 from flatnet.tables.table import Block, Request, Selection, Table, select
 
@@ -75,7 +76,7 @@ def columns_of(first_row: Any, name: str, request: Request) -> tuple[int, Select
 
 
 def block_of(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
-    table = [_cells(row, f"{name}, row {number}", count, selection) for number, row in rows]
+    table = [_cells(row, f"{name}, row {number}", count, selection, request) for number, row in rows]
     kept = [[cells[column] for cells in table] for column in selection.kept]
     place = selection.place(name, [number for number, _ in rows])
     if encoder := request.encoder:
@@ -108,14 +109,25 @@ def _raw_cells(column: Column, cells: list[Any], place: Place, number: int) -> C
 
 def _wrong_cell(cell: Any, place: str, wanted: str) -> DataError:
     fault = "is empty" if cell is None else f"holds {excerpt(cell)}, where {wanted} was expected"
-    return DataError(f"{place} {fault}.")
+    return DataError(f"{place} {fault}.{' Text is not turned into one.' * isinstance(cell, str)}")
 
 
-def _cells(row: Any, place: str, count: int, selection: Selection) -> list[Any]:
+def _under_another_spelling(row: dict[str, Any], title: str, place: str) -> Any:
+    """A field that is left out may be misspelt, so it does not pass for a missing value."""
+    (places,) = places_of([title], list(row))
+    if len(places) != 1:
+        raise DataError(f"{place} has no field {excerpt(title)}. For a missing value, write null.")
+    return list(row.values())[places[0]]
+
+
+def _cells(row: Any, place: str, count: int, selection: Selection, request: Request) -> list[Any]:
     if selection.names:
         if not isinstance(row, dict) or not (selection.is_chosen or row.keys() <= set(selection.names)):
             raise DataError(f"{place} is {excerpt(row)}, but the fields {listing(selection.names)} were expected.")
         cells = [row.get(title) for title in selection.names]
+        for column in selection.features if request.encoder else ():
+            if selection.names[column] not in row:
+                cells[column] = _under_another_spelling(row, selection.names[column], place)
     else:
         cells = row if isinstance(row, list) else [row]
         if len(cells) != count:

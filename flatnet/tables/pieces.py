@@ -18,7 +18,7 @@ from flatnet.network.encoding import Cells, Place, Words
 from flatnet.tables.dialect import Dialect
 from flatnet.tables.records import BOOLEANS, SPACE, Record, records
 from flatnet.tables.table import Block, Request
-from flatnet.tables.typed_words import MISSING, as_meant, spaces_matter
+from flatnet.tables.typed_words import MISSING, as_meant
 
 _SPACE_BEFORE_CELL = re.compile(rb" (?<=[,\r\n] )")
 _SPACED_QUOTE = re.compile(rb'"(?<= ")')
@@ -141,8 +141,8 @@ def _parse_carefully(text: str, line: int, name: str, dialect: Dialect, request:
     selection, encoder = dialect.selection, request.encoder
     rows: list[Record] = []
     numbers: list[list[float]] = []
-    bare_rows, keep_spaces = 0, encoder is not None and spaces_matter(encoder)
-    for record in records(text, dialect.delimiter, name, line, bare=True, keep_spaces=keep_spaces):
+    bare_rows = 0
+    for record in records(text, dialect.delimiter, name, line, bare=True, keep_spaces=request.keep_spaces):
         if record.is_bare:
             bare_rows += 1
             continue

@@ -19,7 +19,7 @@ _INDEX_NAME = re.compile(
     r"index|level_0|unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|row_nr|row\.?names?|_row|\.\.\.1",
     re.IGNORECASE,
 )
-_ENCODED_VALUES = 2**20
+_ENCODED_VALUES, _MOST_ENCODED_VALUES, _ROWS_WORTH_A_BLOCK = 2**20, 2**23, 1024
 _MOST_WORDS = 200  # Of each column. They only help to find the delimiter.
 
 
@@ -43,13 +43,17 @@ class Request:
     """Text that is a value just as a number is, such as the labels of classes."""
     encoder: Encoder | None = None
     """What to encode the columns with. They may then hold text and missing values."""
+    keep_spaces: bool = False
+    """Whether two categories differ only in the spaces around them, as they may if the training table was untidy."""
 
     def encoded_by(self, encoder: Encoder) -> Request:
         """Its inputs may be many more than the columns, so blocks must be shorter."""
-        texts = [column.categories[:_MOST_WORDS] for column in encoder.columns if column.is_text]
-        words = [str(category).strip() for categories in texts for category in categories if str(category).strip()]
-        block_rows = min(self.block_rows, max(16, _ENCODED_VALUES // encoder.width))
-        return replace(self, encoder=encoder, words=words, block_rows=block_rows)
+        texts = [[str(each).strip() for each in column.categories] for column in encoder.columns if column.is_text]
+        words = [word for own in texts for word in own[:_MOST_WORDS] if word]
+        fewest_rows = min(_ROWS_WORTH_A_BLOCK, max(16, _MOST_ENCODED_VALUES // encoder.width))
+        block_rows = min(self.block_rows, max(fewest_rows, _ENCODED_VALUES // encoder.width))
+        keep_spaces = any(len(set(own)) < len(own) for own in texts)
+        return replace(self, encoder=encoder, words=words, block_rows=block_rows, keep_spaces=keep_spaces)
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,9 @@ def select(
 def _matched(name: str, request: Request, headings: Sequence[str]) -> list[int] | None:
     if request.rows is None:
         advice = f"\nIf they go by other names here, list the columns in the network's order with {option('columns')}."
+        prefixes = tuple(f"{heading}_" for heading in headings)
+        if dummy := next((each for each in request.names if each.startswith(prefixes) and each not in headings), None):
+            advice = f"\nIf {excerpt(dummy)} is one-hot, list its column's categories with {option('categories')}."
         return match_columns(request.names, headings, name, advice)
     # Outputs under other headings altogether go by position. If that is wrong, it shows as a disagreement.
     return match_columns(request.names, headings, name) if any(places_of(request.names, headings)) else None

@@ -1,10 +1,10 @@
 """Read the categories in delimited text, where people type them, and where a missing value has many spellings."""
 
+import re
 import unicodedata
 from functools import partial
 
 from flatnet.base.errors import DataError
-from flatnet.base.text import NUMBER
 from flatnet.base.wording import excerpt
 from flatnet.network.encoder import Column, Encoder
 from flatnet.network.encoding import Cells, Place, Words, case_of_word
@@ -22,12 +22,6 @@ def as_meant(encoder: Encoder, cells: list[Cells], place: Place) -> list[Cells]:
         _words_as_meant(column, own, partial(_in_column, place, number)) if isinstance(own, Words) else own
         for number, (column, own) in enumerate(zip(encoder.columns, cells, strict=True))
     ]
-
-
-def spaces_matter(encoder: Encoder) -> bool:
-    """Whether two categories differ only in the spaces around them, as they may if the training table was untidy."""
-    texts = [column.categories for column in encoder.columns if column.is_text]
-    return any(len({str(category).strip() for category in each}) < len(each) for each in texts)
 
 
 def _in_column(place: Place, column: int, row: int) -> str:
@@ -65,5 +59,7 @@ def _meant(column: Column, text: str, stripped: dict[str, list[str]]) -> str | N
         return stripped[text][0]
     if text in MISSING:
         return None
-    case = case_of_word(column, float(text)) if NUMBER.fullmatch(text) else column.unknown  # pandas saves 2 as 2.0.
+    case = column.unknown
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)([.,]0+)?", text):  # pandas saves 2 as 2.0, and a spreadsheet 2.0 as 2.
+        case = case_of_word(column, float(text.replace(",", ".")))
     return str(column.categories[case]) if case < column.unknown else text

@@ -22,6 +22,7 @@ from flatnet.importing.columns.features import (
     stepped,
     with_rule,
 )
+from flatnet.network.encoding import is_missing
 from flatnet.network.steps import Clip, Scale, Shift
 
 ML = "ai.onnx.ml."
@@ -123,7 +124,9 @@ def label_encoder(x: Row, attributes: dict[str, Any], *, is_condition: bool, is_
         return x.each(lambda feature: flagged(feature, pairs[0][0]), element=element)
     if default is None:  # skl2onnx leaves it out where scikit-learn would fail.
         default = REFUSED if is_from_skl2onnx else -1 if element == "INT64" else 0.0
-    return x.each(lambda feature: looked_up(feature, pairs, default), element=element)
+    missing = next((value for key, value in pairs if is_missing(key)), None)
+    categories = [(key, value) for key, value in pairs if not is_missing(key)]
+    return x.each(lambda feature: looked_up(feature, categories, default, missing), element=element)
 
 
 def table_lookup(table: Array, places: Row, *, axis: int = 0) -> Row:

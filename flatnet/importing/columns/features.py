@@ -151,13 +151,16 @@ def has_text(rule: Rule) -> bool:
     return any(isinstance(constant, str) for constant in rule[1:])
 
 
-def looked_up(feature: Feature, pairs: Iterable[tuple[Any, float]], unknown: float = REFUSED) -> Feature:
-    """Give each category its number. Any spelling of a missing value may be among them."""
+def looked_up(
+    feature: Feature, pairs: Iterable[tuple[Any, float]], unknown: float = REFUSED, missing: float | None = None
+) -> Feature:
+    """Give each category its number. Unless ``missing`` is given, any spelling of a missing value may be among them."""
     listed = list(pairs)
     table = {as_category(category): value for category, value in listed if not is_missing(category)}
     # NaN comes first, since that is what pandas reads. "nan" is what astype(str) makes of it.
     gaps = sorted((pair for pair in listed if is_missing(pair[0])), key=lambda pair: not isinstance(pair[0], float))
-    missing = gaps[0][1] if gaps else table.get("nan", unknown)
+    if missing is None:
+        missing = gaps[0][1] if gaps else table.get("nan", unknown)
     if_empty = [value for category, value in gaps if isinstance(category, str)]
 
     def answer(cell: Any) -> float:
@@ -171,7 +174,7 @@ def looked_up(feature: Feature, pairs: Iterable[tuple[Any, float]], unknown: flo
     else:
         code = flag_by_case(origin) if isinstance(origin, Raw) else origin
         code = code.with_values(list(map(answer, code.all_values)))
-    if isinstance(origin, Raw) and if_empty and if_empty[0] != code.missing:
+    if isinstance(origin, Raw) and any(value != code.missing for _, value in gaps if not math.isnan(value)):
         code = code.with_values([*code.all_values[:-1], REFUSED])  # The producer tells two kinds of empty cell apart.
     return Feature(feature.name, code)
 
@@ -198,7 +201,9 @@ def flag_by_case(origin: Raw) -> Coded:
 def _by_case(origin: Raw, categories: Iterable[Category], answer: Any) -> Coded:
     """Take each case through the rules, and then through ``answer``."""
     if any(name not in _FOR_ANY_CELL for name, *_ in origin.rules):
-        raise UnsupportedError(f"It looks for categories in {excerpt(origin.column)} after arithmetic on it.")
+        raise UnsupportedError(
+            f"It looks for categories in {excerpt(origin.column)} after arithmetic on it. Are the steps in order?"
+        )
     cells = list(categories)
     markers = [rule[1] for rule in origin.rules if rule[0] in ("replace", "equals")]
     cells += [marker for marker in markers if not cells or type(marker) is type(cells[0])]

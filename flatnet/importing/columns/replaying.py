@@ -25,7 +25,7 @@ def _looked_up(column: Column, part: Code | OneHot, feature: Feature) -> dict[in
         part.values if isinstance(part, Code) else [None if at is None else numbers.get(at, -1) for at in part.inputs]
     )
     *known, unknown, missing = (REFUSED if entry is None else entry for entry in entries)
-    code = looked_up(feature, [*zip(column.categories, known, strict=True), (None, missing)], unknown)
+    code = looked_up(feature, zip(column.categories, known, strict=True), unknown, missing)
     if isinstance(part, Code):
         return {part.input: code}
     return dict(zip(numbers, one_hot(code, [feature.name] * len(numbers)), strict=True))

@@ -54,6 +54,10 @@ def all_stages(stages: list[Fitted]) -> Iterator[Fitted]:
             yield from all_stages(branch.stages)
 
 
+def has_scaler(stages: list[Fitted]) -> bool:
+    return any(stage.kind in SCALERS for stage in all_stages(stages))
+
+
 class Columns(NamedTuple):
     """Those that a transformer or a model was fitted on."""
 

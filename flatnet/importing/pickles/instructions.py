@@ -26,6 +26,15 @@ def follow(stream: io.BytesIO) -> Any:
     return _Machine(stream).run(is_inner=False)
 
 
+def follow_all(data: bytes) -> list[Any]:
+    """A program may dump several objects into one file."""
+    machine = _Machine(io.BytesIO(data))
+    trees = [machine.run(is_inner=False)]
+    while data[machine.stream.tell() : machine.stream.tell() + 1].strip(b"\0 \r\n"):
+        trees.append(machine.run(is_inner=False))
+    return trees
+
+
 class _Machine:
     def __init__(self, stream: io.BytesIO) -> None:
         self.stream, self.count = stream, 0
