@@ -122,19 +122,20 @@ def devices(session: nox.Session) -> None:
 
 @nox.session
 def aarch64(session: nox.Session) -> None:
-    """jit's AArch64 code, run by Debian's arm64 Python in an emulator. It needs mmdebstrap and qemu-user."""
+    """jit's AArch64 code, run by conda-forge's Python for it in an emulator. It needs micromamba and qemu-user."""
     folder = Path(session.create_tmp()).resolve()
     root, site, python = folder / "root", folder / "site", folder / "python"
-    contents = ["--variant=extract", "--architectures=arm64", "--include=python3.14,libstdc++6"]
-    session.run("mmdebstrap", "--quiet", *contents, "forky", str(root), external=True)
+    for_root = ["--platform=linux-aarch64", "--channel=conda-forge", "python=3.14", "sysroot_linux-aarch64=2.28"]
+    session.run("micromamba", "create", "--yes", "--quiet", f"--prefix={root}", *for_root, "libstdcxx", external=True)
     for_arm = ["--only-binary=:all:", *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28))]
     libraries = ["hypothesis", "lazy-loader", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
     session.install("--target", str(site), *for_arm, *libraries)
     session.install("--target", str(site), "--no-deps", str(wheel(session)), "./plugins/flatnet-jit")
     # With this script as its sys.executable, the emulated Python can start others.
-    python.write_text(f'#!/bin/sh\nexec qemu-aarch64 -L "{root}" -0 "$0" "{root}/usr/bin/python3.14" "$@"\n')
+    emulator = f'qemu-aarch64 -L "{root}/aarch64-conda-linux-gnu/sysroot" -E LD_LIBRARY_PATH="{root}/lib"'
+    python.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" "{root}/bin/python3.14" "$@"\n')
     python.chmod(0o755)
-    environment = {"PYTHONHOME": str(root / "usr"), "PYTHONPATH": str(site), "JIT_EXAMPLES": "20"}
+    environment = {"PYTHONHOME": str(root), "PYTHONPATH": str(site), "JIT_EXAMPLES": "20"}
     tests = ["plugins/flatnet-jit/tests/test_jit.py", "-k", "conforms or random or large_population"]
     session.run(str(python), "-P", "-m", "pytest", "-q", "-n", "auto", *tests, env=environment, external=True)
 

@@ -29,8 +29,8 @@ jobs:
       - if: matrix.session == 'devices' || matrix.session == 'torch'
         run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
       - if: matrix.session == 'aarch64'
-        run: |
-          sudo apt-get update && sudo apt-get install -y mmdebstrap qemu-user debian-archive-keyring
-          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+        run: sudo apt-get update && sudo apt-get install -y qemu-user
+      - if: matrix.session == 'aarch64'
+        uses: mamba-org/setup-micromamba@v2
       - run: pip install nox
       - run: nox -s ${{ matrix.session }}
