@@ -105,7 +105,7 @@ def torch(session: nox.Session) -> None:
 def tensorflow(session: nox.Session) -> None:
     """The Keras and TFLite plugins, on files from Keras 2 and 3, TF.js and the converter. It needs Node.js."""
     readers = ["plugins/flatnet-keras", "plugins/flatnet-tflite"]
-    install(session, "tensorflow", "tf-keras", *(f"./{plugin}" for plugin in readers))
+    install(session, "tensorflow", "tf-keras", "numpy<2.6", *(f"./{plugin}" for plugin in readers))
     folder = Path(session.create_tmp()).resolve()
     packages = [f"@tensorflow/tfjs-{part}@4" for part in ("core", "layers", "backend-cpu")]
     session.run("npm", "install", "--silent", "--no-audit", "--prefix", str(folder), *packages, external=True)
@@ -131,8 +131,10 @@ def aarch64(session: nox.Session) -> None:
     libraries = ["hypothesis", "lazy-loader", "llvmlite", "numpy", "orjson", "pluggy", "pytest-xdist", "scipy", "typer"]
     session.install("--target", str(site), *for_arm, *libraries)
     session.install("--target", str(site), "--no-deps", str(wheel(session)), "./plugins/flatnet-jit")
+    # QEMU 7.2's default CPU has SME, and with that NumPy's own matrix products come out wrong.
+    sysroot = root / "aarch64-conda-linux-gnu/sysroot"
+    emulator = f'qemu-aarch64 -cpu neoverse-n1 -L "{sysroot}" -E LD_LIBRARY_PATH="{root}/lib"'
     # With this script as its sys.executable, the emulated Python can start others.
-    emulator = f'qemu-aarch64 -L "{root}/aarch64-conda-linux-gnu/sysroot" -E LD_LIBRARY_PATH="{root}/lib"'
     python.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" "{root}/bin/python3.14" "$@"\n')
     python.chmod(0o755)
     environment = {"PYTHONHOME": str(root), "PYTHONPATH": str(site), "JIT_EXAMPLES": "20"}
