@@ -71,6 +71,31 @@ def two_inputs(keras, layers):
     return keras.Model([state, action], layers.Dense(1)(joined))
 
 
+def hard_activations(keras, layers):
+    """Keras 2 has no hard_swish."""
+    swish = [layers.Dense(6, "hard_swish")] if hasattr(keras.activations, "hard_swish") else []
+    return stack(
+        keras, *swish, layers.Dense(6, "hard_sigmoid"), layers.Rescaling(8, -4), layers.Activation("hard_sigmoid")
+    )
+
+
+def unit_norm(keras, layers):
+    return stack(keras, layers.UnitNormalization())
+
+
+def nerf(keras, layers):
+    given = keras.Input((4,))
+    hidden = layers.Dense(6, "relu")(layers.Dense(6, "relu")(given))
+    return keras.Model(given, layers.Dense(3)(layers.Dense(6, "relu")(layers.Concatenate()([given, hidden]))))
+
+
+def densenet(keras, layers):
+    features = given = keras.Input((4,))
+    for activation in ("relu", "tanh", "elu"):
+        features = layers.Concatenate()([features, layers.Dense(3, activation)(features)])
+    return keras.Model(given, layers.Dense(2)(features))
+
+
 _BUILDERS = (
     activations,
     activation_layers,
@@ -81,6 +106,8 @@ _BUILDERS = (
     residual,
     nested,
     two_inputs,
+    hard_activations,
+    unit_norm,
 )
 MODELS = {build.__name__: build for build in _BUILDERS}
 

@@ -1,6 +1,7 @@
 """Keras's description of a layer, and the checks on its fields."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import flatnet
 
 MODELS = ("Sequential", "Functional", "Model")
 
+_MIXED = ("mixed_float16", "mixed_bfloat16")  # These keep their weights in float32.
 _OWN_MODULES = ("keras", "tf_keras", "tensorflow")
 # Fields of any layer that do not change what it computes in inference.
 _INERT_FIELDS = {"name", "trainable", "dtype", "autocast", "seed"}
@@ -34,6 +36,12 @@ def as_damage(part: str) -> Iterator[None]:
 def parse(text: str | bytes) -> Any:
     with as_damage("config"):
         return json.loads(text)
+
+
+def major_version(version: object) -> int | None:
+    """Return 2 or 3 for a file's ``keras_version``, or None if it is neither."""
+    found = re.match(r"([23])\.", version.decode(errors="replace") if isinstance(version, bytes) else str(version))
+    return int(found[1]) if found else None
 
 
 def unwrapped(field: Any) -> Any:
@@ -83,13 +91,18 @@ class KerasLayer:
         return self.is_keras_own and (self.kind == "TFOpLambda" or ".ops" in self.module)
 
     @property
-    def dtype(self) -> str:
-        """The type that it computes in."""
+    def policy(self) -> str:
+        """Keras's name for the types that it keeps its weights in and computes in."""
         policy = self.fields.get("dtype") or "float32"
-        name = policy["config"].get("name", policy["class_name"]) if isinstance(policy, dict) else policy
+        return str(policy["config"].get("name", policy["class_name"]) if isinstance(policy, dict) else policy)
+
+    @property
+    def dtype(self) -> str:
+        """The type that flatnet follows it in."""
+        name = "float32" if self.policy in _MIXED else self.policy
         if name not in ("float32", "float64"):
             raise self.refusal(f"has the dtype {name!r:.40}, but flatnet computes in float32 or float64")
-        return str(name)
+        return name
 
     def refusal(self, reason: str) -> flatnet.UnsupportedError:
         return flatnet.UnsupportedError(f"Its {self.title} {reason}.")

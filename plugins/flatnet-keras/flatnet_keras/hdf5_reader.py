@@ -15,7 +15,7 @@ import numpy as np
 
 _PATIENCE = 3  # Seconds for one entry.
 _SLOWEST_BYTES_A_SECOND = 10**7
-_ATTRIBUTES = ("model_config", "layer_names", "weight_names", "name")
+_ATTRIBUTES = ("model_config", "keras_version", "layer_names", "weight_names", "name")
 
 
 class _Reader:

@@ -10,7 +10,8 @@ import numpy as np
 
 import flatnet
 from flatnet_keras.config import MODELS, KerasLayer, Position, as_damage
-from flatnet_keras.layers import Call, Constant, Tensor, Weights, apply_layer
+from flatnet_keras.layers import Call, Constant, Context, Tensor, apply_layer
+from flatnet_keras.weights import Weights
 
 _CallId = tuple[str, int]
 """A layer's name, and which of its calls it is."""
@@ -28,8 +29,8 @@ class _Inbound(NamedTuple):
     keywords: dict[str, Any]
 
 
-def read_model(config: Any, weights: Weights, output: str | None) -> flatnet.Reading:
-    graph = flatnet.GraphBuilder()
+def read_model(config: Any, weights: Weights, version: int | None, output: str | None) -> flatnet.Reading:
+    context = Context(flatnet.GraphBuilder(), weights, version)
     with as_damage("config"):
         model = KerasLayer.of(config)
         if model.kind not in MODELS or not model.is_keras_own:
@@ -37,20 +38,21 @@ def read_model(config: Any, weights: Weights, output: str | None) -> flatnet.Rea
                 "is a class of its own, whose code is not in the file. If it is a chain of Dense layers, "
                 'give flatnet what model.save_weights("model.weights.h5") writes'
             )
-        outputs = _Follower(graph, weights).model(model, None)
+        outputs = _Follower(context).model(model, None)
         # Given a list in place of a dict, Keras goes by the sorted keys, and not by the order they were written in.
         keys = list(_keyed_sources(model.fields.get("input_layers")))
-    return graph.read({name: tensor.name for name, tensor in outputs}, output, is_ordered=keys == sorted(keys))
+    reading = context.graph.read({name: each.name for name, each in outputs}, output, is_ordered=keys == sorted(keys))
+    return replace(reading, narrow_dtype=min(context.mixed_policies, default=""))
 
 
 class _Follower:
-    def __init__(self, graph: flatnet.GraphBuilder, weights: Weights) -> None:
-        self._graph, self._weights, self._calls = graph, weights, 0
+    def __init__(self, context: Context) -> None:
+        self._context, self._calls = context, 0
         self._input_types: dict[str, str] = {}
 
     def model(self, model: KerasLayer, inputs: list[Tensor] | None) -> list[tuple[str, Tensor]]:
         """Return each output under its layer's name. The outermost model has no ``inputs``, and declares its own."""
-        layers = _layers_of(model)
+        layers = layers_of(model)
         if not layers:
             raise flatnet.ModelError(f"Its {model.title} has no layers.")
         follow = self._sequential if model.kind == "Sequential" else self._functional
@@ -110,14 +112,14 @@ class _Follower:
     def _input(self, name: str, first: KerasLayer, model: KerasLayer) -> Tensor:
         """Keras casts any numbers to the first layer's dtype."""
         while first.kind in MODELS:
-            first = _layers_of(first)[0]
+            first = layers_of(first)[0]
         shapes = (first.fields.get("batch_shape"), first.fields.get("batch_input_shape"))
         shape = next(filter(None, (*shapes, model.fields.get("build_input_shape"))), [None, None])
         extents = [None, *shape[1:]]
         if not all(extent is None or (type(extent) is int and extent > 0) for extent in extents):
             raise flatnet.ModelError(f"Its input has the shape {shape!r:.60}.")
         dtype = self._input_types[name] = _input_type(first)
-        return Tensor(self._graph.input(name, extents, dtype), len(extents))
+        return Tensor(self._context.graph.input(name, extents, dtype), len(extents))
 
     def _check_cast(self, input_layer: KerasLayer, tensor: Tensor) -> None:
         """A nested model casts what it is given too. Only the outermost inputs can be held to whole numbers."""
@@ -136,7 +138,7 @@ class _Follower:
         if layer.kind in MODELS and layer.is_keras_own:
             tensors = [each for each in operands if isinstance(each, Tensor)]
             return [tensor for _, tensor in self.model(layer, tensors)]
-        return [apply_layer(Call(self._graph, layer, operands, self._weights))]
+        return [apply_layer(Call(self._context, layer, operands))]
 
 
 def _input_type(first: KerasLayer) -> str:
@@ -145,7 +147,7 @@ def _input_type(first: KerasLayer) -> str:
     return str(dtype) if is_integer else first.dtype
 
 
-def _layers_of(model: KerasLayer) -> list[KerasLayer]:
+def layers_of(model: KerasLayer) -> list[KerasLayer]:
     entries = model.fields["layers"]
     flatnet.limits.JSON_DEPTH.check(len(model.path), "The model")
     totals, turns = Counter(entry["class_name"] for entry in entries), Counter[str]()

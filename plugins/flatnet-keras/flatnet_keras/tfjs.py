@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_keras.config import as_damage, parse
+from flatnet_keras.config import as_damage, major_version, parse
 from flatnet_keras.ml5 import meta_file, with_meta
 from flatnet_keras.models import read_model
 from flatnet_keras.weights import ByName, Lazy
@@ -31,7 +31,9 @@ def read(path: Path, output: str | None) -> flatnet.Reading:
         groups = document["weightsManifest"]
         weights = ByName({name: array for group in groups for name, array in _arrays(group, path.parent)})
         config = topology.get("model_config", topology)
-    reading = read_model(config, weights, output)
+        # TF.js computes as Keras 2 does. A model from Keras 3 was trained in one way, and would run in another.
+        version = None if major_version(topology.get("keras_version")) == 3 else 2
+    reading = read_model(config, weights, version, output)
     return with_meta(reading, meta) if (meta := meta_file(path)) else reading
 
 

@@ -20,6 +20,10 @@ const MODELS = {
       ],
     });
   },
+  hard() {
+    const first = layers.dense({ inputShape: [4], units: 6, activation: "hardSigmoid" });
+    return sequential({ layers: [first, layers.dense({ units: 2 })] });
+  },
   functional() {
     const inputs = input({ shape: [4] });
     const hidden = layers.dense({ units: 5, useBias: false }).apply(inputs);

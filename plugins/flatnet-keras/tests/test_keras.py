@@ -41,8 +41,10 @@ FUNCTIONAL = {
 }
 
 
-def save_h5(name="m.h5", config=SEQUENTIAL):
+def save_h5(name="m.h5", config=SEQUENTIAL, version=None):
     with h5py.File(name, "w") as file:
+        if version:
+            file.attrs["keras_version"] = np.bytes_(version)
         file.attrs["model_config"] = json.dumps(config).encode()
         file.create_group("model_weights").attrs["layer_names"] = np.array(list(WEIGHTS), "S")
         for layer, arrays in WEIGHTS.items():
@@ -155,7 +157,9 @@ def with_layer(kind, **fields):
         (with_layer("LSTM"), "LSTM layer 'odd' is not a layer"),
         (with_layer("Dropout", always_on=True), "Dropout layer 'odd' has always_on=True"),
         (with_layer("LayerNormalization", rms_scaling=True), "rms_scaling=True"),
-        (with_layer("Activation", activation="hard_silu"), "'hard_silu'"),
+        (with_layer("Activation", activation="sparsemax"), "'sparsemax'"),
+        (with_layer("Activation", activation="<lambda>"), "Python lambda as its activation"),
+        (with_layer("Activation", activation="relu", dtype="mixed_float16"), "mixed_float16.*dtype='float32'"),
         (with_layer("Activation", activation="relu", dtype="bfloat16"), "bfloat16"),
         (with_layer("Dense", units=2), "Dense layer 'odd' should have 2 arrays"),
         ({"class_name": "Agent", "config": {}}, "Agent model .* class of its own"),
@@ -164,6 +168,67 @@ def with_layer(kind, **fields):
 def test_refusals_by_name(config, message):
     with pytest.raises(flatnet.FlatnetError, match=message):
         flatnet.load(save_h5(config=config))
+
+
+HARD = with_layer("Activation", activation="hard_sigmoid")
+
+
+def hard_tfjs(version):
+    return save_json(tfjs({"model_config": HARD, "keras_version": version}))
+
+
+@pytest.mark.parametrize(
+    ("save", "slope"),
+    [
+        (lambda: save_h5(config=HARD, version="2.2.4-tf"), 0.2),
+        (lambda: save_h5(config=HARD, version="3.1.0"), 1 / 6),
+        (lambda: hard_tfjs("tfjs-layers 3.18.0"), 0.2),
+        (lambda: hard_tfjs("2.15.0"), 0.2),
+    ],
+)
+def test_the_version_settles_hard_sigmoids_slope(save, slope):
+    rows = rows_for(NET)
+    wanted = np.clip(slope * forward(NET, rows) + 0.5, 0, 1)
+    np.testing.assert_allclose(forward(flatnet.load(save()), rows), wanted, atol=1e-6)
+
+
+def test_hard_sigmoid_is_refused_where_the_version_does_not_settle_it():
+    for file in (save_h5(config=HARD), save_h5("n.h5", HARD, "4.0.0"), save_archive(HARD), hard_tfjs("3.4.1")):
+        assert "differs between Keras 2" in cli("inspect", file, status=2).stderr
+
+
+def save_nested(names, layers=LAYERS):
+    """The weights of `NET`'s first layer are called ``names[2:]``, and those of its second ``names[:2]``."""
+    inner = {"class_name": "Sequential", "config": {"name": "inner", "layers": layers}}
+    with h5py.File("m.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": {"layers": [inner]}})
+        file.create_group("model_weights").attrs["layer_names"] = ["inner"]
+        group = file["model_weights"].create_group("inner")
+        group.attrs["weight_names"] = names
+        for name, array in zip(names, [*WEIGHTS["a"].values(), *WEIGHTS["b"].values()], strict=False):
+            group[name] = array
+    return "m.h5"
+
+
+def test_a_nested_models_weights_go_by_name_or_else_with_the_frozen_ones_last():
+    frozen = [{"class_name": "Dense", "config": LAYERS[0]["config"] | {"trainable": False}}, *LAYERS[1:]]
+    assert flatnet.load(save_nested(["a/kernel:0", "a/bias:0", "b/kernel:0", "b/bias:0"])) == NET
+    names = ["b/kernel:0", "b/bias:0", "kernel:0", "bias:0"]
+    assert flatnet.load(save_nested(names, frozen)) == NET
+    for edited in (names[:3], [*names[:2], "bias:0", "kernel:0"]):
+        assert "neither the names nor the order" in cli("inspect", save_nested(edited, frozen), status=2).stderr
+
+
+def test_loras_weights_must_fit_its_rank():
+    adapted = {"class_name": "Dense", "config": LAYERS[0]["config"] | {"lora_rank": 2}}
+    config = {"class_name": "Sequential", "config": [adapted, *LAYERS[1:]]}
+    assert flatnet.load(save_archive(config)) == NET
+    assert "should have 4 arrays" in cli("inspect", save_h5(config=config), status=2).stderr
+    with h5py.File("m.h5", "a") as file:
+        group = file["model_weights/b"]
+        group["lora_kernel_a"], group["lora_kernel_b"] = np.ones((1, 2)), np.ones((2, 4))
+        group.attrs["weight_names"] = ["b_1/bias:0", "lora_kernel_a", "lora_kernel_b", "b_1/kernel:0"]
+    assert "lora_rank=2, but weights of another shape" in cli("inspect", "m.h5", status=2).stderr
 
 
 def test_weights_that_do_not_belong_to_the_config():
@@ -245,6 +310,7 @@ def test_mislabelled_and_oversized_files():
 
 WORDS = "Dense Add Sequential Functional Reshape ReLU Normalization Softmax Concatenate TFOpLambda x a b relu".split()  # noqa: SIM905
 WORDS += ["class_name", "config", "layers", "axis", "args", "kwargs", "target_shape"]
+WORDS += ["UnitNormalization", "hard_sigmoid", "hard_silu", "function", "module", "keras.ops", "lora_rank"]
 
 
 @pytest.mark.parametrize("topology", [SEQUENTIAL, FUNCTIONAL, with_layer("Rescaling", scale=2, offset=[1, 2])])

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import h5py
 import keras as keras3
 import numpy as np
 import pytest
@@ -124,6 +125,10 @@ def test_a_subclassed_models_weights_that_do_not_say_enough(extra, message, kera
         flatnet.load(file, activation="relu", output_activation="identity")
 
 
+def hard_swish(x):
+    return x * keras2.backend.hard_sigmoid(x)
+
+
 def doubled(x):
     return x * 2
 
@@ -133,9 +138,11 @@ def doubled(x):
     ("layer", "message"),
     [
         (lambda layers: layers.Lambda(lambda x: x * 2), "Lambda layer .* never runs"),
-        (lambda layers: layers.Activation("hard_sigmoid"), "hard_sigmoid"),
+        (lambda layers: layers.Dense(6, lambda x: x * 2), "Python lambda as its activation"),
+        (lambda layers: layers.Dense(6, hard_swish), "custom activation 'hard_swish'"),
+        (lambda layers: layers.UnitNormalization(axis=0), "axis=0"),
         (lambda layers: layers.ReLU(threshold=0.5), "threshold=0.5"),
-        (lambda layers: layers.Dense(6, dtype="mixed_float16"), "mixed_float16"),
+        (lambda layers: layers.Dense(6, dtype="float16"), "float16"),
         (lambda layers: layers.Softmax(axis=0), "axis=0"),
         (lambda layers: layers.RepeatVector(2), "RepeatVector layer"),
         (lambda layers: layers.Dense(6, doubled), "activation 'doubled'"),
@@ -156,7 +163,7 @@ def test_dropout_that_stays_on_is_refused(keras):
         flatnet.load("m.h5")
 
 
-@pytest.mark.parametrize("name", ["sequential", "functional"])
+@pytest.mark.parametrize("name", ["sequential", "hard", "functional"])
 def test_tfjs(name):
     subprocess.run(["node", Path(__file__).with_name("save_tfjs.js"), name], check=True, capture_output=True)
     rows, wanted = json.loads(Path("results.json").read_text())
@@ -249,3 +256,96 @@ def test_a_dense_layer_that_is_listed_twice():
     model.save_weights("m.weights.h5")
     for arguments in (["m.keras"], ["m.weights.h5", *STATED]):
         assert "lists one layer twice" in cli("inspect", *arguments, status=2).stderr
+
+
+def assert_both_files_match(model):
+    for file in ("m.keras", "m.h5"):
+        model.save(file)
+        assert_matches(flatnet.load(file), model)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_lora_is_merged_whichever_file_holds_it(is_nested):
+    dense = [keras3.layers.Dense(4, "tanh"), keras3.layers.Dense(4, "tanh", use_bias=False), keras3.layers.Dense(2)]
+    model = keras3.Sequential([keras3.Input((4,)), *([keras3.Sequential(dense)] if is_nested else dense)])
+    dense[0].enable_lora(4, lora_alpha=3)  # Every matrix is square, so that no shape shows a mix-up.
+    dense[1].enable_lora(1)
+    assert_both_files_match(randomised(model))
+    model.save_weights("m.weights.h5")
+    assert_matches(flatnet.load("m.weights.h5", activation="tanh", output_activation="identity"), model)
+
+
+def test_functions_of_keras_ops_as_activations():
+    names = "relu relu6 leaky_relu elu celu selu silu gelu softplus softsign hard_tanh hard_sigmoid hard_swish sin exp"
+    for name in [*names.split(), "tanh", "sigmoid", "softmax", "log_softmax"]:
+        model = randomised(stack(keras3, keras3.layers.Dense(6, getattr(keras3.ops, name))))
+        model.save("m.keras")
+        assert_matches(flatnet.load("m.keras"), model)
+
+
+def test_hard_activations_between_layers():
+    given = keras3.Input((4,))
+    hidden = keras3.ops.hard_swish(keras3.layers.Dense(6)(given))
+    model = randomised(keras3.Model(given, keras3.ops.hard_sigmoid(keras3.layers.Dense(3)(hidden))))
+    model.save("m.keras")
+    assert_matches(flatnet.load("m.keras"), model)
+
+
+def test_keras_2s_hard_sigmoid_does_not_pass_for_that_of_keras_3():
+    stack(keras3, keras3.layers.Dense(6, tf.keras.backend.hard_sigmoid)).save("m.keras")
+    assert "custom activation 'hard_sigmoid'" in cli("inspect", "m.keras", status=2).stderr
+
+
+@both_versions
+def test_each_version_has_its_own_floor_under_a_length(keras):
+    layers = [keras.layers.Rescaling(1e-8), keras.layers.UnitNormalization(), keras.layers.Dense(2)]
+    assert_both_files_match(randomised(keras.Sequential([keras.Input((4,)), *layers])))
+
+
+@pytest.mark.parametrize(
+    ("keras", "fields"),
+    [(keras3, {"renorm": True}), (keras2, {"renorm": True, "scale": False}), (keras2, {"virtual_batch_size": 2})],
+)
+def test_batch_normalization_that_differs_only_in_training(keras, fields):
+    assert_both_files_match(randomised(stack(keras, keras.layers.BatchNormalization(**fields))))
+
+
+def test_a_frozen_gain_is_saved_after_the_offset():
+    model = randomised(stack(keras3, norm := keras3.layers.BatchNormalization()))
+    norm.gamma.trainable = False
+    assert_both_files_match(model)
+
+
+@both_versions
+@pytest.mark.parametrize("frozen", [(), (1,), (2, 3), (0, 1, 2, 3, 4)])
+def test_nested_weights_whose_names_are_not_their_layers(frozen, keras):
+    (adapted := keras.layers.Normalization()).adapt(np.random.default_rng(0).normal(1, 2, (50, 6)))
+    layers = [adapted, keras.layers.Dense(6, "tanh"), keras.layers.BatchNormalization(), keras.layers.Dense(6, "elu")]
+    layers.append(keras.Sequential([keras.layers.Dense(6, "tanh"), keras.layers.LayerNormalization()]))
+    model = randomised(stack(keras, keras.Sequential(layers, name="inner")))
+    for place in frozen:
+        layers[place].trainable = False
+    assert_both_files_match(model)
+    with h5py.File("m.h5", "a") as file:
+        group = file["model_weights/inner"]
+        renamed = {old: f"old_{at}/{old.rpartition('/')[2]}" for at, old in enumerate(group.attrs["weight_names"])}
+        for old, new in renamed.items():
+            group.move(old, new)
+        group.attrs["weight_names"] = list(renamed.values())
+    assert_matches(flatnet.load("m.h5"), model)
+
+
+@both_versions
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_is_read_in_float32_if_that_is_asked_for(policy, keras):
+    def build(dtype):
+        layers = [keras.layers.Dense(6, "tanh", dtype=dtype), keras.layers.BatchNormalization(dtype=dtype)]
+        return randomised(stack(keras, *layers))
+
+    mixed, rows = build(policy), inputs_for(build("float32"))[0]
+    for file in ("m.keras", "m.h5"):
+        mixed.save(file)
+        assert all(words in cli("inspect", file, status=2).stderr for words in (policy, "--dtype float32"))
+        network = flatnet.load(file, dtype="float32")
+        assert_matches(network, build("float32"))
+        np.testing.assert_allclose(forward(network, rows), mixed.predict(rows, verbose=0), atol=0.1)
