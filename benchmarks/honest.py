@@ -42,6 +42,7 @@ FUNCTIONS = {
     "softplus": lambda z, slope: np.logaddexp(z, 0),
     "softsign": lambda z, slope: z / (1 + np.abs(z)),
     "mish": lambda z, slope: z * np.tanh(np.logaddexp(z, 0)),
+    "hard_swish": lambda z, slope: z * (z / 6 + 0.5).clip(0, 1),
     "relu6": lambda z, slope: z.clip(0, 6),
     "sin": lambda z, slope: np.sin(z),
     "exp": lambda z, slope: np.exp(z),

@@ -26,6 +26,7 @@ from .base.errors import (
 from .base.option_names import option
 from .base.threads import default_threads
 from .detection.result import Detection
+from .importing.arrays.listed_layers import from_tensors
 from .importing.estimators.pipelines import from_sklearn
 from .importing.graphs.builder import GraphBuilder
 from .importing.pickles import read_pickle
@@ -104,6 +105,7 @@ __all__ = [
     "default_threads",
     "detect",
     "from_sklearn",
+    "from_tensors",
     "get_backend",
     "hookimpl",
     "inspect",

@@ -59,6 +59,14 @@ def is_foreseen(error):
     return _raised_in(error) != _where_crashes_are_caught()
 
 
+def assert_read_or_refused(path):
+    try:
+        flatnet.load(path)
+    except flatnet.FlatnetError as error:
+        if not is_foreseen(error):
+            raise
+
+
 def _raised_in(error):
     place = traceback.extract_tb(error.__traceback__)[-1]
     return place.filename, place.lineno

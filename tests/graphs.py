@@ -107,6 +107,15 @@ def layer_norm(g, x, axes=(-1,)):
     return g.Div(centred, g.Sqrt(g.Add(mean(g, g.Pow(centred, 2.0), axes), 0.01)))
 
 
+def fused_layer_norm(g, x):
+    """Each row is a channel of one image, whose statistics the graph hands to a BatchNormalization."""
+    image, axes = g.Reshape(x, [1, -1, 4, 1]), [0, 2, 3]
+    centre = mean(g, image, axes)
+    variance = g.Div(g.ReduceSumSquare(g.Sub(image, centre), axes=axes, keepdims=0), 4.0)
+    ones, zeros = (g.Expand(value, extent(g, x, 0)) for value in (1.0, 0.0))
+    return g.Reshape(g.BatchNormalization(image, ones, zeros, g.Squeeze(centre, axes), variance), g.Shape(x))
+
+
 def heads(g, x, *finishes):
     return g.Concat(*(finish(g.dense(x, 4, 2)) for finish in finishes), axis=1)
 
@@ -126,6 +135,17 @@ def extent(g, x, axis):
 
 # name: (the graph's options, how to build it)
 PATTERNS = {
+    "HardSigmoid": ({}, lambda g: g.dense(g.HardSigmoid(g.dense(g.x), alpha=0.3, beta=0.4))),
+    "HardSwish": ({"opset": 14}, lambda g: g.dense(g.HardSwish(g.dense(g.x)))),
+    "x * HardSigmoid": ({}, lambda g: g.Mul(z := g.dense(g.x), g.HardSigmoid(z, alpha=1 / 6))),
+    "x * relu6(x + 3) / 6": ({}, lambda g: g.Div(g.Mul(z := g.dense(g.x), g.Clip(g.Add(z, 3.0), 0.0, 6.0)), 6.0)),
+    "concatenated skip": ({}, lambda g: g.dense(g.Concat(g.Relu(g.dense(g.x)), g.x, axis=1), 8)),
+    "concatenated skip with BatchNorm": (
+        {},
+        lambda g: g.dense(g.Relu(norm(g, g.Concat(g.x, g.Tanh(g.dense(g.x)), axis=1), 8)), 8),
+    ),
+    "unlike heads": ({}, lambda g: g.Concat(g.Tanh(g.dense(g.x)), g.dense(g.x), axis=1)),
+    "LayerNorm as tf2onnx has it": ({}, lambda g: g.dense(fused_layer_norm(g, g.dense(g.x)))),
     "Gemm": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w(1, 4), alpha=0.5, beta=-2.0)),
     "Gemm without bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), transB=1)),
     "Gemm with a scalar bias": ({}, lambda g: g.Gemm(g.x, g.w(4, 4), g.w())),

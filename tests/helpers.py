@@ -46,6 +46,7 @@ FUNCTIONS = {
     "softplus": lambda z, slope: np.logaddexp(z, 0),
     "softsign": lambda z, slope: z / (1 + np.abs(z)),
     "mish": lambda z, slope: z * np.tanh(np.logaddexp(z, 0)),
+    "hard_swish": lambda z, slope: z * np.interp(z, [-3, 3], [0, 1]),
     "relu6": lambda z, slope: z.clip(0, 6),
     "sin": lambda z, slope: np.sin(z),
     "exp": lambda z, slope: np.exp(z),

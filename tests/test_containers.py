@@ -298,3 +298,21 @@ def test_nothing_is_unpickled(name):
     with pytest.raises(flatnet.FlatnetError, match=r"pickle|only NumPy's arrays"):
         flatnet.load(name, sizes="1,1")
     assert not Path("unpickled").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("m.onnx", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
+        ("m.skops", b"PK\x03\x04" + bytes(40), "skops file"),
+        ("saved_model.pb", b"\x08\x01\x12\x00", "TensorFlow SavedModel"),
+    ],
+)
+def test_files_that_only_look_like_a_model(name, contents, message):
+    assert message in cli("inspect", write(name, contents), status=2).stderr
+
+
+def test_folders():
+    assert "it is a folder" in cli("inspect", ".", status=2).stderr
+    write("saved_model.pb", b"\x08\x01")
+    assert "give the folder with --format savedmodel" in cli("inspect", ".", status=2).stderr

@@ -235,8 +235,10 @@ REFUSALS = {
     "Conv node 'n0' is a real": ({"shape": ["N", 1, 3, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3, 3), pads=[1] * 4)),
     "Conv node 'n0' has biases": ({"shape": ["N", 1, 3]}, lambda g: g.Conv(g.x, g.w(2, 1, 3), g.w())),
     "Mul node 'n3' combines two paths": ({}, lambda g: g.Mul(g.dense(g.x), g.Sigmoid(g.dense(g.x)))),
-    "Concat node 'n2' joins branches": ({}, lambda g: g.dense(g.Concat(g.Relu(g.dense(g.x)), g.x, axis=1), 8)),
-    "Concat node 'n3' joins branches": ({}, lambda g: g.Concat(g.Tanh(g.dense(g.x)), g.dense(g.x), axis=1)),
+    "shared among the positions of a sequence": (
+        {"shape": ("N", 2, 4)},
+        lambda g: g.dense(g.Flatten(g.Relu(g.MatMul(g.x, g.w(4, 3)))), 6),
+    ),
     "Erf node 'n1' is not part of": ({}, lambda g: g.dense(g.Erf(g.dense(g.x)))),
     "Erf node 'n2' is not part of": ({}, lambda g: g.Mul(z := g.dense(g.x), g.Add(g.Erf(g.Mul(z, 0.7071)), 1.0))),
     "Mul node 'n3' combines": ({}, lambda g: g.Mul(z := g.dense(g.x), g.Sigmoid(g.Mul(z, 1.702)))),

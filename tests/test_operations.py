@@ -268,5 +268,13 @@ def test_a_backend_object_that_declares_every_activation_is_refused():
 
 def test_a_target_is_offered_only_the_formulas_that_it_can_compute():
     basics = ["constant", "add", "sub", "mul", "div", "neg", "abs", "min", "max", "where_negative"]
-    assert set(flatnet.spellable(basics)) == {"identity", "relu", "leaky_relu", "softsign", "relu6", "sin"}
+    assert set(flatnet.spellable(basics)) == {
+        "identity",
+        "relu",
+        "leaky_relu",
+        "softsign",
+        "relu6",
+        "hard_swish",
+        "sin",
+    }
     assert set(flatnet.spellable([*basics, "power_of_two"])) == set(flatnet.ACTIVATIONS) - {"softmax", "log_softmax"}

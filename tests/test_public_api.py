@@ -16,7 +16,8 @@ NAMES = """ACTIVATIONS Activation Arrays Backend Clip Code Column Conversion Con
 Detection Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError
 ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins Population Prepared
 PreparedPopulation Reading Record Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError convert
-default_threads detect from_sklearn get_backend hookimpl inspect limits load map_operations network_forward option plot
+default_threads detect from_sklearn from_tensors get_backend hookimpl inspect limits load map_operations
+network_forward option plot
 plugins prepare prepare_population read read_pickle run sample save spellable trace verify"""
 
 SIGNATURES = {
@@ -70,8 +71,8 @@ def test_signatures(function):
 
 
 def test_model_options():
-    keywords = """activation bias categories dtype format graph_output input_mean input_names input_std key layout
-    output_activation output_mean output_names output_std postprocess preprocess sizes threshold"""
+    keywords = """activation bias categories dtype format graph_output input_mean input_names input_std key layers
+    layout output_activation output_mean output_names output_std postprocess preprocess sizes skip threshold"""
     assert sorted(flatnet.ModelKeywords.__annotations__) == keywords.split()
 
 

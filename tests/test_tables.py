@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import flatnet
-from tests.helpers import cli, numbers, process, write
+from tests.helpers import cli, forward, make, numbers, process, write
 
 ROWS = [[0.5, -1.25, 3.0], [2.0, 0.001, -4.5], [7.0, 8.5, 9.0]]
 FRAME = pd.DataFrame(ROWS, columns=["a", "b", "c"])
@@ -313,3 +313,18 @@ def test_a_bad_row_far_down_has_its_number_and_spoils_nothing(row):
 
 def test_a_long_pipe():
     assert np.array_equal(numbers(process("run", copier(), "-", "--no-round", input=LONG_TEXT).stdout), LONG)
+
+
+@pytest.mark.parametrize("name", ["rows.csv.gz", "ROWS.CSV.GZ", "rows.jsonl.gz"])
+def test_a_gzipped_batch(name):
+    network = make([2, 3, 1]).with_names(["a", "b"])
+    flatnet.save(network, "net.json")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(9000, 2)).round(5), columns=["b", "a"])
+    table.to_json(name, orient="records", lines=True) if "json" in name else table.to_csv(name, compression="gzip")
+    wanted = forward(network, table[["a", "b"]].to_numpy())
+    np.testing.assert_allclose(numbers(cli("run", "net.json", name).stdout), wanted, atol=1e-4)
+    pd.DataFrame({"y": wanted[:, 0]}).to_csv("y.csv.gz", index=False)
+    cli("verify", "net.json", "--inputs", name, "--expected", "y.csv.gz", "--backend", "numpy")
+    write(name, Path(name).read_bytes()[:-20])
+    assert "damaged gzip file, or is cut short" in cli("run", "net.json", name, "-o", "out.csv", status=2).stderr
+    assert not Path("out.csv").exists()

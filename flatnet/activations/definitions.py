@@ -161,6 +161,11 @@ DEFINITIONS = {
     "relu6": Definition(
         lambda x, _: minimum(maximum(x, 0), 6), steepest=lambda z, t, _: (z + t >= 0) & (z - t <= 6), bounds=(0, 6)
     ),
+    "hard_swish": Definition(
+        lambda x, _: x * (minimum(maximum(x + 3, 0), 6) / 6),
+        steepest=lambda z, t, _: 1.5 * (z + t >= -3),
+        error=lambda z, y, _: 6 * np.abs(z) * (z > -4),
+    ),
     "sin": Definition(
         lambda x, _: sin(x),
         steepest=lambda z, t, _: np.minimum(np.abs(np.cos(z)) + t, 1),

@@ -33,6 +33,7 @@ def _model_options(
     sizes: Annotated[str | None, _text("--sizes", "4,8,3", "Layer widths, the input's first.")] = None,
     layout: Annotated[str | None, _text("--layout", "NAME", "The order of a flat list; see `flatnet plugins`.")] = None,
     no_bias: Annotated[bool, Option("--no-bias", help="The flat list has no biases.")] = False,
+    skip: Annotated[bool, Option("--skip", help="The flat list is R nnet's, with skip = TRUE.")] = False,
     activation: Annotated[str | None, _text("--activation", "NAMES", "For all hidden layers, or one for each.")] = None,
     output_activation: Annotated[str | None, _text("--output-activation", "NAME", "For the last layer.")] = None,
     dtype: Annotated[str | None, _text("--dtype", "TYPE", "Cast to float32 or float64.")] = None,
@@ -40,6 +41,9 @@ def _model_options(
         str | None, _text("--format", "NAME", "The model's format, if the file does not show it.")
     ] = None,
     key: Annotated[str | None, _text("--key", "NAMES", "Which arrays, or which prefix, to read from the file.")] = None,
+    layers: Annotated[
+        str | None, _text("--layers", "fc1,bn1,relu,fc2", "What forward does with a state dict, in order.")
+    ] = None,
     graph_output: Annotated[
         str | None, _text("--graph-output", "NAME", "Which output of a model with several.")
     ] = None,
@@ -71,11 +75,13 @@ def _model_options(
         sizes=sizes,
         layout=layout,
         bias=not no_bias,
+        skip=skip,
         activation=activation,
         output_activation=output_activation,
         dtype=dtype,
         format=format,
         key=key,
+        layers=layers,
         graph_output=graph_output,
         input_mean=input_mean,
         input_std=input_std,

@@ -91,6 +91,7 @@ IN_PLACE: dict[str, Callable[[Array, float], Array]] = {
     "softplus": lambda z, _: np.positive(_softplus(z), out=z),
     "softsign": lambda z, _: np.divide(z, 1 + np.abs(z), out=z),
     "mish": lambda z, _: np.multiply(z, np.tanh(_softplus(z)), out=z),
+    "hard_swish": lambda z, _: np.multiply(z, np.clip(z + 3, 0, 6) / 6, out=z),
     "relu6": lambda z, _: np.clip(z, 0, 6, out=z),
     "sin": lambda z, _: np.sin(z, out=z),
     "exp": lambda z, _: np.exp(z, out=z),

@@ -65,6 +65,7 @@ _ACTIVATIONS: dict[str, Callable[[Row, float], Row]] = {
     "softplus": lambda row, _: [_softplus(z) for z in row],
     "softsign": lambda row, _: [z / (1 + abs(z)) for z in row],
     "mish": lambda row, _: [z * math.tanh(_softplus(z)) for z in row],
+    "hard_swish": lambda row, _: [z * (0.0 if z < -3 else 1.0 if z > 3 else z / 6 + 0.5) for z in row],
     "relu6": lambda row, _: [0.0 if z < 0 else 6.0 if z > 6 else z for z in row],
     "sin": lambda row, _: [math.nan if math.isinf(z) else math.sin(z) for z in row],
     "exp": lambda row, _: [math.inf if z > _LARGEST_EXPONENT else math.exp(z) for z in row],

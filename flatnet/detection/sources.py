@@ -11,6 +11,7 @@ from flatnet.base.option_names import command
 from flatnet.base.wording import items
 from flatnet.detection.space import HIDDEN, LAST, RARE, SearchSpace
 from flatnet.importing.arrays.choosing import candidates, joined, keyed
+from flatnet.importing.arrays.rsl_rl import normaliser_for
 from flatnet.importing.arrays.tensors import chain_layers, has_layer_names
 from flatnet.interfaces.format import Arrays, Reading
 from flatnet.model_files.options import ModelOptions
@@ -24,6 +25,8 @@ def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tupl
         raise UsageError(
             f"It says how to read it, so there is nothing to detect. {command('verify')} checks it against outputs."
         )
+    if options.layers is not None or options.skip:
+        raise UsageError(f"{command('detect')} searches only plain chains. {command('verify')} checks any reading.")
     named = None if options.activation is None else items(options.activation)
     layout = contents.layout or options.layout
     space = SearchSpace(
@@ -39,9 +42,10 @@ def vectors_and_space(contents: Reading | Arrays, options: ModelOptions) -> tupl
     groups = keyed(contents, options.key)
     vectors: dict[str | None, Array]
     if all(map(has_layer_names, groups)):
-        network = Network.from_layers(
-            (each.weights, each.biases, "identity") for each in chain_layers(contents, groups, options.sizes)
-        )
+        layers = chain_layers(contents, groups, options.sizes)
+        network = Network.from_layers((each.weights, each.biases, "identity") for each in layers)
+        if not options.scaling.given and normaliser_for(contents.named, layers[0].tensors, network.sizes[0]):
+            raise UsageError(f"A search would leave out its normaliser. Try activations with {command('verify')}.")
         vectors, space = {None: network.params}, replace(space, layouts=[NATIVE], sizes=network.sizes, biases=(True,))
     else:
         ways = candidates(contents, groups)

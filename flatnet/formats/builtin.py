@@ -3,10 +3,11 @@
 from flatnet.formats.fann import FannFormat
 from flatnet.formats.genann import GenannFormat
 from flatnet.formats.json import JsonFormat, JsonListFormat
-from flatnet.formats.mat import MatFormat
+from flatnet.formats.matlab.genfunction import GenFunctionFormat
+from flatnet.formats.matlab.mat import MatFormat
+from flatnet.formats.matlab.octave import OctaveFormat
 from flatnet.formats.nnet import NnetFormat
 from flatnet.formats.npy_and_npz import NpyFormat, NpzFormat
-from flatnet.formats.octave import OctaveFormat
 from flatnet.formats.onnx import OnnxFormat
 from flatnet.formats.pickle_and_joblib import PickleFormat
 from flatnet.formats.raw import RawFormat
@@ -29,6 +30,7 @@ def flatnet_formats() -> list[Format]:
         RawFormat(),
         MatFormat(),
         OctaveFormat(),
+        GenFunctionFormat(),
         OnnxFormat(),
         NnetFormat(),
         FannFormat(),

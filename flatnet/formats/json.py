@@ -1,4 +1,4 @@
-"""JSON: flatnet's self-describing file, and any nesting of lists of numbers."""
+"""JSON: flatnet's self-describing file, RTNeural's, and any nesting of lists of numbers."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from flatnet.base.arrays import FLOAT64, Array, as_dtype, cast
 from flatnet.base.errors import ModelError
 from flatnet.base.text import BOM, decode, is_text, json_numbers, parse_json
 from flatnet.base.wording import excerpt, listing
+from flatnet.formats import rtneural
 from flatnet.formats.description import FIRST_VERSIONS, description_of, with_description
 from flatnet.formats.json_operations import KINDS, describe_plain, operations_text, read_operations, read_steps
 from flatnet.formats.nested_numbers import numbers_within
@@ -27,7 +28,7 @@ _REMARKS = ("name", "description", "comment", "note", "notes", "remarks", "sourc
 
 class JsonFormat(Format):
     name = "json"
-    description = "The self-describing file; also reads nested lists"
+    description = "The self-describing file; also reads nested lists, and RTNeural's models"
     suffixes = (".json",)
     activations = tuple(DEFINITIONS)
     operations = KINDS
@@ -45,6 +46,8 @@ class JsonFormat(Format):
                 if len(fields) < len(document):
                     raise ModelError("Two fields differ only in letter case. Remove one.")
                 return _described(fields)
+            if document.keys() >= rtneural.FIELDS:
+                return rtneural.read_rtneural(document)
         named = numbers_within(document, "", 0)
         return Arrays(named, ordered=True, mentions_activations=re.search("[aA]ctiv|ACTIV", text) is not None)
 

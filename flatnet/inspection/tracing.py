@@ -12,7 +12,8 @@ from flatnet.network.network import Network
 from flatnet.network.operations import Dense, Operation, PRelu
 
 # These let a positive input through, and shut or nearly shut on a negative one.
-_RECTIFIERS = ("relu", "relu6", "leaky_relu", "elu", "selu", "silu", "gelu", "gelu_tanh", "mish", "softplus")
+_RECTIFIERS = {"relu", "relu6", "leaky_relu", "elu", "selu", "silu", "gelu", "gelu_tanh", "mish", "softplus"}
+_RECTIFIERS |= {"hard_swish"}
 _SATURATING = ("sigmoid", "tanh", "softsign", "relu6")
 _MARGIN = 0.01  # Of an activation's range. A value this near to either end is saturated.
 

@@ -60,6 +60,8 @@ class Reading:
     """False if `inputs` are no named columns, and their author's order is unknown. The user must then state it."""
     scaled_outside: Mapping[str, str] = field(default_factory=dict)
     """For ``input`` or ``output``: a sentence on how the file shows that this side needs scaling which it lacks."""
+    narrow_dtype: str = ""
+    """Its producer's name for a dtype below float32, if it computes in one. The user must then choose a wider one."""
     entries: tuple[str, ...] = ()
     """The keys of any transformers that the file holds beside the network."""
     around: Callable[[Forward], Forward] = lambda forward: forward
@@ -107,6 +109,8 @@ class Format(Extension):
     """Whether `write` takes a network with an encoder. If not, such a network is refused."""
     dtype: str | None = None
     """The dtype that a written file computes in, if that is fixed. `convert` narrows the network to it first."""
+    reads_folders: bool = False
+    """Whether a model is a folder. `read` is then given one, and only if the user names the format."""
     layout: str = "native"
     """The one ``--layout`` that does not contradict a `Network` read from this format."""
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from flatnet.base.errors import ModelError, UnsupportedError, UsageError
+from flatnet.base.errors import FileError, ModelError, UnsupportedError, UsageError
 from flatnet.base.files import label
 from flatnet.base.option_names import option
 from flatnet.base.text import is_text
@@ -13,6 +13,7 @@ from flatnet.registry.catalogues import installed, registry
 
 _LOOSE_SUFFIXES = ("text", "raw", "mat")
 """The formats whose suffixes, such as .txt, .bin and .dat, are given to all kinds of files."""
+_SAVED_MODEL = "saved_model.pb"
 _UTF16_START = rb"\xff\xfe([\t-~]\0){3}|\xfe\xff(\0[\t-~]){3}"
 _ONNX_START = rb"\x08[\x01-\x1f][\x12\x1a\x3a]"
 
@@ -40,12 +41,18 @@ def _needs_plugin(plugin: str) -> str:
 
 _PLUGIN_FORMATS = {
     **dict.fromkeys(("keras", "tfjs"), "flatnet-keras"),
-    **dict.fromkeys(("tflite", "tflite-dequantized"), "flatnet-tflite"),
+    **dict.fromkeys(("tflite", "tflite-dequantized", "savedmodel"), "flatnet-tflite"),
     **dict.fromkeys(("torch", "sb3", "torchscript", "torch-export"), "flatnet-torch"),
 }
 # The built-in JSON format would take this file for loose lists of numbers.
 _TFJS = _Stranger(
     "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), _needs_plugin("flatnet-keras")
+)
+_LFS_POINTER = _Stranger(
+    "a Git LFS pointer, and not the model",
+    rb"version https://git-lfs\.github\.com/spec/",
+    (),
+    "Fetch the real file with git lfs pull, or download it from the repository's page.",
 )
 _STRANGERS = (
     _Stranger(
@@ -84,9 +91,41 @@ def named_format(name: str) -> Format:
         raise UsageError("\n".join([advice, *registry().problems])) from None
 
 
+def folder_format(path: Path, name: str | None) -> Format:
+    if name and (named := named_format(name)).reads_folders:
+        return named
+    if (path / _SAVED_MODEL).is_file():
+        raise _saved_model_refusal(path)
+    raise FileError(f"Cannot read {path}: it is a folder. Give the model file in it.")
+
+
+def _saved_model_refusal(folder: Path) -> UnsupportedError:
+    return UnsupportedError(
+        f"The folder {folder} is a TensorFlow SavedModel. That is a program, and loading it could run any code. "
+        f"If you trust it, give the folder with {option('format', 'savedmodel')}, which needs TensorFlow."
+    )
+
+
+def is_known_by_sight(head: bytes) -> bool:
+    """Whether a file's first bytes show what it is, even if no installed format reads it."""
+    starts = (_ONNX_START, *(each.start for each in _STRANGERS))
+    return any(re.match(start, head, re.DOTALL) for start in starts) or any(
+        each.recognises(head) for each in installed(Format)
+    )
+
+
 def identify(path: Path, head: bytes) -> Format:
     """Go by the contents where they prove a format, then by the suffix, then by whether the file is text."""
     formats, suffix = installed(Format), path.suffix.lower()
+    if re.match(_LFS_POINTER.start, head):
+        raise _LFS_POINTER.refusal(path)
+    if suffix == ".skops" and head.startswith(b"PK"):
+        raise UnsupportedError(
+            f"{label(path)} is a skops file, which flatnet does not read. "
+            'Load it with skops.io.load, and save it with joblib.dump(model, "model.joblib").'
+        )
+    if path.name in (_SAVED_MODEL, "keras_metadata.pb"):
+        raise _saved_model_refusal(path.parent)
     if proven := [each for each in formats if each.recognises(head)]:
         # Many formats are JSON of some kind, so any other claim is the more telling.
         if telling := next((each for each in proven if each.name != "json"), None):

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from flatnet.base import limits
 from flatnet.base.errors import FlatnetError, ModelError, PluginError, UsageError, describe
-from flatnet.base.files import PathLike, as_path, label, reading
+from flatnet.base.files import STDIN, PathLike, as_path, label, reading
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt
-from flatnet.interfaces.format import Arrays, Executable, Format, Reading
-from flatnet.model_files.identifying import identify, named_format
+from flatnet.interfaces.format import Arrays, Executable, Format, Reading, implements
+from flatnet.model_files.embedded import embedded_model, may_embed
+from flatnet.model_files.identifying import folder_format, identify, named_format
 from flatnet.network.network import Network
 
 type Model = Network | PathLike
@@ -30,10 +31,13 @@ class ModelFile:
     graph_output: str | None
     entry: str | None = field(default=None, kw_only=True)
     """The KEY of FILE#KEY."""
+    source: Path | None = field(default=None, kw_only=True)
+    """The C file that the model was taken out of, if it was."""
 
     def read(self) -> Reading | Arrays:
         with self.named_in_errors():
-            _check_unpacked_size(self.path)
+            if not self.path.is_dir():
+                _check_unpacked_size(self.path)
             contents = self.format.read(self.path, self.graph_output if self.entry is None else self.entry)
             if isinstance(contents, Network):
                 return Reading(contents)
@@ -47,20 +51,27 @@ class ModelFile:
 
     def companions(self) -> Iterator[Path]:
         with self.named_in_errors():
-            yield from self.format.companions(self.path)
+            yield from [self.source] if self.source else self.format.companions(self.path)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
         """Put the file's name before any error, so that formats need not."""
         try:
-            yield
-        except FlatnetError as error:
-            error.file = error.file or self.name
-            raise
-        except MemoryError:
+            with _naming(self.name):
+                yield
+        except FlatnetError, MemoryError:
             raise
         except Exception as error:
             raise ModelError(f"{self.name} could not be read as {self.format.name}. {describe(error)}") from error
+
+
+@contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except FlatnetError as error:
+        error.file = error.file or file
+        raise
 
 
 class _NoFormat(Format):
@@ -91,6 +102,9 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"Expected a Network or the path of a file, but got {excerpt(source)}.")
     path, entry = split_entry(as_path(source))
+    if path.is_dir() and path != STDIN:
+        yield ModelFile(label(path), path, folder_format(path, format), graph_output)
+        return
     with ExitStack() as stack:
         with reading(path) as file:
             head, regular = file.read(4096), path
@@ -103,7 +117,17 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
                         copy.write(piece)
         if not head:
             raise ModelError(f"{label(path)} is empty.")
-        chosen = named_format(format) if format else identify(path, head)
+        named = named_format(format) if format else None
+        if may_embed(path, head) and (named is None or implements(named, "read")):
+            with _naming(label(path)):
+                model = embedded_model(regular, path.name, entry, is_format_named=named is not None)
+            if model is not None:
+                regular = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "embedded")
+                regular.write_bytes(model)
+                chosen = named or identify(Path(f"{path} (its array of bytes)"), model[:4096])
+                yield ModelFile(label(as_path(source)), regular, chosen, graph_output, source=path)
+                return
+        chosen = named or identify(path, head)
         if entry is not None and chosen.name != "pickle":
             raise UsageError(f"#{entry} chooses an entry of a pickled dict, but {label(path)} is {chosen.name}.")
         yield ModelFile(label(as_path(source)), regular, chosen, graph_output, entry=entry)

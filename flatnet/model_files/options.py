@@ -24,11 +24,13 @@ from flatnet.network.sizes import Sizes, SizesLike, check_bias, optional_sizes
 class KeywordsButSizes(TypedDict, total=False):
     layout: str | Layout | None
     bias: bool
+    skip: bool
     activation: Names | None
     output_activation: str | None
     dtype: DTypeLike | None
     format: str | None
     key: str | Sequence[str] | None
+    layers: str | Sequence[str] | None
     graph_output: str | None
     input_mean: Numbers | None
     input_std: Numbers | None
@@ -55,11 +57,13 @@ class ModelOptions:
     sizes: Sizes | None = None
     layout: str | Layout | None = None
     bias: bool = True
+    skip: bool = False
     activation: Names | None = None
     output_activation: str | None = None
     dtype: DTypeLike | None = None
     format: str | None = None
     key: str | Sequence[str] | None = None
+    layers: str | Sequence[str] | None = None
     graph_output: str | None = None
     scaling: Scaling = field(default_factory=Scaling)
     preprocess: tuple[Saved, ...] = ()
@@ -89,6 +93,8 @@ class ModelOptions:
             dtype=keywords.get("dtype"),
             format=keywords.get("format"),
             key=keywords.get("key"),
+            layers=keywords.get("layers"),
+            skip=bool(keywords.get("skip")),
             graph_output=keywords.get("graph_output"),
             scaling=read_scaling(
                 keywords.get("input_mean"),

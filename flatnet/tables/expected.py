@@ -9,9 +9,10 @@ import numpy as np
 
 from flatnet.base.arrays import FLOAT64, Array
 from flatnet.base.errors import DataError
-from flatnet.base.files import label, reading
+from flatnet.base.files import label
 from flatnet.network.network import Network
 from flatnet.tables.classes import Labelled, labelled, labelled_parts, prediction_headings
+from flatnet.tables.compressed import reading_table
 from flatnet.tables.label_column import label_column
 from flatnet.tables.readers import all_rows, table_in
 from flatnet.tables.records import is_number
@@ -20,7 +21,7 @@ from flatnet.tables.table import Request
 
 def read_expected(path: Path, network: Network, rows: int, *, prefer_numbers: bool) -> Array | Labelled:
     """``prefer_numbers`` settles a column of 0 and 1 for a single probability."""
-    with reading(path) as file:
+    with reading_table(path) as file:
         data = file.read()
     found, decision = None, network.decision
     if decision.has_parts and not prefer_numbers:
@@ -36,7 +37,7 @@ def read_expected(path: Path, network: Network, rows: int, *, prefer_numbers: bo
 
 
 def read_outputs(path: Path, request: Request, rows: int) -> Array:
-    with reading(path) as file:
+    with reading_table(path) as file:
         return _outputs(file.read(), path, replace(request, rows=rows))
 
 

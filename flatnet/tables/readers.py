@@ -17,10 +17,11 @@ import numpy as np
 from flatnet.base import npy
 from flatnet.base.arrays import Array
 from flatnet.base.errors import DataError
-from flatnet.base.files import label, reading, reported
+from flatnet.base.files import label, reported
 from flatnet.base.text import BOM, is_text
 from flatnet.network.encoding import as_table
 from flatnet.tables.binary import read_npy, read_parquet
+from flatnet.tables.compressed import reading_table
 from flatnet.tables.delimited import read_delimited
 from flatnet.tables.json_lines import read_json_lines
 from flatnet.tables.json_rows import read_json
@@ -40,7 +41,7 @@ _READERS: dict[Kind, Callable[[IO[bytes], int | None, str, Request], Table]] = {
 
 @contextmanager
 def open_table(path: Path, request: Request) -> Iterator[Table]:
-    with reading(path) as file, table_in(file, path, request) as table:
+    with reading_table(path) as file, table_in(file, path, request) as table:
         yield table
 
 
@@ -97,8 +98,10 @@ def kind_of(head: bytes, path: Path) -> Kind:
         return "parquet"
     if not is_text(head[:1024]):
         kind = "a spreadsheet or an archive" if head.startswith(b"PK") else "not UTF-8 text, .npy or Parquet"
+        if head.startswith(b"\x1f\x8b\x08"):
+            raise DataError(f"{label(path)} is compressed. Give it a name that ends in .gz, or unpack it.")
         raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
-    text, suffix = head.removeprefix(BOM).lstrip(), path.suffix.lower()
+    text, suffix = head.removeprefix(BOM).lstrip(), Path(path.name.lower().removesuffix(".gz")).suffix
     is_named_so = suffix in (".jsonl", ".ndjson") and not re.match(rb"\[\s*[\[{]", text)
     if is_named_so or re.match(rb"(\[[^\[\n]*\]|\{[^\n]*\})[ \t\r]*\n\s*[\[{]", text):
         return "json lines"

@@ -57,6 +57,10 @@ def choose_parts(
         if len(groups) == 1:  # Otherwise --key gave the order.
             check_numbering(fitting[0], sizes, layout)
         return fitting[0]
+    if len(ways) == 1 and layout.name == "r-nnet" and _count(ways[0]) == needed + sizes[0] * sizes[-1]:
+        raise ModelError(
+            f"{wrong_count('It', _count(ways[0]), sizes, bias)}\nIf nnet had skip = TRUE, give {option('skip', True)}."
+        )
     if len(ways) == 1:
         raise ModelError(f"{wrong_count('It', _count(ways[0]), sizes, bias)} {arrays.note}".rstrip())
     named = {name: array for group in groups for name, array in group.items()}

@@ -7,10 +7,12 @@ from itertools import chain
 import numpy as np
 
 from flatnet.base.arrays import Array
-from flatnet.base.errors import ModelError, UnsupportedError
+from flatnet.base.errors import ModelError, UnsupportedError, UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import listing
+from flatnet.importing.arrays import rsl_rl
 from flatnet.importing.arrays.leftovers import scaler_advice, shortest_keys
+from flatnet.importing.arrays.likely_layers import layers_advice
 from flatnet.importing.arrays.ordering import (
     NamedLayer,
     UnsettledError,
@@ -20,6 +22,7 @@ from flatnet.importing.arrays.ordering import (
     is_for_training,
     sizes_of,
 )
+from flatnet.importing.arrays.roles import dropped_within, is_reparametrised, modules_of, refuse_reparametrised
 from flatnet.interfaces.format import Arrays
 from flatnet.network.sizes import Sizes
 
@@ -27,17 +30,22 @@ _ROLE = re.compile(r"(?P<layer>.*?)[./_]?(?P<role>weight|kernel|bias)(?::0)?", r
 
 
 def has_layer_names(named: Mapping[str, Array]) -> bool:
-    return any(_role(name)[1] in ("weight", "kernel") and array.ndim > 1 for name, array in named.items())
+    return any(
+        array.ndim > 1 and (_role(name)[1] in ("weight", "kernel") or is_reparametrised(name))
+        for name, array in named.items()
+    )
 
 
 def chain_layers(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes | None) -> list[NamedLayer]:
     """Chain each group of tensors, then the groups one after another."""
     layers: list[NamedLayer] = []
+    aside = rsl_rl.beside_the_layers(arrays.named)
     for group in groups:
-        paired, others = _paired(group)
+        refuse_reparametrised(group)
+        paired, others = _paired({name: array for name, array in group.items() if name not in aside})
         if others:
             fault = f"These tensors are not part of a dense chain: {listing(others)}."
-            raise UnsupportedError(f"{fault} {_key_advice(arrays, paired, others)}")
+            raise UnsupportedError(f"{fault} {_list_advice(paired, others) or _key_advice(arrays, paired, others)}")
         try:
             layers += in_order(paired, sizes if len(groups) == 1 else None)
         except UnsettledError as error:
@@ -45,7 +53,21 @@ def chain_layers(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes
             raise ModelError(f"The layers {_listed(paired)} {error}. {advice}") from None
     if not chains(layers):
         raise ModelError(f"The layers {_listed(layers)} do not chain in this order, which {option('key')} gave.")
+    modules = modules_of(arrays.named)
+    if dropped := dropped_within(modules, (layer.name for layer in layers), sizes_of(layers)):
+        tensors = {f"{name}.{role}": array for name in dropped for role, array in modules[name].items()}
+        raise UsageError(
+            f"{option('key')} leaves out {listing(dropped)}, which may lie between its layers. "
+            f"{layers_advice(layers, tensors)} List one that forward never calls as {dropped[0]:.80}:unused."
+        )
     return layers
+
+
+def _list_advice(layers: list[NamedLayer], others: Mapping[str, Array]) -> str:
+    try:
+        return layers_advice(in_order(layers, None), others) if layers else ""
+    except UnsettledError:
+        return ""
 
 
 def _role(name: str) -> tuple[str, str]:
@@ -94,7 +116,7 @@ def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, A
     if choices and not doubts:
         advice = f"Give {' or '.join(choices[:8])} to read one whole network."
     elif others:
-        advice = f"If they take part in the network, as BatchNorm's do, export the model to ONNX. Otherwise: {advice}"
+        advice = f"If they take part in the network, as BatchNorm's do, give {option('layers')}. Otherwise: {advice}"
     which = doubts[:1] if len(networks) > 1 else []
     return " ".join([*which, advice, *filter(None, dict.fromkeys(scalers))])
 

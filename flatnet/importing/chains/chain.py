@@ -1,7 +1,7 @@
 """The operations on the way from the inputs to one tensor, exactly as a graph or a pipeline has them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,16 @@ class NotAChainError(Exception):
 
 class ShapeError(NotAChainError):
     """Shapes that no runtime could put together. A graph that calls its batch dynamic may be written for one row."""
+
+
+class MixingError(NotAChainError):
+    def __init__(self) -> None:
+        super().__init__("mixes the rows of a batch")
+
+
+class PartsError(NotAChainError):
+    def __init__(self) -> None:
+        super().__init__("acts on parts of a row separately, or on only some of the rows")
 
 
 class Product(NamedTuple):
@@ -48,6 +58,10 @@ class Branches(NamedTuple):
     body: list[Link]
 
 
+class Joined(Branches):
+    """Two sequences side by side. Each ends in a layer that only puts its features in their places in the sum."""
+
+
 type Link = Product | Select | Branches | Activation | Step | PRelu | Normalize
 
 
@@ -63,6 +77,8 @@ class Chain:
     depth: int = 0
     """How deeply the branches in its last link are nested."""
     has_layer: bool = False
+    joins: dict[Chain, Chain] = field(default_factory=dict)
+    """What came of putting this chain beside others. A DenseNet joins the same ones again for each layer."""
 
     def then(self, *links: Link) -> Chain:
         chain = self
@@ -75,7 +91,7 @@ class Chain:
     def select(self, features: Array) -> Chain:
         return self if np.array_equal(features, np.arange(self.width)) else self.then(Select(features, self.width))
 
-    def plus(self, other: Chain, keep_order: bool) -> Chain:
+    def plus(self, other: Chain, keep_order: bool, kind: type[Branches] = Branches) -> Chain:
         """The shorter branch is the shortcut or, with ``keep_order``, this one is."""
         fork = common_start([self, other])
         shortcut, body = self.links_since(fork), other.links_since(fork)
@@ -85,7 +101,7 @@ class Chain:
         depth = 1 + max((each.depth for end in (self, other) for each in end.since(fork)), default=0)
         limits.OPERATIONS.check(size, "The graph")
         limits.RESIDUAL_DEPTH.check(depth, "The graph")
-        link = Branches(shortcut, body or [Scale(np.ones(self.width))])
+        link = kind(shortcut, body or [Scale(np.ones(self.width))])
         return Chain(self.width, fork, link, size, depth, self.has_layer or other.has_layer)
 
     def unit_length(self, least: float) -> Chain:

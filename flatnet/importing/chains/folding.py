@@ -8,7 +8,7 @@ import numpy as np
 from flatnet.activations.activation import RELU, Activation
 from flatnet.base import limits
 from flatnet.base.arrays import FLOAT64, Array, DType, cast
-from flatnet.importing.chains.chain import Branches, Link, Product, Select
+from flatnet.importing.chains.chain import Branches, Joined, Link, Product, Select
 from flatnet.network.operations import Dense, Operation, PRelu, Residual
 from flatnet.network.steps import Clip, PerFeature, Scale, Shift, Step
 
@@ -19,7 +19,7 @@ NEUTRAL: dict[str, tuple[float, ...]] = {"shift": (0,), "scale": (1,), "clip": (
 def tidied(links: Sequence[Link], *, fold: bool, is_whole: bool = True) -> list[Link]:
     """Remove every `Select`. With ``fold``, fold the steps in too, except those at the ends of a whole network."""
     links = [
-        Branches(*(tidied(branch, fold=fold, is_whole=False) for branch in link))
+        type(link)(*(tidied(branch, fold=fold, is_whole=False) for branch in link))
         if isinstance(link, Branches)
         else link
         for link in _without_selections(selected_early(links))
@@ -29,7 +29,35 @@ def tidied(links: Sequence[Link], *, fold: bool, is_whole: bool = True) -> list[
     links = _with_clips_joined(links)
     inner = [place for place, link in enumerate(links) if not (is_whole and isinstance(link, Step))]
     start, stop = (inner[0], inner[-1] + 1) if inner else (0, 0)
-    return [*links[:start], *folded(links[start:stop]), *links[stop:]]
+    return _with_joins_absorbing([*links[:start], *folded(links[start:stop]), *links[stop:]])
+
+
+def _with_joins_absorbing(links: list[Link]) -> list[Link]:
+    """``W @ [a, b]`` is ``W1 @ a + W2 @ b``, so the layer after a join takes the place of those that end its sides."""
+    done: list[Link] = []
+    for link in links:
+        if done and isinstance(done[-1], Joined) and isinstance(link, Product):
+            done[-1] = _absorbing(done[-1], link)
+        else:
+            done.append(link)
+    return done
+
+
+def _absorbing(join: Joined, layer: Product) -> Joined:
+    return Joined(_followed_by(join.shortcut, Product(layer.weights)), _followed_by(join.body, layer))
+
+
+def _followed_by(side: list[Link], layer: Product) -> list[Link]:
+    *earlier, last = side
+    if isinstance(last, Joined):
+        return [*earlier, _absorbing(last, layer)]
+    if not isinstance(last, Product):
+        return [*side, layer]
+    weights = layer.weights.astype(FLOAT64)
+    moved = 0.0 if last.biases is None else weights @ last.biases
+    biases = np.zeros(len(weights)) + moved + (0.0 if layer.biases is None else layer.biases)
+    reach = np.abs(weights).sum(axis=1).max() * last.folded
+    return [*earlier, Product(weights @ last.weights, biases, layer.folded + float(reach))]
 
 
 def _with_clips_joined(links: list[Link]) -> list[Link]:

@@ -10,8 +10,8 @@ from flatnet.base.arrays import Array
 from flatnet.importing.chains.chain import (
     Branches,
     Chain,
+    Joined,
     Link,
-    NotAChainError,
     Product,
     Select,
     common_start,
@@ -20,6 +20,10 @@ from flatnet.importing.chains.chain import (
 from flatnet.importing.chains.folding import folded, selected_early, spread_out, widened
 from flatnet.network.operations import Normalize, PRelu
 from flatnet.network.steps import Step
+
+
+class _UnlikeError(Exception):
+    """Branches do not go through the same kinds of link, so they do not amount to one sequence."""
 
 
 class _Branch:
@@ -46,6 +50,37 @@ def side_by_side(chains: list[Chain]) -> Chain:
     """Return one chain whose features are those of all of these, in order."""
     if len(chains) == 1:
         return chains[0]
+    try:
+        return _merged(chains)
+    except _UnlikeError:
+        return _kept_apart(chains)
+
+
+def _kept_apart(chains: list[Chain]) -> Chain:
+    """As in a concatenated skip. The shortest are joined first, since the longer ones may have come from that join."""
+    order = sorted(range(len(chains)), key=lambda place: chains[place].size)
+    starts = np.cumsum([0, *(chain.width for chain in chains)])
+    features = np.concatenate([np.arange(starts[place], starts[place + 1]) for place in order])
+    return reduce(_pair, (chains[place] for place in order)).select(np.argsort(features))
+
+
+def _pair(first: Chain, second: Chain) -> Chain:
+    if second not in first.joins:
+        width = first.width + second.width
+        left, right = (
+            _placed(first, np.arange(first.width), width),
+            _placed(second, np.arange(first.width, width), width),
+        )
+        first.joins[second] = left.plus(right, keep_order=True, kind=Joined)
+    return first.joins[second]
+
+
+def _placed(chain: Chain, features: Array, width: int) -> Chain:
+    """Give a chain's features these places in a wider row, with zeros elsewhere."""
+    return chain.then(Product(spread_out(_identity(chain.width), Select(features, width)).T))
+
+
+def _merged(chains: list[Chain]) -> Chain:
     fork = common_start(chains)
     branches = [_Branch(chain, fork) for chain in chains]
     if _are_preprocessing(branches) and any(map(_normalizes, branches)):
@@ -90,7 +125,7 @@ def _summed(chains: list[Chain], branches: list[_Branch]) -> Chain:
     for group in groups:
         chain = side_by_side([chains[place] for place in group])
         features = np.concatenate([np.arange(starts[place], starts[place + 1]) for place in group])
-        parts.append(chain.then(Product(spread_out(_identity(chain.width), Select(features, starts[-1])).T)))
+        parts.append(_placed(chain, features, starts[-1]))
     return reduce(lambda total, part: total.plus(part, keep_order=True), parts)
 
 
@@ -120,7 +155,7 @@ def _merge_next(branches: list[_Branch]) -> Link:
     elif isinstance(first, Activation) and first.is_elementwise and all(str(link) == first for link in links):
         merged = first
     else:
-        raise NotAChainError("joins branches that do not amount to one layer, as a concatenated skip does")
+        raise _UnlikeError
     for branch in branches:
         branch.advance()
     return merged

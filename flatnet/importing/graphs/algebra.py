@@ -105,6 +105,10 @@ def combine(operator: str, *operands: Polynomial | float, count: int = 1) -> Pol
             return combine("Log", combine("Add", combine("Exp", first), 1.0))
         case "Relu", []:
             return combine("Max", first, 0.0)
+        case (("Clip" | "clip"), [low, high]):
+            return combine("Min", combine("Max", first, low), high)
+        case "HardSigmoid", [slope, offset]:
+            return combine("Clip", combine("Add", combine("Mul", first, slope), offset), 0.0, 1.0)
         case "Less", [second]:
             return _function("Negative", combine("Sub", first, second))
         case "Greater", [second]:

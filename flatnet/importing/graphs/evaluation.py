@@ -24,7 +24,7 @@ _PLUMBING = {*plumbing.MOVES, "Shape", "Split"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 _CASTING = {"Cast", "CastLike", "ai.onnx.ml.Scaler", "ai.onnx.ml.Normalizer", "ai.onnx.ml.FeatureVectorizer"}
 _KNOWN = {*HANDLERS, *_PLUMBING, *ALGEBRAIC}
-_SHAPE_KEEPING = {"Expand", "RandomNormalLike", "RandomUniformLike", "Cos", "Floor", "Sign", "HardSigmoid", "HardSwish"}
+_SHAPE_KEEPING = {"Expand", "RandomNormalLike", "RandomUniformLike", "Cos", "Floor", "Sign"}
 
 
 class Refusal(UnsupportedError):
@@ -97,6 +97,10 @@ class _Run:
         """Those of them, such as ``zeros_like(x)``, of which only the shape depends on it."""
 
     def step(self, node: Node, progress: int) -> None:
+        if spelled := self._with_own_statistics(node):
+            for each in spelled:
+                self.step(each, progress)
+            return
         given = (self.values.get(name) for name in node.data_inputs)
         fault = next((each.fault for each in given if isinstance(each, Flow) and each.fault), None)
         try:
@@ -106,6 +110,29 @@ class _Run:
         except Exception as error:
             refused = fault or as_refusal(node, error, progress)
             raise refused from refused.__cause__
+
+    def _with_own_statistics(self, node: Node) -> list[Node]:
+        """Spell out a BatchNormalization whose statistics the graph computes, as for Keras 2's LayerNormalization."""
+        if node.operator != "BatchNormalization" or node.attributes.keys() - {"epsilon", "momentum"}:
+            return []
+        match [self.values.get(name) for name in node.inputs], node.outputs:
+            case [Flow() as x, np.ndarray() as gain, np.ndarray() as offset, Flow(), Flow()], (output,):
+                if (gain != 1).any() or offset.any() or not self._same_numbers(node.inputs):
+                    return []
+            case _:
+                return []
+        shape, epsilon, mean, variance, centred, padded, deviation = (f"\0{output} {part}" for part in range(7))
+        self.values[shape] = np.array([1, -1] + [1] * (x.places.ndim - 2))
+        self.values[epsilon] = np.array(node.attributes.get("epsilon", 1e-5), x.dtype)
+        steps = [
+            ("Reshape", (node.inputs[3], shape), mean),
+            ("Reshape", (node.inputs[4], shape), variance),
+            ("Sub", (node.inputs[0], mean), centred),
+            ("Add", (variance, epsilon), padded),
+            ("Sqrt", (padded,), deviation),
+            ("Div", (centred, deviation), output),
+        ]
+        return [Node(operator, node.title, inputs, (result,)) for operator, inputs, result in steps]
 
     def _step(self, node: Node, progress: int, fault: Exception | None) -> None:
         operands = [self.values[name] if name in self.values else self._constant(name) for name in node.inputs]

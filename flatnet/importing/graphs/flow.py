@@ -9,7 +9,7 @@ import numpy as np
 
 from flatnet.base import limits
 from flatnet.base.arrays import FLOAT32, FLOAT64, Array, DType
-from flatnet.importing.chains.chain import Chain, Link, NotAChainError, Product, ShapeError
+from flatnet.importing.chains.chain import Chain, Link, MixingError, NotAChainError, PartsError, Product, ShapeError
 from flatnet.importing.chains.merging import side_by_side
 
 
@@ -75,9 +75,9 @@ class Flow:
         rows, features = np.divmod(vectors, self.chain.width)
         flat = features.reshape(-1, features.shape[-1])
         if (rows != rows[..., :1]).any():
-            raise NotAChainError("mixes the rows of a batch")
+            raise MixingError
         if len(flat) != self.rows or len(np.unique(rows[..., 0])) != self.rows or (flat != flat[0]).any():
-            raise NotAChainError("acts on parts of a row separately, or on only some of the rows")
+            raise PartsError
         return rows[..., :1], flat[0]
 
     def dense(self, vectors: Array, weights: Array) -> Self:
@@ -106,7 +106,7 @@ class Flow:
         rows, ours = np.divmod(self.places, self.chain.width)
         their_rows, theirs = np.divmod(other.places, other.chain.width)
         if (rows != their_rows).any():
-            raise NotAChainError("mixes the rows of a batch")
+            raise MixingError
         pairs = ours * other.chain.width + theirs
         distinct, features = np.unique(pairs, return_inverse=True)
         ours, theirs = np.divmod(distinct, other.chain.width)

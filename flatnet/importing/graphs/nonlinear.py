@@ -11,7 +11,7 @@ from flatnet.base.arrays import Array
 from flatnet.base.wording import excerpt
 from flatnet.importing.chains.chain import Chain, NotAChainError
 from flatnet.importing.graphs.flow import Flow
-from flatnet.importing.graphs.operands import DOUBLE, FLOAT, Operand, as_flow, scaled, shifted
+from flatnet.importing.graphs.operands import DOUBLE, FLOAT, Operand, as_flow, clipped, scaled, shifted
 from flatnet.importing.graphs.plumbing import Ints, either, flatten, reduced_axes
 from flatnet.network.operations import Normalize, PRelu
 
@@ -34,6 +34,10 @@ def _swish(opset: int, x: Flow, *, alpha: float = 1.0) -> Flow:
     if alpha != 1:
         raise NotAChainError(f"has alpha {alpha:g}, but SiLU has 1")
     return _activation("silu", opset, x)
+
+
+def _hard_sigmoid(_: int, x: Flow, *, alpha: float = float(np.float32(0.2)), beta: float = 0.5) -> Flow:
+    return clipped(shifted(scaled(x, np.array(alpha)), np.array(beta)), 0, 1)
 
 
 def _prelu(opset: int, x: Operand, slopes: Array) -> Flow:
@@ -129,6 +133,8 @@ NONLINEAR: dict[str, Callable[..., Flow]] = {
     "LeakyRelu": _leaky_relu,
     "Elu": _elu,
     "Swish": _swish,
+    "HardSigmoid": _hard_sigmoid,
+    "HardSwish": partial(_activation, "hard_swish"),
     "Softmax": partial(_softmax, "softmax"),
     "LogSoftmax": partial(_softmax, "log_softmax"),
     # The groups of nodes that the graph reads as one.

@@ -19,9 +19,9 @@ from flatnet.network.steps import Scale
 
 REDUCTIONS = {"ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL2"}
 _UNARY = {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Softplus", "Relu", "Elu"}
-_OPERANDS = dict.fromkeys(_UNARY, 1) | {"Where": 3}
+_OPERANDS = dict.fromkeys(_UNARY, 1) | {"Where": 3, "Clip": 3, "clip": 3}
 _OPERANDS |= dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Less", "Greater"), 2)
-ALGEBRAIC = {*_OPERANDS, *REDUCTIONS, "Clip"}
+ALGEBRAIC = {*_OPERANDS, *REDUCTIONS, "HardSigmoid"}
 
 _MOST_NODES = 100
 _MOST_FORKS = 3  # LayerNorm has two: it uses x twice, and then x - mean twice.
@@ -100,6 +100,11 @@ class Recogniser:
             axes = reduced_axes(first.places.ndim, *operands[1:], **node.attributes)
             return _Term(order, node.operator, node.inputs[:1], axes, math.prod(first.places.shape[at] for at in axes))
         operator, given = node.operator, list(zip(node.inputs, operands, strict=True))
+        if operator == "HardSigmoid":
+            slope, offset = node.attributes.get("alpha", 0.2), node.attributes.get("beta", 0.5)
+            return _Term(order, operator, (node.inputs[0], float(slope), float(offset)))
+        if operator == "Clip" and node.attributes.keys() == {"min", "max"}:  # Before opset 11.
+            return _Term(order, operator, (node.inputs[0], node.attributes["min"], node.attributes["max"]))
         if operator == "Clip" and all(each is None for each in operands[2:]):
             operator, given = "Max", given[:2]
         if node.attributes or len(given) != _OPERANDS.get(operator):
@@ -153,7 +158,7 @@ class Recogniser:
 
 
 def _is_copy(node: Node, given: Flow, result: Flow) -> bool:
-    if node.operator in ("Reshape", "Unsqueeze"):  # A row's one statistic has no order to lose.
+    if node.operator in ("Reshape", "Squeeze", "Unsqueeze"):  # A row's one statistic has no order to lose.
         return given.places.size == given.rows
     return node.operator in ("Identity", "Cast", "Expand") and given.dtype == result.dtype
 

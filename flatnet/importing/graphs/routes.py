@@ -11,7 +11,7 @@ import numpy as np
 from flatnet.base import limits
 from flatnet.base.arrays import Array
 from flatnet.base.wording import excerpt, listing
-from flatnet.importing.chains.chain import Chain, Link, NotAChainError, ShapeError
+from flatnet.importing.chains.chain import Chain, Link, MixingError, NotAChainError, PartsError, ShapeError
 from flatnet.importing.chains.folding import as_operations, products, tidied
 from flatnet.importing.graphs.evaluation import Refusal, evaluate, refusal
 from flatnet.importing.graphs.flow import Flow
@@ -81,7 +81,13 @@ def find_route(graph: Graph, nodes: list[Node], sources: list[str], tensor: str)
             except Refusal as error:
                 refusals.append(error)
         no_width = Refusal(f"Its input {excerpt(sources[0])} has no fixed width.")
-        raise max(refusals, key=lambda error: error.progress, default=no_width)
+        furthest = max(refusals, key=lambda error: error.progress, default=no_width)
+        if isinstance(furthest.__cause__, MixingError) and isinstance(refusals[0].__cause__, PartsError):
+            raise Refusal(
+                f"{refusals[0]} A layer that is shared among the positions of a sequence can be read only if no later "
+                "node takes the positions together, as one after a Flatten does."
+            )
+        raise furthest
 
     try:
         return attempt(_TRIAL_ROWS)

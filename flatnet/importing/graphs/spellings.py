@@ -98,6 +98,7 @@ def _spellings() -> list[_Spelling]:
         _Spelling(_where_above_elu, lambda slope: [Activation(f"elu:{slope!r}")]),
         _Spelling(_where_selu, lambda: [Activation("selu")]),
         *(_layer_norm_by_moments(*choices) for choices in product((False, True), repeat=2)),
+        _Spelling(lambda node: node("Mul", X, node("HardSigmoid", X, 1 / 6, 0.5)), lambda: [Activation("hard_swish")]),
         _Spelling(_thresholded_softplus, lambda threshold, beta: _softplus("softplus", threshold, beta)),
         _Spelling(lambda node: node("Mul", X, node("Tanh", node("Softplus", X))), lambda: [Activation("mish")]),
         _Spelling(

@@ -161,6 +161,9 @@ def _call(maker: Record, arguments: object) -> Record:
         raise TypeError("the arguments of a call are not a tuple")
     if maker.name == "_reconstructor" and maker.module in ("copyreg", "copy_reg"):  # Protocols 0 and 1.
         maker, arguments = _record(arguments[0]), ()
+    match maker:  # Before 1.6, PyTorch kept a module's class outside the pickle, with its source.
+        case Record("pickle", "persistent_id", (("module", Record() as kind, *_),)):
+            maker = kind
     return Record(maker.module, maker.name, arguments)
 
 

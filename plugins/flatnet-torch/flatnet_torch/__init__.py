@@ -46,14 +46,14 @@ def to_module(network: flatnet.Network) -> Sequential:
 
 class TorchFormat(flatnet.Format):
     name = "torch"
-    description = "A tensor, a state dict or a checkpoint; never a pickled module"
+    description = "A tensor, a state dict, a checkpoint or a pickled module, read as data"
     suffixes = (".pt", ".pth", ".ckpt", ".pt2")
 
     def recognises(self, head: bytes) -> bool:
         """PyTorch pads each entry of its archives with a field called FB."""
         return re.match(rb"PK\x03\x04.{26,400}(/data\.pkl|FB.\0ZZ)", head, re.DOTALL) is not None
 
-    def read(self, path: Path, output: str | None = None) -> flatnet.Arrays:
+    def read(self, path: Path, output: str | None = None) -> flatnet.Arrays | flatnet.Network:
         from flatnet_torch import archives
 
         archives.refuse_program(path)

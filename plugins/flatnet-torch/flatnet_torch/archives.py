@@ -17,8 +17,11 @@ def program_in(path: Path) -> tuple[str, str] | None:
     """Return the kind of program that a file is, if it is one, and its format."""
     if not zipfile.is_zipfile(path):
         return None
-    with zipfile.ZipFile(path) as archive:
-        names = {name.partition("/")[2] or name for name in archive.namelist()}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.partition("/")[2] or name for name in archive.namelist()}
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        raise flatnet.ModelError(f"It is a damaged archive ({error!s:.200}).") from None
     return next((kind for entry, kind in _PROGRAMS.items() if entry in names), None)
 
 

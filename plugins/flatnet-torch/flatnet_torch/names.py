@@ -20,8 +20,12 @@ ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "softsign": ("Softsign", {}),
     "mish": ("Mish", {}),
     "relu6": ("ReLU6", {}),
+    "hard_swish": ("Hardswish", {}),
     "sin": ("Sin", {}),
     "exp": ("Exp", {}),
 }
+# The other way round, for the classes as they are when made with no arguments. The last two are `--layers`'s own.
+BY_CLASS = {kind: name for name, (kind, _) in reversed(ACTIVATIONS.items()) if kind not in ("Sin", "Exp")}
+BY_CLASS |= {"CELU": "elu", "Hardsigmoid": "hard_sigmoid", "Hardtanh": "hard_tanh"}
 SLOPES = {"leaky_relu": "negative_slope", "elu": "alpha"}
 OPERATIONS = ("dense", "activation", "shift", "scale", "clip", "prelu", "layer_norm", "rms_norm", "l2_norm", "residual")

@@ -3,10 +3,12 @@
 import base64
 import io
 import json
+import math
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_torch import checkpoints
+from flatnet_torch import checkpoints, names
 
-# PyTorch's modules, as they are when made with no arguments.
-_ACTIVATIONS = {
-    **{name: name.lower() for name in ("ReLU", "ReLU6", "Tanh", "Sigmoid", "ELU", "SELU", "SiLU", "GELU", "Mish")},
-    **{name: name.lower() for name in ("Softplus", "Softsign", "Identity")},
-    "LeakyReLU": "leaky_relu",
-    "CELU": "elu",
+_FAMILIES = {
+    **{f"stable_baselines3.{name}.policies": name for name in ("common", "sac", "td3", "dqn")},
+    "sb3_contrib.common.maskable.policies": "common",
+    "sb3_contrib.tqc.policies": "sac",
+    "sb3_contrib.qrdqn.policies": "qrdqn",
 }
+_EXTRACTORS = [f"stable_baselines3.common.torch_layers.{name}Extractor" for name in ("Flatten", "Combined")]
 # The policy's settings that are followed below, or that have no effect on a deterministic action.
 _SETTINGS = {"net_arch", "activation_fn", "squash_output", "use_sde", "clip_mean", "features_extractor_class"}
 _SETTINGS |= {"ortho_init", "log_std_init", "full_std", "use_expln", "optimizer_class", "optimizer_kwargs", "n_critics"}
-_SETTINGS |= {"share_features_extractor", "normalize_images", ":type:", ":serialized:"}
+_SETTINGS |= {"share_features_extractor", "normalize_images", "n_quantiles", ":type:", ":serialized:"}
 # The tensors of critics, of target networks and of exploration.
 _UNUSED = re.compile(r"(mlp_extractor\.)?value_net\.|vf_features|critic|\w+_target\.|(actor\.)?log_std")
 
@@ -40,7 +42,17 @@ def read(path: Path) -> flatnet.Reading:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise flatnet.ModelError(f"Its data is damaged ({type(error).__name__}: {error!s:.200}).") from error
-    return flatnet.Reading(network, tuple(policy.notes()), scaled_outside=policy.scaled_outside())
+    reading = flatnet.Reading(network, tuple(policy.notes()), scaled_outside=policy.scaled_outside())
+    return _with_parts(reading, policy.parts) if policy.parts else reading
+
+
+def _with_parts(reading: flatnet.Reading, parts: dict[str, int]) -> flatnet.Reading:
+    """The parts of a Dict lie side by side. If each is one value, they are named columns."""
+    widths, network = tuple(parts.values()), reading.network
+    if sum(widths) != network.sizes[0]:
+        raise flatnet.ModelError(f"Its observations have {sum(widths)} values, but it takes {network.sizes[0]}.")
+    named = network.with_names(inputs=list(parts)) if set(widths) == {1} else network
+    return replace(reading, network=named, inputs=tuple(parts), input_widths=widths)
 
 
 def _unpacked(path: Path) -> tuple[bytes, bytes]:
@@ -68,24 +80,42 @@ def _shape_of(space: dict[str, Any]) -> list[int]:
     return list(map(int, re.findall(r"\d+", str(space.get("_shape", space.get("shape"))))))
 
 
+def _unpickled(space: dict[str, Any]) -> Any:
+    """The plain fields have only what Python printed. The pickle beside them has the exact values."""
+    return flatnet.read_pickle(base64.b64decode(space[":serialized:"])).state
+
+
+def _width(kind: str, space: dict[str, Any]) -> int:
+    shape = _shape_of(space)
+    if kind not in ("Box", "MultiBinary") or (len(shape) == 3 and "uint8" in str(space.get("dtype"))):
+        what = "images" if kind == "Box" else f"a {kind:.40} space"
+        raise flatnet.UnsupportedError(f"Its observations have {what}, which the policy encodes before its layers.")
+    return math.prod(shape)
+
+
+def _parts_of(observations: dict[str, Any]) -> dict[str, int]:
+    """Return the width of each part of a Dict, in the space's own order. Other spaces have no parts."""
+    kind = _class_name(observations[":type:"]).rpartition(".")[2]
+    if kind != "Dict":
+        _width(kind, observations)
+        return {}
+    return {str(key): _width(part.name, part.state) for key, part in _unpickled(observations)["spaces"].items()}
+
+
 class _Policy:
     def __init__(self, data: dict[str, Any], weights: bytes) -> None:
         self._data, self._settings = data, data.get("policy_kwargs") or {}
-        self._family = str(data["policy_class"].get("__module__"))
+        self._module = str(data["policy_class"].get("__module__"))
+        self._family = _FAMILIES.get(self._module)
         self._space = data["action_space"]
         self._space_kind = _class_name(self._space[":type:"]).rpartition(".")[2]
+        self.parts = _parts_of(data["observation_space"])
         self._check_settings()
-        self._tensors = dict(checkpoints.read(weights).named)
+        self._tensors = checkpoints.tensors_in(weights)
 
     def _check_settings(self) -> None:
-        observations = self._data["observation_space"]
-        kind = _class_name(observations[":type:"]).rpartition(".")[2]
-        shape = _shape_of(observations)
-        if kind not in ("Box", "MultiBinary") or (len(shape) == 3 and observations.get("dtype") == "uint8"):
-            what = "images" if kind == "Box" else f"a {kind:.40} space"
-            raise flatnet.UnsupportedError(f"Its observations are {what}, which the policy encodes before its layers.")
         extractor = _class_name(str(self._settings.get("features_extractor_class", "")))
-        if extractor not in ("", "stable_baselines3.common.torch_layers.FlattenExtractor"):
+        if extractor not in ("", *_EXTRACTORS):
             raise flatnet.UnsupportedError(f"Its features extractor is {extractor:.80}, whose code is not in the file.")
         for key, value in self._settings.items():
             if key not in _SETTINGS and str(value) not in ("None", "{}"):
@@ -94,13 +124,13 @@ class _Policy:
                 )
 
     def operations(self) -> list[flatnet.Operation | str]:
-        families = {"common": self._actor_critic, "sac": self._sac, "td3": self._td3, "dqn": self._dqn}
-        found = re.fullmatch(r"stable_baselines3\.(\w+)\.policies", self._family)
-        if not found or found[1] not in families:
+        if self._family is None:
             raise flatnet.UnsupportedError(
-                f"Its policy is from {self._family:.80}, but flatnet reads those of PPO, A2C, SAC, TD3, DDPG and DQN."
+                f"Its policy is from {self._module:.80}, but flatnet reads those of PPO, A2C, TRPO, MaskablePPO, SAC, "
+                "TQC, TD3, DDPG, DQN and QR-DQN."
             )
-        operations = families[found[1]]()
+        families = {"common": self._actor_critic, "sac": self._sac, "td3": self._td3, "dqn": self._dqn}
+        operations = (families | {"qrdqn": self._qrdqn})[self._family]()
         if left := [name for name in self._tensors if not _UNUSED.match(name)]:
             raise flatnet.UnsupportedError(f"Its policy has the tensor {left[0]!r:.80}, which an MlpPolicy does not.")
         return operations
@@ -130,6 +160,15 @@ class _Policy:
     def _dqn(self) -> list[flatnet.Operation | str]:
         return self._activated(self._stack("q_net.q_net"), "relu")
 
+    def _qrdqn(self) -> list[flatnet.Operation | str]:
+        """The last layer gives quantiles x actions. An action's Q-value is the mean of its quantiles."""
+        *hidden, last = self._stack("quantile_net.quantile_net")
+        actions = int(_unpickled(self._space)["n"])
+        weights = last.weights.reshape(-1, actions, last.inputs).mean(axis=0, dtype=np.float64)
+        biases = last.biases.reshape(-1, actions).mean(axis=0, dtype=np.float64)
+        mean = flatnet.Dense(weights.astype(last.weights.dtype), biases.astype(last.weights.dtype))
+        return self._activated([*hidden, mean], "relu")
+
     def _is_set(self, setting: str) -> bool:
         """Where any setting is a class, all of them are saved as text."""
         return str(self._settings.get(setting)) == "True"
@@ -149,10 +188,10 @@ class _Policy:
         activation = usual
         if "activation_fn" in self._settings:
             module, _, name = _class_name(self._settings["activation_fn"]).rpartition(".")
-            if not module.startswith("torch.nn.modules.") or name not in _ACTIVATIONS:
+            if not module.startswith("torch.nn.modules.") or names.BY_CLASS.get(name) not in flatnet.ACTIVATIONS:
                 given = self._settings["activation_fn"]
                 raise flatnet.UnsupportedError(f"Its activation is {given!s:.80}, which flatnet does not have.")
-            activation = _ACTIVATIONS[name]
+            activation = names.BY_CLASS[name]
         operations: list[flatnet.Operation | str] = [part for layer in layers for part in (layer, activation)]
         return operations[:-1]
 
@@ -164,9 +203,7 @@ class _Policy:
         return [flatnet.Scale((high - low) / 2), flatnet.Shift((high + low) / 2)]
 
     def _space_array(self, name: str) -> NDArray[Any]:
-        """The plain field has only the digits that NumPy printed. The pickle beside it has the exact values."""
-        space = flatnet.read_pickle(base64.b64decode(self._space[":serialized:"]))
-        return np.asarray(space.state[name], np.float64).ravel()
+        return np.asarray(_unpickled(self._space)[name], np.float64).ravel()
 
     def decision(self) -> flatnet.Decision:
         if self._space_kind == "MultiDiscrete":
@@ -177,9 +214,11 @@ class _Policy:
 
     def notes(self) -> Iterator[str]:
         if self._space_kind != "Box":
-            scores = "Q-values" if ".dqn." in self._family else "logits"
+            scores = "Q-values" if self._family in ("dqn", "qrdqn") else "logits"
             yield f"The outputs are {scores}. The prediction is the action."
-        if ".common." not in self._family or "_last_original_obs" not in self._data:
+        if ".maskable." in self._module:
+            yield "Every action is allowed. To mask some, take the largest logit among the others."
+        if self._family != "common" or "_last_original_obs" not in self._data:
             yield (
                 "The file does not show whether the policy was trained with VecNormalize. "
                 f"If it was, give the .pkl that it saved with {flatnet.option('preprocess')}."
@@ -187,5 +226,5 @@ class _Policy:
 
     def scaled_outside(self) -> dict[str, str]:
         """PPO and A2C keep the observation from before normalising only if there was a VecNormalize."""
-        was_used = ".common." in self._family and self._data.get("_last_original_obs") is not None
+        was_used = self._family == "common" and self._data.get("_last_original_obs") is not None
         return {"input": "It was trained with a VecNormalize, which saves a .pkl of its own."} if was_used else {}

@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
@@ -42,10 +43,11 @@ class Still(gymnasium.Env):
 
 def saved(algorithm, actions=ACTIONS, observations=OBSERVATIONS, use_sde=False, **settings):
     options = {"use_sde": True} if use_sde else {}
-    options |= {} if algorithm in ("PPO", "A2C") else {"buffer_size": 10}
+    options |= {} if algorithm in ("PPO", "A2C", "TRPO", "MaskablePPO") else {"buffer_size": 10}
     settings = {"net_arch": [7, 5]} | settings
-    model = getattr(sb3, algorithm)(
-        "MlpPolicy", Still(actions, observations), policy_kwargs=settings, seed=0, **options
+    policy = "MultiInputPolicy" if isinstance(observations, spaces.Dict) else "MlpPolicy"
+    model = getattr(sb3 if hasattr(sb3, algorithm) else sb3_contrib, algorithm)(
+        policy, Still(actions, observations), policy_kwargs=settings, seed=0, **options
     )
     for parameter in model.policy.parameters():
         nn.init.normal_(parameter, 0, 0.6)
@@ -67,7 +69,8 @@ def rewrite(contents):
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
     [
-        *((name, {}) for name in ("PPO", "A2C", "SAC", "TD3", "DDPG")),
+        *((name, {}) for name in ("PPO", "A2C", "SAC", "TD3", "DDPG", "TQC", "TRPO")),
+        ("TQC", {"use_sde": True, "n_quantiles": 3}),
         ("PPO", {"activation_fn": nn.LeakyReLU, "net_arch": {"pi": [6], "vf": [3, 3]}}),
         ("PPO", {"net_arch": [], "share_features_extractor": False}),
         ("PPO", {"use_sde": True, "squash_output": True, "activation_fn": nn.GELU}),
@@ -83,15 +86,19 @@ def test_the_deterministic_action(algorithm, settings):
     np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize(("algorithm", "scores"), [("PPO", "logits"), ("A2C", "logits"), ("DQN", "Q-values")])
+@pytest.mark.parametrize(
+    ("algorithm", "scores"),
+    [("PPO", "logits"), ("A2C", "logits"), ("MaskablePPO", "logits"), ("DQN", "Q-values"), ("QRDQN", "Q-values")],
+)
 def test_discrete_actions(algorithm, scores):
     model = saved(algorithm, spaces.Discrete(3))
     np.savetxt("x.csv", ROWS, delimiter=",")
     done = cli("run", "m.zip", "x.csv", "--predict")
     assert list(map(int, done.stdout.split())) == model.predict(ROWS, deterministic=True)[0].tolist()
     assert f"The outputs are {scores}" in done.stderr
-    if algorithm == "DQN":
-        wanted = model.q_net(torch.from_numpy(ROWS)).detach()
+    if scores == "Q-values":
+        rows = torch.from_numpy(ROWS)
+        wanted = (model.q_net(rows) if algorithm == "DQN" else model.quantile_net(rows).mean(dim=1)).detach()
         np.testing.assert_allclose(forward(flatnet.load("m.zip"), ROWS), wanted, atol=1e-5)
 
 
@@ -99,6 +106,16 @@ def test_discrete_actions(algorithm, scores):
 def test_actions_with_several_parts(actions):
     wanted = saved("PPO", actions).predict(ROWS, deterministic=True)[0].astype(int)
     assert flatnet.prepare(flatnet.load("m.zip")).predict(ROWS).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "SAC", "TQC"])
+@pytest.mark.parametrize("widths", [{"z": 1, "a": 3}, dict.fromkeys("dbca", 1)])
+def test_a_dict_of_vectors_goes_in_its_own_order(algorithm, widths):
+    model = saved(algorithm, observations=spaces.Dict([(key, spaces.Box(-9, 9, (n,))) for key, n in widths.items()]))
+    parts = dict(zip(widths, np.split(ROWS, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
+    reading = flatnet.read("m.zip")
+    np.testing.assert_allclose(forward(reading.network, ROWS), model.predict(parts, deterministic=True)[0], atol=1e-5)
+    assert reading.network.input_names == tuple(widths) or "'z' (1), 'a' (3) side by side" in reading.notes[0]
 
 
 def test_a_continuous_action_has_no_classes():
@@ -137,7 +154,7 @@ class OwnExtractor(sb3.common.torch_layers.FlattenExtractor):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"activation_fn": nn.Hardswish}, "Hardswish"),
+        ({"activation_fn": nn.Hardshrink}, "Hardshrink"),
         ({"activation_fn": lambda: nn.LeakyReLU(0.3)}, "Its activation is <function"),
         ({"features_extractor_class": OwnExtractor}, "OwnExtractor"),
         ({"observations": spaces.Discrete(4)}, "Discrete space"),

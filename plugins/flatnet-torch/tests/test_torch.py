@@ -92,10 +92,9 @@ class Trap:
         return Path.touch, (Path("unpickled"),)
 
 
-@pytest.mark.parametrize("saved", [mlp, Trap])
-def test_pickled_objects_are_refused_with_advice(saved):
+def test_pickled_objects_are_refused_with_advice():
     with pytest.raises(flatnet.UnsupportedError, match="state_dict"):
-        load(saved())
+        load(Trap())
     assert not Path("unpickled").exists()
 
 

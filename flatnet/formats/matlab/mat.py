@@ -9,20 +9,23 @@ import numpy as np
 
 from flatnet.base import limits
 from flatnet.base.arrays import Array
-from flatnet.base.errors import ModelError, UnsupportedError, describe
-from flatnet.formats.mat_structure import check_structure
-from flatnet.interfaces.format import Arrays, Format
+from flatnet.base.errors import ModelError, UnsupportedError, UsageError, describe, unknown_name
+from flatnet.base.option_names import option
+from flatnet.base.wording import listing
+from flatnet.formats.matlab.mat_structure import check_structure
+from flatnet.interfaces.format import Arrays, Format, Reading
 
 
 class MatFormat(Format):
     name = "mat"
     description = "MATLAB or Octave, binary (needs scipy)"
     suffixes = (".mat",)
+    has_outputs = True
 
     def recognises(self, head: bytes) -> bool:
         return head.startswith(b"MATLAB ") and b"MAT-file" in head[:32]
 
-    def read(self, path: Path, output: str | None = None) -> Arrays:
+    def read(self, path: Path, output: str | None = None) -> Arrays | Reading:
         try:
             from scipy.io import loadmat
         except ImportError:
@@ -36,8 +39,24 @@ class MatFormat(Format):
                 variables = loadmat(file)
         except Exception as error:  # scipy has no one error for a damaged file.
             raise ModelError(f"This is not a readable .mat file. {describe(error)}") from None
+        networks = {name: each for name, each in variables.items() if getattr(each, "classname", "") == "network"}
+        if networks or output is not None:
+            return _network(networks, output)
         found = (pair for name, value in variables.items() if name[:2] != "__" for pair in _matrices(name, value, 0))
         return Arrays(dict(found), flatten="F")
+
+
+def _network(networks: dict[str, Any], name: str | None) -> Reading:
+    from flatnet.formats.matlab.network_object import read_network
+
+    if not networks:
+        raise UsageError(f"It holds no network object, so {option('graph_output')} has nothing to choose.")
+    if name is None and len(networks) > 1:
+        raise UsageError(f"It holds the networks {listing(networks, 20)}. Choose one with {option('graph_output')}.")
+    name = next(iter(networks)) if name is None else name
+    if name not in networks:
+        raise unknown_name("network", name, networks)
+    return read_network(name, networks[name])
 
 
 def _matrices(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array]]:

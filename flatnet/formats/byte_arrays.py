@@ -1,0 +1,85 @@
+"""A file that is kept as an array of bytes in C or C++, which is how Arduino projects ship a TFLite model."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from flatnet.base.errors import ModelError
+from flatnet.base.wording import excerpt
+
+SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".cxx", ".ino")
+_HEAD = 512
+
+# A string may hold what looks like a comment, and the other way round, so one pattern finds both.
+_COMMENT_OR_STRING = re.compile(r'//(?:\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?', re.DOTALL)
+# Attributes such as PROGMEM or alignas(8) may come before the name, and after the brackets.
+_DECLARATION = re.compile(
+    r"\b(?:char|u?int8_t|byte)\b[\w\s()]{0,200}?\b(?P<name>\w++)\s*+\[(?P<size>[^\]\[;]{0,80})\][\w\s()]{0,200}+=\s*+\{"
+)
+_LENGTH = re.compile(r"\b(\w+?)_(?:len|length|size)\b\s*+=?\s*+([1-9][0-9]{0,11})[uUlL]*+(?=\s*+[;\n])", re.IGNORECASE)
+_INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,8})|(0[0-7]{0,8})|([1-9][0-9]{0,8}))[uU]?")
+
+
+class ByteArray(NamedTuple):
+    name: str
+    line: int
+    body: str
+    """The text between its braces."""
+    lengths: set[int]
+    """All that the file says of how long it is."""
+
+    def head(self) -> bytes:
+        """Its first bytes, as far as they can be read."""
+        values = (_byte(cell.strip()) for cell in self.body.split(",", _HEAD)[:_HEAD])
+        return bytes(value or 0 for value in takewhile(lambda value: value is not None, values))
+
+    def contents(self) -> bytes:
+        cells = self.body.split(",")
+        if not cells[-1].strip():
+            cells.pop()
+        values = {cell: _byte(cell.strip()) for cell in set(cells)}
+        if None in values.values():
+            place = next(place for place, cell in enumerate(cells) if values[cell] is None)
+            before = ",".join(cells[: place + 1]).removesuffix(cells[place].lstrip())
+            raise ModelError(
+                f"Line {self.line + before.count('\n')} has {excerpt(cells[place].strip())} in the array "
+                f"{self.name:.80}, where one byte was expected, such as 0x1c or 28."
+            )
+        if wrong := self.lengths - {len(cells)}:
+            raise ModelError(
+                f"The array {self.name:.80} has {len(cells):,} bytes, but the file gives its length as {min(wrong):,}. "
+                "Write it again from the model, as with xxd -i."
+            )
+        return bytes(values[cell] or 0 for cell in cells)
+
+
+def declares_bytes(head: bytes) -> bool:
+    return _DECLARATION.search(head.decode(errors="replace")) is not None
+
+
+def byte_arrays(data: bytes) -> Iterator[ByteArray]:
+    """Only comments can be other than ASCII, so their encoding does not matter."""
+    text = _COMMENT_OR_STRING.sub(_blanked, data.decode(errors="replace"))
+    lengths = {name.lower(): int(length) for name, length in _LENGTH.findall(re.sub(r"\{[^{}]*+\}", "", text) + "\n")}
+    line, place = 1, 0
+    while found := _DECLARATION.search(text, place):
+        name, size, end = found["name"], found["size"].strip(), text.find("}", found.end())
+        line += text.count("\n", place, found.end())
+        if end < 0:
+            raise ModelError(f"The array {name:.80} on line {line} never ends: the file is cut short.")
+        stated = {lengths.get(name.lower()), int(size) if re.fullmatch("[1-9][0-9]*", size) else None}
+        yield ByteArray(name, line, text[found.end() : end], set(filter(None, stated)))
+        line, place = line + text.count("\n", found.end(), end), end
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return ('""' if found[0].startswith('"') else " ") + "\n" * found[0].count("\n")
+
+
+def _byte(text: str) -> int | None:
+    if not (found := _INTEGER.fullmatch(text)):
+        return None
+    sign, hexadecimal, octal, decimal = found.groups()
+    value = (int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)) * (-1 if sign else 1)
+    return value % 256 if -128 <= value < 256 else None
