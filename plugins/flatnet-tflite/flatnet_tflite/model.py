@@ -5,7 +5,6 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_tflite.sparse import densified
 
 _MOST_AXES = 32
 
@@ -50,8 +50,8 @@ class Operator:
 class Model:
     """The first subgraph, which is the one that LiteRT runs."""
 
-    def __init__(self, path: Path) -> None:
-        self.data = path.read_bytes()
+    def __init__(self, data: bytes) -> None:
+        self.data = data
         if self.data[4:8] != b"TFL3":
             raise flatnet.ModelError("It is not a TFLite model: it lacks the mark TFL3.")
         self._model = schema.Model.GetRootAs(self.data, 0)
@@ -141,17 +141,23 @@ class Model:
     def is_constant(self, tensor: int) -> bool:
         return self._bytes(tensor) is not None
 
+    def is_sparse(self, tensor: int) -> bool:
+        return self._tensor(tensor).Sparsity() is not None
+
     @np.errstate(all="ignore")
     def constant(self, tensor: int) -> NDArray[Any]:
         """Return weights as float32, whatever they are stored as, and other integers as they are."""
         kind, shape, data = self.type(tensor), self.shape(tensor), self._bytes(tensor)
-        if data is None or kind not in _STORED or self._tensor(tensor).Sparsity() is not None:
+        if data is None or kind not in _STORED:
             raise flatnet.UnsupportedError(
-                f"Its tensor {self.name(tensor)!r} is sparse, computed or of the type {kind}, which flatnet does not "
-                "read as a constant."
+                f"Its tensor {self.name(tensor)!r} is computed or of the type {kind}, which flatnet does not read as "
+                "a constant."
             )
         self._count(4 * math.prod(shape))
-        values = np.frombuffer(data, _STORED[kind]).reshape(shape)
+        values, sparsity = np.frombuffer(data, _STORED[kind]), self._tensor(tensor).Sparsity()
+        if sparsity is not None:
+            values = densified(values, shape, sparsity, f"Its tensor {self.name(tensor)!r:.80}")
+        values = values.reshape(shape)
         if quantization := self.quantization(tensor):
             scales, zero_points = quantization
             values = (values - zero_points) * scales

@@ -13,6 +13,7 @@ from flatnet_tflite.model import FUSED, Model, Operator
 
 _LEAST_LENGTH = 1e-6  # L2_NORMALIZATION divides by no less.
 _BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
+_HALF_SELU = (1.05078125, 1.7578125)  # SELU's factors above and below zero, rounded to float16.
 RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _SAME = {
     **{name: name.capitalize() for name in ("RELU", "TANH", "ELU", "EXP", "LOG", "SIN", "ABS", "NEG", "SQRT")},
@@ -22,8 +23,7 @@ _SAME = {
     "PRELU": "PRelu",
     "MINIMUM": "Min",
     "MAXIMUM": "Max",
-    "SELECT": "Where",
-    "SELECT_V2": "Where",
+    "HARD_SWISH": "HardSwish",
 }
 
 
@@ -135,6 +135,31 @@ def _unit_length(call: Call) -> str:
     return node("Div", x, node("Max", node("ReduceL2", x, axes=[-1]), _LEAST_LENGTH))
 
 
+def _select(call: Call) -> str:
+    """With float16 weights, SELU's constants are rounded too. What is left is exactly an ELU times a number."""
+    gain, depth = _HALF_SELU
+    condition = call.model.producers.get(call.operator.inputs[0])
+    if condition and condition.inputs:
+        x = condition.inputs[0]
+        selu = ("GREATER", x, 0.0), ("MUL", x, gain), ("MUL", ("SUB", ("EXP", x), 1.0), depth)
+        if all(_is_spelled(call, *pair) for pair in zip(call.operator.inputs, selu, strict=True)):
+            return call.graph.node("Mul", call.graph.node("Elu", call.values[x], alpha=depth / gain), gain)
+    return call.graph.node("Where", *call.operands)
+
+
+def _is_spelled(call: Call, tensor: int, spelling: int | float | tuple[Any, ...]) -> bool:
+    """A spelling is a tensor's number, a widened constant, or an operator with the spellings of its inputs."""
+    if isinstance(spelling, int):
+        return tensor == spelling
+    if isinstance(spelling, float):
+        value = call.values.get(tensor)
+        return isinstance(value, np.ndarray) and value.shape == () and value.item() == spelling
+    (kind, *operands), operator = spelling, call.model.producers.get(tensor)
+    if operator is None or operator.kind != kind or getattr(operator.options, "fusedActivationFunction", 0):
+        return False
+    return all(_is_spelled(call, *pair) for pair in zip(operator.inputs, operands, strict=True))
+
+
 def _reduce(operator: str, call: Call) -> str:
     axes = call.integers(1).tolist()
     return call.graph.node(
@@ -206,6 +231,7 @@ _OTHERS: dict[str, Callable[[Call], Any]] = {
     "FILL": _fill,
     "ARG_MAX": lambda call: call.graph.node("ArgMax", call.operand(0), axis=call.integers(1).item()),
     **dict.fromkeys(RESHAPING, _reshape),
-    # Constants are already real numbers, and the network's own values always are.
-    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), lambda call: call.operand(0)),
+    **dict.fromkeys(("SELECT", "SELECT_V2"), _select),
+    # Constants are already dense and real, and the network's own values always are.
+    **dict.fromkeys(("DENSIFY", "QUANTIZE", "DEQUANTIZE"), lambda call: call.operand(0)),
 }

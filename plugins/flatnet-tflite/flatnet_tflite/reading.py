@@ -17,12 +17,11 @@ _NEAR = (
 
 def read(path: Path, output: str | None, *, dequantize: bool) -> flatnet.Reading:
     with as_damage():
-        return read_model(Model(path), output, dequantize=dequantize)
+        return read_model(Model(path.read_bytes()), output, dequantize=dequantize)
 
 
 def read_model(model: Model, output: str | None, *, dequantize: bool) -> flatnet.Reading:
-    operators = _needed(model)
-    in_integers = any(_computes_in_integers(model, operator) for operator in operators)
+    in_integers = computes_in_integers(model)
     if in_integers and not dequantize:
         raise flatnet.UnsupportedError(
             "It computes in integers, and no float network gives the same outputs. To read the float network with "
@@ -34,10 +33,10 @@ def read_model(model: Model, output: str | None, *, dequantize: bool) -> flatnet
         if model.type(tensor) != "FLOAT32" and not model.quantization(tensor):
             raise flatnet.UnsupportedError(f"Its input {names[tensor]!r} is {model.type(tensor)}, not FLOAT32.")
         shape: list[int | None] = [*input_shape(model, tensor)]
-        if len(shape) > 1 and all(0 in model.open_axes(each) for each in model.inputs):
+        if len(shape) > 1 and has_open_batch(model):
             shape[0] = None
         values[tensor] = graph.input(names[tensor], shape)
-    for operator in operators:
+    for operator in _needed(model):
         graph.title = f"{operator.kind} operator {model.name(operator.outputs[0])!r:.80}"
         values |= zip(operator.outputs, apply_operator(Call(graph, model, operator, values)), strict=True)
     computed = {names[tensor]: values[tensor] for tensor in model.outputs if isinstance(values.get(tensor), str)}
@@ -50,6 +49,10 @@ def port_names(model: Model) -> dict[int, str]:
     signed = model.signature_names()
     names = {tensor: signed.get(tensor) or model.name(tensor) for tensor in ports}
     return names if len(set(names.values())) == len(names) else {tensor: f"tensor {tensor}" for tensor in ports}
+
+
+def has_open_batch(model: Model) -> bool:
+    return all(0 in model.open_axes(tensor) for tensor in model.inputs)
 
 
 def input_shape(model: Model, tensor: int) -> list[int]:
@@ -77,9 +80,15 @@ def _needed(model: Model) -> list[Operator]:
     return needed[::-1]
 
 
-def _computes_in_integers(model: Model, operator: Operator) -> bool:
+def computes_in_integers(model: Model) -> bool:
+    return any(_rounds(model, operator) for operator in _needed(model))
+
+
+def _rounds(model: Model, operator: Operator) -> bool:
     """Weights that are widened before use are exact. A layer that is given integer ones quantises its inputs too."""
-    if operator.kind == "DEQUANTIZE" and model.is_constant(operator.inputs[0]):
-        return False
+    if operator.kind in ("DENSIFY", "DEQUANTIZE"):
+        before = model.producers.get(operator.inputs[0])
+        if model.is_constant(operator.inputs[0]) or (before and before.kind == "DENSIFY"):
+            return False
     tensors = [tensor for tensor in (*operator.inputs, *operator.outputs) if tensor >= 0]
     return any(model.quantization(tensor) for tensor in tensors)

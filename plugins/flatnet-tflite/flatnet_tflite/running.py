@@ -1,6 +1,5 @@
 """Run a TFLite file as it is, in LiteRT's interpreter, as a check on flatnet's reading of it."""
 
-import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 
 import flatnet
+from flatnet_tflite.feeding import Feeder
 from flatnet_tflite.model import Model, as_damage
 from flatnet_tflite.operators import RESHAPING
 from flatnet_tflite.reading import input_shape, port_names, read_model
@@ -20,14 +20,23 @@ _LARGEST_LOGARITHM = 88
 
 def execute(path: Path, output: str | None) -> flatnet.Executable:
     with as_damage():
-        model = Model(path)
+        model = Model(path.read_bytes())
         reading = read_model(model, output, dequantize=False)
         tensors = {name: tensor for tensor, name in port_names(model).items()}
-    inputs = [tensors[name] for name in reading.inputs]
-    runner = _Runner(model, inputs, _scores(model, tensors[str(reading.output)]), reading.network.sizes[0])
+        _check_sparse_weights(model)
+    runner = _Runner(model, _scores(model, tensors[str(reading.output)]), reading.network.sizes[-1])
+    feeder = Feeder(model, reading, runner.call, resizes=False)
     return flatnet.Executable(
-        runner.forward, np.dtype(np.float32), reading.folded, may_overflow=bool(runner.logarithms)
+        feeder.forward, np.dtype(np.float32), reading.folded, may_overflow=bool(runner.logarithms)
     )
+
+
+def _check_sparse_weights(model: Model) -> None:
+    """The converter hands float16 blocks straight to DEQUANTIZE, whose kernel then reads them as if they were dense."""
+    for operator in model.operators:
+        is_sparse = any(model.is_sparse(tensor) for tensor in operator.inputs if tensor >= 0)
+        if is_sparse and operator.kind not in ("DENSIFY", "FULLY_CONNECTED"):
+            raise flatnet.UnsupportedError(f"LiteRT's own {operator.kind} cannot take its sparse weights.")
 
 
 def _scores(model: Model, output: int) -> int:
@@ -42,12 +51,8 @@ def _scores(model: Model, output: int) -> int:
 
 
 class _Runner:
-    def __init__(self, model: Model, inputs: list[int], output: int, width: int) -> None:
-        self._output = output
-        self._shapes = {tensor: input_shape(model, tensor) for tensor in model.inputs}
-        sizes = {tensor: math.prod(self._shapes[tensor]) for tensor in inputs}
-        self._rows = sum(sizes.values()) // width
-        self._widths = {tensor: size // self._rows for tensor, size in sizes.items()}
+    def __init__(self, model: Model, output: int, width: int) -> None:
+        self._output, self._width = output, width
         self.logarithms = [each.outputs[0] for each in model.operators if each.kind == "LOG"]
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -57,30 +62,18 @@ class _Runner:
                     experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
                     experimental_preserve_all_tensors=True,
                 )
-            for tensor, shape in self._shapes.items():
-                self._interpreter.resize_tensor_input(tensor, shape)
+            for tensor in model.inputs:
+                self._interpreter.resize_tensor_input(tensor, input_shape(model, tensor))
             self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise flatnet.UnsupportedError(f"LiteRT cannot load it. {' '.join(str(error).split()):.400}") from None
-        for tensor, shape in self._shapes.items():
-            self._interpreter.set_tensor(tensor, np.zeros(shape, np.float32))
 
-    @np.errstate(all="ignore")
-    def forward(self, batch: NDArray[Any]) -> NDArray[Any]:
-        """Give it as many rows at a time as it declares."""
-        count, width = batch.shape
-        padded = np.resize(batch.astype(np.float32), (-(-count // self._rows), self._rows, width))
-        return np.concatenate([self._call(rows) for rows in padded])[:count]
-
-    def _call(self, rows: NDArray[Any]) -> NDArray[Any]:
-        start = 0
-        for tensor, width in self._widths.items():
-            part = rows[:, start : start + width].reshape(self._shapes[tensor])
-            self._interpreter.set_tensor(tensor, np.ascontiguousarray(part))
-            start += width
+    def call(self, inputs: dict[int, NDArray[Any]]) -> NDArray[Any]:
+        for tensor, values in inputs.items():
+            self._interpreter.set_tensor(tensor, values)
         self._interpreter.invoke()
-        outputs: NDArray[Any] = self._interpreter.get_tensor(self._output).reshape(len(rows), -1)
+        outputs: NDArray[Any] = self._interpreter.get_tensor(self._output).reshape(-1, self._width)
         for tensor in self.logarithms:
-            logarithms = self._interpreter.get_tensor(tensor).reshape(len(rows), -1)
+            logarithms = self._interpreter.get_tensor(tensor).reshape(len(outputs), -1)
             outputs[(logarithms > _LARGEST_LOGARITHM).any(axis=1)] = np.nan
         return outputs

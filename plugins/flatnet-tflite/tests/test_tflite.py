@@ -8,8 +8,10 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 import pytest
+import scipy.sparse
 from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import flatnet
 from tests.fuzzing import FACTOR, damaged, is_foreseen
@@ -32,7 +34,7 @@ class Builder:
         self.graph.inputs = [self.tensor(shape)]
 
     def tensor(self, shape, values=None, scale=None):
-        data = None if values is None else np.frombuffer(np.ascontiguousarray(values).tobytes(), np.uint8)
+        data = None if values is None else np.frombuffer(values.tobytes(), np.uint8)
         self.model.buffers.append(filled(schema.BufferT(), data=data))
         number, kind = len(self.graph.tensors), "FLOAT32" if values is None else values.dtype.name.upper()
         tensor = filled(schema.TensorT(), shape=list(shape), buffer=number, name=f"t{number}")
@@ -128,18 +130,123 @@ def test_several_outputs_need_a_choice():
     assert flatnet.load("m.json") == NET
 
 
+def test_hard_swish():
+    model, rows = Builder(), 4 * rows_for(NET)
+    write("m.tflite", model.data(model.add("HARD_SWISH", (1, 4), model.dense(0, FIRST))))
+    sums = rows @ FIRST.weights.T + FIRST.biases
+    np.testing.assert_allclose(forward(flatnet.load("m.tflite"), rows), sums * (sums + 3).clip(0, 6) / 6, atol=1e-5)
+
+
+def half_selu(depth=1.7578125, **fused):
+    model, shape = Builder(), (1, 4)
+    x = model.dense(0, FIRST)
+    zero, one, gain, depth = (model.add("DEQUANTIZE", (), np.float16(each)) for each in (0, 1, 1.0507, depth))
+    below = model.add("SUB", shape, model.add("EXP", shape, x), one, options="Sub", **fused)
+    parts = model.add("MUL", shape, x, gain), model.add("MUL", shape, below, depth)
+    return write("m.tflite", model.data(model.add("SELECT_V2", shape, model.add("GREATER", shape, x, zero), *parts)))
+
+
+def test_selu_keeps_its_rounded_constants_and_nothing_else_passes_for_it():
+    rows = rows_for(NET)
+    sums = rows @ FIRST.weights.T + FIRST.biases
+    wanted = np.where(sums > 0, 1.05078125 * sums, 1.7578125 * np.expm1(sums))
+    np.testing.assert_allclose(forward(flatnet.load(half_selu()), rows), wanted, atol=1e-6)
+    for change in ({"depth": 1.5}, RELU):
+        assert "not a chain of dense layers" in cli("inspect", half_selu(**change), status=2).stderr
+
+
+PRUNED = np.float32([[0, 0, 1, 2, 0, 3], [0, 0, 0, 0, 0, 0], [4, 0, 0, 0, 5, 6], [0, 7, 0, 0, 0, 0]])
+
+
+def sparse_parts(block=1):
+    """SciPy compresses the weights."""
+    matrix = scipy.sparse.bsr_array(PRUNED, blocksize=(block, block))
+    matrix.sort_indices()
+    return {
+        "shape": [4, 6],
+        "values": matrix.data.ravel().tolist(),
+        "starts": matrix.indptr.tolist(),
+        "indices": matrix.indices.tolist(),
+        "sizes": [4 // block, *([block, block] if block > 1 else [])],
+        "order": [0, 1, 2, 3] if block > 1 else [0, 1],
+        "blocked": [0, 1] if block > 1 else [],
+    }
+
+
+def sparse_model(block=1, index="Int32", dtype="float32", **changes):
+    parts, model = sparse_parts(block) | changes, Builder((1, 6))
+    levels = [filled(schema.DimensionMetadataT(), denseSize=size) for size in parts["sizes"]]
+    levels.insert(1, sparse := filled(schema.DimensionMetadataT(), format=schema.DimensionType.SPARSE_CSR))
+    for field, part in (("arraySegments", "starts"), ("arrayIndices", "indices")):
+        setattr(sparse, field, filled(getattr(schema, f"{index}VectorT")(), values=parts[part]))
+        setattr(sparse, f"{field}Type", getattr(schema.SparseIndexVector, f"{index}Vector"))
+    stored = model.tensor(parts["shape"], np.array(parts["values"], dtype), [1.0] if dtype == "int8" else None)
+    model.graph.tensors[stored].sparsity = filled(
+        schema.SparsityParametersT(), traversalOrder=parts["order"], blockMap=parts["blocked"], dimMetadata=levels
+    )
+    weights = model.add("DENSIFY", (4, 6), stored)
+    model.graph.tensors[weights].type = model.graph.tensors[stored].type
+    model.graph.tensors[weights].quantization = model.graph.tensors[stored].quantization
+    weights = weights if dtype == "float32" else model.add("DEQUANTIZE", (4, 6), weights)
+    return model.data(model.dense(0, FIRST, weights=weights))
+
+
+@pytest.mark.parametrize("block", [1, 2])
+@pytest.mark.parametrize(("index", "dtype"), [("Uint8", "float32"), ("Uint16", "float16"), ("Int32", "int8")])
+def test_sparse_weights(block, index, dtype):
+    assert "Ran original file" in cli("convert", write("m.tflite", sparse_model(block, index, dtype)), "m.json").stderr
+    assert flatnet.load("m.json").layers[0].weights.tolist() == PRUNED.tolist()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"values": [1, 2]}, "2 values for 7 places"),
+        ({"starts": [0, 3, 2, 6, 7]}, "segments do not divide"),
+        ({"starts": [0, 3, 7]}, "segments do not divide"),
+        ({"indices": [2, 3, 6, 0, 4, 5, 1]}, "out of range"),
+        ({"indices": [2, 3, 5, -1, 4, 5, 1]}, "out of range"),
+        ({"indices": [2, 2, 5, 0, 4, 5, 1]}, "out of order"),
+        ({"sizes": [5]}, "wrong size"),
+        ({"sizes": [4, 1]}, "levels do not match"),
+        ({"order": [1, 0]}, "axes in an order"),
+        ({"block": 2, "blocked": [1, 0]}, "axes in an order"),
+        ({"block": 2, "sizes": [2, 2, 4]}, "blocks do not fill"),
+        ({"shape": [4, 2**30]}, "limit"),
+    ],
+)
+def test_sparse_weights_that_were_edited(changes, message):
+    assert message in cli("inspect", write("m.tflite", sparse_model(**changes)), status=2).stderr
+
+
+@settings(max_examples=300 * FACTOR)
+@given(st.sampled_from([1, 2]), st.data())
+def test_fuzzed_sparse_weights_are_refused_or_lose_no_value(block, data):
+    parts = sparse_parts(block)
+    for name in data.draw(st.lists(st.sampled_from(list(parts)), min_size=1, max_size=2)):
+        start, length = data.draw(st.integers(0, len(parts[name]))), data.draw(st.integers(0, 2))
+        numbers = st.integers(-1, 8) | st.sampled_from([2**31 - 1, -(2**31)])
+        parts[name][start : start + length] = data.draw(st.lists(numbers, max_size=2))
+    try:
+        weights = flatnet.load(write("m.tflite", sparse_model(**parts))).layers[0].weights
+    except flatnet.FlatnetError as error:
+        assert is_foreseen(error)  # noqa: PT017
+    else:
+        assert sorted(weights[weights != 0]) == sorted(np.float32([each for each in parts["values"] if each]))
+
+
 def test_refusals():
     model = Builder()
-    write("m.tflite", model.data(model.add("HARD_SWISH", (1, 4), model.dense(0, FIRST))))
-    assert "HARD_SWISH operator 't4' is not" in cli("inspect", "m.tflite", status=2).stderr
+    write("m.tflite", model.data(model.add("FLOOR", (1, 4), model.dense(0, FIRST))))
+    assert "FLOOR operator 't4' is not" in cli("inspect", "m.tflite", status=2).stderr
     assert "cut short" in cli("inspect", write("m.tflite", chain()[:200]), status=2).stderr
     assert "not a TFLite model" in cli("inspect", write("m.tflite", "1, 2, 3"), status=2).stderr
     assert "limit" in cli("inspect", write("m.tflite", chain((10**5, 10**5))), status=2).stderr
 
 
 @settings(max_examples=300 * FACTOR)
-@given(damaged([chain()]))
-def test_a_damaged_file_is_read_or_refused_with_a_reason(data):
+@given(damaged([chain(), sparse_model(), sparse_model(block=2)]))
+def test_a_fuzzed_file_is_read_or_refused_with_a_reason(data):
     try:
         assert flatnet.load(write("m.tflite", data), format="tflite").dtype == "float32"
     except flatnet.FlatnetError as error:

@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras as keras2
 
 import flatnet
+from flatnet_tflite.model import Model
 from tests.helpers import cli, forward, numbers
 from tests.keras_models import MODELS, built, inputs_for, randomised, stack
 
@@ -89,12 +90,36 @@ def test_slices_and_labels():
     assert_checked()
 
 
-@pytest.mark.parametrize("name", ["preprocessing", "layer_norms", "activation_layers"])
+@pytest.mark.parametrize(
+    "name", ["preprocessing", "layer_norms", "activation_layers", "activations", "hard_activations"]
+)
 def test_float16_weights(name):
     convert(model := built(name, keras3), [tf.float16], optimizations=[tf.lite.Optimize.DEFAULT])
     rows, _ = inputs_for(model)
     np.testing.assert_allclose(forward(flatnet.load("m.tflite"), rows), model.predict(rows, verbose=0), atol=0.05)
     assert_checked()
+
+
+@pytest.mark.parametrize("types", [[], [tf.float16]])
+@pytest.mark.parametrize("block", [1, 4])
+def test_sparse_weights(block, types):
+    layers = [keras3.layers.Dense(300, "relu"), keras3.layers.Dense(32, "tanh"), keras3.layers.Dense(3)]
+    model, random = randomised(keras3.Sequential([keras3.Input((16,)), *layers])), np.random.default_rng(0)
+    for layer in layers[:2]:
+        inputs, outputs = layer.kernel.shape
+        layer.kernel.assign(layer.kernel * np.repeat(random.random((inputs // block, outputs)) < 0.1, block, axis=0))
+    model.set_weights(
+        [each.astype("float16") for each in model.get_weights()]
+    )  # So that every file holds them exactly.
+    convert(
+        model, types, optimizations=[tf.lite.Optimize.EXPERIMENTAL_SPARSITY, *[tf.lite.Optimize.DEFAULT] * len(types)]
+    )
+    file = Model(Path("m.tflite").read_bytes())
+    assert sum(file.is_sparse(tensor) for each in file.operators for tensor in each.inputs if tensor >= 0) == 2
+    said = cli("convert", "m.tflite", "m.json").stderr
+    assert ("cannot take its sparse weights" if block > 1 and types else "Ran original file") in said
+    for ours, theirs in zip(flatnet.load("m.json").layers, layers, strict=True):
+        assert ours.weights.T.tolist() == theirs.kernel.numpy().tolist()
 
 
 @pytest.mark.parametrize("kind", ["weights", "inside", "ends too"])
