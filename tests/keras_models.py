@@ -108,6 +108,8 @@ _BUILDERS = (
     two_inputs,
     hard_activations,
     unit_norm,
+    nerf,
+    densenet,
 )
 MODELS = {build.__name__: build for build in _BUILDERS}
 
