@@ -59,7 +59,14 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The core, with no plugin installed."""
     install(session)
-    pytest(session, "tests", "-m", "not study")
+    pytest(session, "tests", "-m", "not study", "--ignore-glob=*_producers.py")
+
+
+@nox.session
+def producers(session: nox.Session) -> None:
+    """The core's readers, against Octave, R and xxd. .ci/run lists the Debian packages that this needs."""
+    install(session)
+    pytest(session, "tests/test_other_producers.py")
 
 
 @nox.session
@@ -94,7 +101,7 @@ def sklearn(session: nox.Session) -> None:
 
 @nox.session
 def torch(session: nox.Session) -> None:
-    """The PyTorch plugin, on files from PyTorch and Stable-Baselines3 themselves. It is a large download."""
+    """The PyTorch plugin, on files from PyTorch, Stable-Baselines3 and rsl_rl themselves. It is a large download."""
     install(session, "./plugins/flatnet-torch[test]", "./plugins/flatnet-c", "mypy", "types-protobuf")
     session.run("mypy", "plugins/flatnet-torch/flatnet_torch")
     pages = [f"tests/test_docs.py::test_page[{page}]" for page in ("pytorch.md", "guide-robot.md")]

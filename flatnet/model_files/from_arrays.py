@@ -49,12 +49,11 @@ def from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
         parts = choose_parts(arrays, groups, sizes, layout, options.bias)
         used = list(parts)
         reading = _from_vector(joined(arrays, parts), sizes, layout, arrays, options)
-    network = reading.network
-    if "input" not in options.scaled_sides and (normaliser := normaliser_for(arrays.named, used, network.sizes[0])):
-        network, used = Network.from_operations([*normaliser.steps, *network.operations]), used + normaliser.tensors
-    return replace(
-        reading, network=network, notes=account_for_leftovers(arrays, used, network.sizes, options.scaled_sides)
-    )
+    network, scaled = reading.network, options.scaled_sides
+    if "input" not in scaled and (normaliser := normaliser_for(arrays.named, used, network.sizes[0])):
+        network = Network.from_operations([*normaliser.steps, *network.operations])
+        used, scaled = used + normaliser.tensors, scaled | {"input"}
+    return replace(reading, network=network, notes=account_for_leftovers(arrays, used, network.sizes, scaled))
 
 
 def _from_list(arrays: Arrays, layers: str | Sequence[str], options: ModelOptions) -> tuple[Reading, list[str]]:
