@@ -51,6 +51,12 @@ def test_any_name_and_a_named_format(data):
     assert "also an input" in cli("convert", "model.txt", "model.txt", status=2).stderr
 
 
+def test_an_array_of_many_pieces():
+    network = make([200, 100, 1])
+    flatnet.save(network, "net.onnx")
+    assert flatnet.load(write("m.h", f"char m[] = {{{cells(Path('net.onnx').read_bytes())}}};")) == network
+
+
 def test_several_models_need_a_choice(data):
     write("two.h", f"char first[] = {{{cells(data.replace(b'relu', b'tanh'))}}};\nchar second[] = {{{cells(data)}}};")
     assert "Choose one, as in two.h#first" in cli("inspect", "two.h", status=2).stderr

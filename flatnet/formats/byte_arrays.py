@@ -10,6 +10,7 @@ from flatnet.base.wording import excerpt
 
 SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".cxx", ".ino")
 _HEAD = 512
+_PIECE = 2**18
 
 # A string may hold what looks like a comment, and the other way round, so one pattern finds both.
 _COMMENT_OR_STRING = re.compile(r'//(?:\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?', re.DOTALL)
@@ -35,23 +36,27 @@ class ByteArray(NamedTuple):
         return bytes(value or 0 for value in takewhile(lambda value: value is not None, values))
 
     def contents(self) -> bytes:
-        cells = self.body.split(",")
-        if not cells[-1].strip():
-            cells.pop()
-        values = {cell: _byte(cell.strip()) for cell in set(cells)}
-        if None in values.values():
-            place = next(place for place, cell in enumerate(cells) if values[cell] is None)
-            before = ",".join(cells[: place + 1]).removesuffix(cells[place].lstrip())
+        contents, body = bytearray(), self.body.rstrip().removesuffix(",") + ","
+        start = 0
+        while start < len(body):  # A list of all the cells at once would take many times the file's size.
+            stop = body.index(",", min(start + _PIECE, len(body) - 1))
+            cells = body[start:stop].split(",")
+            values = {cell: value for cell in set(cells) if (value := _byte(cell.strip())) is not None}
+            if len(values) < len(set(cells)):
+                place = next(place for place, cell in enumerate(cells) if cell not in values)
+                before = body[:start] + ",".join(cells[: place + 1]).removesuffix(cells[place].lstrip())
+                raise ModelError(
+                    f"Line {self.line + before.count('\n')} has {excerpt(cells[place].strip())} in the array "
+                    f"{self.name:.80}, where one byte was expected, such as 0x1c or 28."
+                )
+            contents.extend(map(values.__getitem__, cells))
+            start = stop + 1
+        if wrong := self.lengths - {len(contents)}:
             raise ModelError(
-                f"Line {self.line + before.count('\n')} has {excerpt(cells[place].strip())} in the array "
-                f"{self.name:.80}, where one byte was expected, such as 0x1c or 28."
+                f"The array {self.name:.80} has {len(contents):,} bytes, but the file gives its length as "
+                f"{min(wrong):,}. Write it again from the model, as with xxd -i."
             )
-        if wrong := self.lengths - {len(cells)}:
-            raise ModelError(
-                f"The array {self.name:.80} has {len(cells):,} bytes, but the file gives its length as {min(wrong):,}. "
-                "Write it again from the model, as with xxd -i."
-            )
-        return bytes(values[cell] or 0 for cell in cells)
+        return bytes(contents)
 
 
 def declares_bytes(head: bytes) -> bool:

@@ -26,7 +26,7 @@ def read_rtneural(document: dict[str, Any]) -> Network:
                 f"It has {excerpt(key)}, which is no field of RTNeural's and may change the results."
             )
     match document:
-        case {"in_shape": [*_, int(width)] as shape, "layers": [*layers]} if len(shape) <= 3:
+        case {"in_shape": [*_, int(width) | float(width)] as shape, "layers": [*layers]} if len(shape) <= 3:
             operations = [each for number, layer in enumerate(layers, 1) for each in _operations(number, layer)]
         case _:
             raise ModelError("RTNeural's in_shape is a list that ends in the number of inputs, and layers is a list.")

@@ -115,7 +115,7 @@ class _Run:
         """Spell out a BatchNormalization whose statistics the graph computes, as for Keras 2's LayerNormalization."""
         if node.operator != "BatchNormalization" or node.attributes.keys() - {"epsilon", "momentum"}:
             return []
-        match [self.values.get(name) for name in node.inputs], node.outputs:
+        match [self.values.get(name, self.graph.constant(name)) for name in node.inputs], node.outputs:
             case [Flow() as x, np.ndarray() as gain, np.ndarray() as offset, Flow(), Flow()], (output,):
                 if (gain != 1).any() or offset.any() or not self._same_numbers(node.inputs):
                     return []

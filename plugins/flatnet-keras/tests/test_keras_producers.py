@@ -10,6 +10,7 @@ import keras as keras3
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf2onnx
 import tf_keras as keras2
 
 import flatnet
@@ -349,3 +350,13 @@ def test_mixed_precision_is_read_in_float32_if_that_is_asked_for(policy, keras):
         network = flatnet.load(file, dtype="float32")
         assert_matches(network, build("float32"))
         np.testing.assert_allclose(forward(network, rows), mixed.predict(rows, verbose=0), atol=0.1)
+
+
+@pytest.mark.parametrize("opset", [13, 15, 18])
+@pytest.mark.parametrize("rows", [None, 1])
+@pytest.mark.parametrize("epsilon", [1e-3, 1e-6])  # Keras 2 fuses the normalisation only from 1.001e-5 on.
+def test_layer_normalization_through_tf2onnx(opset, rows, epsilon):
+    model = randomised(stack(keras2, keras2.layers.LayerNormalization(epsilon=epsilon)))
+    signature = [tf.TensorSpec([rows, *model.input_shape[1:]])]
+    tf2onnx.convert.from_function(tf.function(lambda x: model(x)), signature, opset, output_path="m.onnx")
+    assert_matches(flatnet.load("m.onnx"), model)
