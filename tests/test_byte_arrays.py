@@ -27,6 +27,7 @@ def cells(data, spelling="0x{:02x}"):
 @pytest.mark.parametrize(
     "source",
     [
+        '#if 0\nchar model[] = {123, 34};\n#else\nchar model[] __attribute__((section(".a"))) = {CELLS};\n#endif\n',
         "unsigned char model[] = {\n  CELLS\n};\nunsigned int model_len = LENGTH;\n",
         "const int model_len = LENGTH;\r\nalignas(8) const uint8_t model[LENGTH] = {CELLS,};\r\n",
         "// char model[] = {1, 2}; \\\n char old[] = {3};\nchar model[] __attribute__((aligned(4))) =\n{ CELLS };",
@@ -41,6 +42,11 @@ def test_the_bytes_are_those_that_a_compiler_sees(source, spelling, data):
         write("dump.c", includes + "int main(void) { fwrite(model, 1, sizeof model, stdout); }")
         subprocess.run(["cc", "-w", "dump.c", "-o", "dump"], check=True)
         assert subprocess.run(["./dump"], capture_output=True).stdout == data
+
+
+@pytest.mark.parametrize("source", ["uint8_t m alignas(8) []{CELLS};", "std::array<unsigned char, N> m = {{CELLS}};"])
+def test_as_cpp_spells_it(source, data):
+    assert flatnet.load(write("model.hpp", source.replace("CELLS", cells(data)))) == NETWORK
 
 
 def test_any_name_and_a_named_format(data):
@@ -72,6 +78,9 @@ def test_several_models_need_a_choice(data):
         ("char m[] = {FLAT,\n\n 256};", "Line 3 has '256'"),
         ("char m[] = {FLAT,\n#if A\n1,\n#endif\n};", "Line 2 has '#if A"),
         ("char m[] = {FLAT,, 1};", "Line 1 has ''"),
+        ("#if A\nchar m[] = {CELLS};\n#else\nchar m[] = {CELLS};\n#endif", "defines one array twice"),
+        ('#if 0\nchar m[] = {CELLS};\n#endif\nconst char m[] = "{";', "has no array such as"),
+        ("const float weights[] = {0.5, 1};", "has no array such as"),
         ("extern const unsigned char m[];", "only declares"),
     ],
 )

@@ -36,7 +36,7 @@ def test_each_transfer_function(transfer, is_cascade):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("samples", "échantillons").encode("cp1252"),
         lambda text: text.replace("+ IW1_1", "... b1 = 0;\n + IW1_1"),
-        lambda text: text.replace("Q = size(x1", "%{\nb1 = [0;0;0;0];\n%}\nQ = size(x1"),
+        lambda text: text.replace("Q = size(x1", "%{\n%{\n%}\nb1 = [0;0;0;0];\n%}\nQ = size(x1"),
         lambda text: text.replace("        end\n", ""),
     ],
 )
@@ -52,6 +52,8 @@ def test_as_editors_save_it(change):
         ("a2 = repmat", "a1 = a1';\na2 = repmat", "transposes values within"),
         ("+ LW2_1", "- LW2_1", "Line 27"),
         ("-2*n", "-3*n", "is not how genFunction writes tansig_apply"),
+        ("function a = tansig", "function n = tansig", "is not how genFunction writes tansig_apply"),
+        ("a2 = repmat", "xdts = mod(ts,3)+1;\na2 = repmat", "time-delay"),
         ("@times,y", "@power,y", "is not a statement"),
         ("5xQ", "", "the comment that says how many there are is gone"),
         ("keep = [1 3 4]", "keep = [0 2 3]", "not a whole number from 1"),
@@ -78,6 +80,12 @@ def test_a_file_that_is_cut_short_is_never_misread(form):
 @given(damaged([m.generated(*form) for form in m.FORMS]))
 def test_fuzz(text):
     assert_read_or_refused(write("net.m", text))
+
+
+def test_other_results_and_functions_are_refused():
+    write("net.m", m.generated("cell").replace("[Y,Xf,Af]", "a2"))
+    assert "does not take X and give Y" in cli("inspect", "net.m", status=2).stderr
+    assert "uses radbas" in cli("inspect", write("net.m", m.generated().replace("tansig", "radbas")), status=2).stderr
 
 
 def cell(*rows):
@@ -118,7 +126,7 @@ def network_object(transfer="tansig", delays=0, process="mapminmax"):
 
 
 def test_network_objects():
-    savemat("one.mat", {"net": network_object(), "x": m.ROWS})
+    savemat("one.mat", {"results": {"net": network_object()}, "x": m.ROWS})
     assert_gives("one.mat", m.answer("tansig", is_cascade=True))
     savemat("two.mat", {"net": network_object(), "other": network_object("logsig")})
     assert "the networks net, other" in cli("inspect", "two.mat", status=2).stderr

@@ -45,8 +45,14 @@ def test_the_best_action_of_each_branch(sizes):
 def test_a_policy_with_both_kinds_of_action_asks_which():
     save_policy([3, 2], has_continuous=True)
     assert "discrete_logits, deterministic_continuous_actions" in cli("inspect", "agent.onnx", status=2).stderr
-    assert flatnet.load("agent.onnx", graph_output="discrete_logits").decision.groups == (3, 2)
+    assert flatnet.load("agent.onnx", graph_output="deterministic_discrete_actions").decision.groups == (3, 2)
     assert flatnet.load("agent.onnx", graph_output="deterministic_continuous_actions").decision.kind == "none"
+
+
+def test_another_choice_of_action_is_refused():
+    save_policy([3])
+    Path("agent.onnx").write_bytes(Path("agent.onnx").read_bytes().replace(b"ArgMax", b"ArgMin"))
+    assert "not a chain of dense layers" in cli("inspect", "agent.onnx", status=2).stderr
 
 
 def test_another_use_of_the_masks_is_refused():

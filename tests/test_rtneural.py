@@ -38,6 +38,7 @@ def test_kernels_are_inputs_by_outputs():
     [
         (document(type="lstm"), "layer 5 is 'lstm'"),
         (document(type="unknown", activation=""), "layer 5 is 'unknown'"),
+        (document(activation=""), "its name was not saved"),
         (document(activation="swish"), "has the activation 'swish'"),
         (document(type="dense", weights=[[[1, 2]], [0, 0]]), "a kernel of inputs x outputs was expected"),
         (document() | {"in_skip": 1}, "'in_skip'"),

@@ -24,6 +24,11 @@ def is_text(head: bytes) -> bool:
     return not _CONTROL.search(head)
 
 
+def refuse_lfs_pointer(head: bytes, name: str, error: type[FlatnetError]) -> None:
+    if head.startswith(b"version https://git-lfs.github.com/spec/"):
+        raise error(f"{name} is only a Git LFS pointer. Fetch the real file with git lfs pull, or download it.")
+
+
 def decode(data: bytes, name: str, error: type[FlatnetError], first_line: int = 1) -> str:
     try:
         return data.decode("utf-8-sig")

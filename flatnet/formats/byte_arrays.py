@@ -14,9 +14,16 @@ _PIECE = 2**18
 
 # A string may hold what looks like a comment, and the other way round, so one pattern finds both.
 _COMMENT_OR_STRING = re.compile(r'//(?:\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?', re.DOTALL)
-# Attributes such as PROGMEM or alignas(8) may come before the name, and after the brackets.
+_SWITCHED_OFF = re.compile(
+    r"^[ \t]*+#[ \t]*+if[ \t]++0[ \t\r]*+(?:\n(?![ \t]*+#[ \t]*+(?:if|el|endif))[^\n]*+)*+", re.M
+)
+# Attributes such as PROGMEM or __attribute__((section(".rodata"))) may come before the name, or after it.
+_ATTRIBUTES = r'[\w\s(),"]{0,200}'
 _DECLARATION = re.compile(
-    r"\b(?:char|u?int8_t|byte)\b[\w\s()]{0,200}?\b(?P<name>\w++)\s*+\[(?P<size>[^\]\[;]{0,80})\][\w\s()]{0,200}+=\s*+\{"
+    r"\b(?:char|u?int8_t|byte)\b(?:"
+    rf"{_ATTRIBUTES}?\b(?P<name>\w++)\s*+(?:alignas\(\w++\)\s*+)?\[(?P<size>[^\]\[;]{{0,80}})\]"
+    r"|\s*+,\s*+(?P<array_size>\w++)\s*+>\s*+(?P<array_name>\w++)"  # The end of a std::array's type.
+    rf")(?:{_ATTRIBUTES}+=)?\s*+\{{(?:\s*+\{{)?"
 )
 _LENGTH = re.compile(r"\b(\w+?)_(?:len|length|size)\b\s*+=?\s*+([1-9][0-9]{0,11})[uUlL]*+(?=\s*+[;\n])", re.IGNORECASE)
 _INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,8})|(0[0-7]{0,8})|([1-9][0-9]{0,8}))[uU]?")
@@ -66,10 +73,12 @@ def declares_bytes(head: bytes) -> bool:
 def byte_arrays(data: bytes) -> Iterator[ByteArray]:
     """Only comments can be other than ASCII, so their encoding does not matter."""
     text = _COMMENT_OR_STRING.sub(_blanked, data.decode(errors="replace"))
+    text = _SWITCHED_OFF.sub(_blanked, text)
     lengths = {name.lower(): int(length) for name, length in _LENGTH.findall(re.sub(r"\{[^{}]*+\}", "", text) + "\n")}
     line, place = 1, 0
     while found := _DECLARATION.search(text, place):
-        name, size, end = found["name"], found["size"].strip(), text.find("}", found.end())
+        name, size = found["name"] or found["array_name"], (found["size"] or found["array_size"] or "").strip()
+        end = text.find("}", found.end())
         line += text.count("\n", place, found.end())
         if end < 0:
             raise ModelError(f"The array {name:.80} on line {line} never ends: the file is cut short.")

@@ -43,7 +43,10 @@ def _operations(number: int, layer: Any) -> Iterator[Operation | str]:
     if kind in ("dense", "time-distributed-dense"):
         yield _dense(number, [_array(number, each) for each in listed], layer.get("shape"))
     elif kind == "prelu" and len(listed) == 1:
-        yield PRelu(_array(number, listed[0]).ravel())
+        slopes = _array(number, listed[0]).ravel()
+        yield PRelu(slopes) if len(slopes) > 1 else f"leaky_relu:{slopes.item()!r}"
+    elif kind == "activation" and not layer.get("activation"):
+        raise UnsupportedError(f"Its layer {number} is an activation that RTNeural lacks, so its name was not saved.")
     # The exporter calls every layer that it does not know "unknown". Only the first can be the harmless input layer.
     elif listed or not (kind == "activation" or (kind == "unknown" and number == 1)):
         raise UnsupportedError(f"Its layer {number} is {excerpt(kind)}, but flatnet reads dense, activation and prelu.")

@@ -33,6 +33,8 @@ class Arrays:
     """The order of the numbers, if the format fixes it."""
     usual_activation: str | None = None
     """What the producer uses on every layer unless it is told otherwise."""
+    networks: Mapping[str, Callable[[], Network]] = field(default_factory=dict)
+    """Any whole networks that the file records too, each under the prefix of its arrays."""
 
 
 @dataclass(frozen=True)

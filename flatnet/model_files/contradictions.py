@@ -19,6 +19,10 @@ def check_recorded(network: Network, format: Format, options: ModelOptions) -> N
         raise contradiction(option("layers"), "its layers")
     if options.key is not None:
         raise UsageError(f"It holds one whole network, so {option('key')} has nothing to choose.")
+    check_activations(network, options)
+
+
+def check_activations(network: Network, options: ModelOptions) -> None:
     if options.activation is not None or options.output_activation is not None:
         if not network.is_plain:
             raise contradiction("naming activations", "operations that are not a plain chain of layers")

@@ -12,10 +12,11 @@ from flatnet.base.wording import items, listing
 from flatnet.importing.arrays.choosing import candidates, choose_parts, joined, keyed
 from flatnet.importing.arrays.leftovers import account_for_leftovers
 from flatnet.importing.arrays.ordering import NamedLayer, sizes_of
-from flatnet.importing.arrays.rsl_rl import normaliser_for
+from flatnet.importing.arrays.rsl_rl import normaliser_for, notes_on
 from flatnet.importing.arrays.tensors import chain_layers, has_layer_names
 from flatnet.interfaces.format import Arrays, Reading
 from flatnet.model_files.contradictions import (
+    check_activations,
     check_bias,
     check_layout,
     check_sizes,
@@ -34,6 +35,10 @@ def from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
     lists_single_arrays = len(groups) > 1 and all(len(group) == 1 for group in groups)
     if options.layers is not None:
         reading, used = _from_list(arrays, options.layers, options)
+    elif (prefix := _recorded_prefix(arrays, groups)) is not None:
+        reading, used = Reading(arrays.networks[prefix]()), list(keyed(arrays, [prefix])[0])
+        _check_named(reading.network, options)
+        check_activations(reading.network, options)
     elif all(map(has_layer_names, groups)) and not (lists_single_arrays and options.sizes):
         refuse_skip(options)
         layers = chain_layers(arrays, groups, options.sizes)
@@ -53,7 +58,8 @@ def from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
     if "input" not in scaled and (normaliser := normaliser_for(arrays.named, used, network.sizes[0])):
         network = Network.from_operations([*normaliser.steps, *network.operations])
         used, scaled = used + normaliser.tensors, scaled | {"input"}
-    return replace(reading, network=network, notes=account_for_leftovers(arrays, used, network.sizes, scaled))
+    notes = (*account_for_leftovers(arrays, used, network.sizes, scaled), *notes_on(arrays.named, used))
+    return replace(reading, network=network, notes=notes)
 
 
 def _from_list(arrays: Arrays, layers: str | Sequence[str], options: ModelOptions) -> tuple[Reading, list[str]]:
@@ -62,11 +68,26 @@ def _from_list(arrays: Arrays, layers: str | Sequence[str], options: ModelOption
     if options.activation is not None or options.output_activation is not None:
         raise UsageError(f"{option('layers')} lists the activations too, so leave out the options that name them.")
     network, used = listed_network(arrays.named, [] if options.key is None else items(options.key), layers)
+    _check_named(network, options)
+    return Reading(network), used
+
+
+def _recorded_prefix(arrays: Arrays, groups: list[Mapping[str, Array]]) -> str | None:
+    """Name the recorded network whose layers are just those that the user chose, if there is one."""
+
+    def matrices(parts: list[Mapping[str, Array]]) -> set[str]:
+        return {name for part in parts for name, array in part.items() if has_layer_names({name: array})}
+
+    chosen = matrices(groups) if arrays.networks else set()
+    fitting = (prefix for prefix in arrays.networks if chosen and all(name.startswith(f"{prefix}.") for name in chosen))
+    return next((prefix for prefix in fitting if matrices(keyed(arrays, [prefix])) == chosen), None)
+
+
+def _check_named(network: Network, options: ModelOptions) -> None:
     check_sizes(network.sizes, options)
     check_layout(NATIVE.name, options)
     check_bias(network, options)
     refuse_skip(options)
-    return Reading(network), used
 
 
 def _with_skip(
@@ -74,7 +95,10 @@ def _with_skip(
 ) -> Reading:
     """R's nnet lists each output's weights from the inputs after its weights from the hidden layer."""
     if layout.name != "r-nnet" or len(sizes) != 3 or not options.bias:
-        raise UsageError(f"{option('skip', True)} needs {option('layout', 'r-nnet')}, biases and one hidden layer.")
+        raise UsageError(
+            f"{option('skip', True)} needs {option('layout', 'r-nnet')}, biases and one hidden layer. "
+            "With size = 0, give only the inputs and outputs as sizes, and leave it out."
+        )
     inputs, hidden, outputs = sizes
     needed, ways = count_params(sizes) + inputs * outputs, candidates(arrays, groups)
     fitting = [vector for parts in ways if (vector := joined(arrays, parts)).size == needed]

@@ -48,12 +48,6 @@ _PLUGIN_FORMATS = {
 _TFJS = _Stranger(
     "a TF.js model", rb'.{0,3}\s*\{.*"(modelTopology|weightsManifest)"\s*:', (), _needs_plugin("flatnet-keras")
 )
-_LFS_POINTER = _Stranger(
-    "a Git LFS pointer, and not the model",
-    rb"version https://git-lfs\.github\.com/spec/",
-    (),
-    "Fetch the real file with git lfs pull, or download it from the repository's page.",
-)
 _STRANGERS = (
     _Stranger(
         "a PyTorch file",
@@ -117,8 +111,6 @@ def is_known_by_sight(head: bytes) -> bool:
 def identify(path: Path, head: bytes) -> Format:
     """Go by the contents where they prove a format, then by the suffix, then by whether the file is text."""
     formats, suffix = installed(Format), path.suffix.lower()
-    if re.match(_LFS_POINTER.start, head):
-        raise _LFS_POINTER.refusal(path)
     if suffix == ".skops" and head.startswith(b"PK"):
         raise UnsupportedError(
             f"{label(path)} is a skops file, which flatnet does not read. "

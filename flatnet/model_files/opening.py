@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flatnet.base import limits
-from flatnet.base.errors import FlatnetError, ModelError, PluginError, UsageError, describe
+from flatnet.base.errors import FlatnetError, ModelError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.base.files import STDIN, PathLike, as_path, label, reading
 from flatnet.base.option_names import option
+from flatnet.base.text import refuse_lfs_pointer
 from flatnet.base.wording import excerpt
 from flatnet.interfaces.format import Arrays, Executable, Format, Reading, implements
-from flatnet.model_files.embedded import embedded_model, may_embed
+from flatnet.model_files.embedded import embedded_model, lack_of_model, may_embed
 from flatnet.model_files.identifying import folder_format, identify, named_format
 from flatnet.network.network import Network
 
@@ -33,9 +34,13 @@ class ModelFile:
     """The KEY of FILE#KEY."""
     source: Path | None = field(default=None, kw_only=True)
     """The C file that the model was taken out of, if it was."""
+    refusal: str = field(default="", kw_only=True)
+    """Why it cannot be read, if that is already known. It may still run in a runtime of its own."""
 
     def read(self) -> Reading | Arrays:
         with self.named_in_errors():
+            if self.refusal:
+                raise UnsupportedError(self.refusal)
             if not self.path.is_dir():
                 _check_unpacked_size(self.path)
             contents = self.format.read(self.path, self.graph_output if self.entry is None else self.entry)
@@ -117,7 +122,8 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
                         copy.write(piece)
         if not head:
             raise ModelError(f"{label(path)} is empty.")
-        named = named_format(format) if format else None
+        refuse_lfs_pointer(head, label(path), ModelError)
+        named, refusal = named_format(format) if format else None, ""
         if may_embed(path, head) and (named is None or implements(named, "read")):
             with _naming(label(path)):
                 model = embedded_model(regular, path.name, entry, is_format_named=named is not None)
@@ -127,10 +133,11 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
                 chosen = named or identify(Path(f"{path} (its array of bytes)"), model[:4096])
                 yield ModelFile(label(as_path(source)), regular, chosen, graph_output, source=path)
                 return
+            refusal = lack_of_model(head) if format != "text" else ""
         chosen = named or identify(path, head)
         if entry is not None and chosen.name != "pickle":
             raise UsageError(f"#{entry} chooses an entry of a pickled dict, but {label(path)} is {chosen.name}.")
-        yield ModelFile(label(as_path(source)), regular, chosen, graph_output, entry=entry)
+        yield ModelFile(label(as_path(source)), regular, chosen, graph_output, entry=entry, refusal=refusal)
 
 
 def split_entry(path: Path) -> tuple[Path, str | None]:

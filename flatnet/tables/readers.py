@@ -18,7 +18,7 @@ from flatnet.base import npy
 from flatnet.base.arrays import Array
 from flatnet.base.errors import DataError
 from flatnet.base.files import label, reported
-from flatnet.base.text import BOM, is_text
+from flatnet.base.text import BOM, is_text, refuse_lfs_pointer
 from flatnet.network.encoding import as_table
 from flatnet.tables.binary import read_npy, read_parquet
 from flatnet.tables.compressed import reading_table
@@ -92,6 +92,7 @@ def all_rows(table: Table, request: Request) -> Array:
 
 
 def kind_of(head: bytes, path: Path) -> Kind:
+    refuse_lfs_pointer(head, label(path), DataError)
     if head.startswith(npy.MAGIC):
         return "npy"
     if head.startswith(b"PAR1") and not is_text(head):
@@ -99,7 +100,7 @@ def kind_of(head: bytes, path: Path) -> Kind:
     if not is_text(head[:1024]):
         kind = "a spreadsheet or an archive" if head.startswith(b"PK") else "not UTF-8 text, .npy or Parquet"
         if head.startswith(b"\x1f\x8b\x08"):
-            raise DataError(f"{label(path)} is compressed. Give it a name that ends in .gz, or unpack it.")
+            raise DataError(f"{label(path)} is compressed. Unpack it, or give a file whose name ends in .gz.")
         raise DataError(f"{label(path)} is {kind}. Save it as CSV with the encoding UTF-8.")
     text, suffix = head.removeprefix(BOM).lstrip(), Path(path.name.lower().removesuffix(".gz")).suffix
     is_named_so = suffix in (".jsonl", ".ndjson") and not re.match(rb"\[\s*[\[{]", text)

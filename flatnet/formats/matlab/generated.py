@@ -26,6 +26,7 @@ _HOUSEKEEPING = re.compile(
     r"|Y=cell\(\d+,TS\)|[XA]f=cell\(\d+,0\)|else"
 )
 _LOOP, _CONDITIONS = "forts=1:TS", ("if~isCellX", "if~isempty(X)")
+_DELAYS = re.compile(r"[XxAa]d(?:\d|ts)|tapdelay")
 _WIDTH = re.compile(r"%[^\n%]{0,40}= *(?:(\d{1,9})xQ|Qx(\d{1,9})) matrix, input #(\d{1,4})")
 _STEP = re.compile(rf"(\w+)=bsxfun\(@(minus|plus|times|rdivide),(\w+),({_NAME})\)")
 _OPERATORS = {"minus": "Sub", "plus": "Add", "times": "Mul", "rdivide": "Div"}
@@ -67,7 +68,11 @@ class _Follower:
     def __init__(self, functions: dict[str, Function], widths: dict[int, int]) -> None:
         self.graph = GraphBuilder()
         self._functions, self._main, self._widths = functions, next(iter(functions.values())), widths
-        self._is_for_cells = self._main.parameters[0] == "X"
+        self._is_for_cells = any(statement.bare == _LOOP for statement in self._main.body)
+        if self._is_for_cells and (self._main.results[0], self._main.parameters[0]) != ("Y", "X"):
+            raise self._main.header.refusal("does not take X and give Y, as genFunction's form for cells does")
+        if delayed := next((each for each in self._main.body if _DELAYS.match(each.bare)), None):
+            raise delayed.refusal("keeps earlier time steps, as a time-delay or NARX network does. That is no MLP")
         names = [f"X{{{at},ts}}" for at in sorted(widths) or [1]] if self._is_for_cells else self._main.parameters
         self._inputs = {
             name: _Tensor(self.graph.input(f"x{at}", [None, widths.get(at)], "float64"))
@@ -152,6 +157,8 @@ class _Follower:
             self._check_body(name)
             return toolbox.transfer(self.graph, kind, self._sum(statement, arguments))
         function = self._functions[name]
+        if function.parameters[0] == "n":
+            raise statement.refusal(f"uses {kind:.40}, but flatnet reads {', '.join(toolbox.TRANSFERS)}")
         first, *settings = re.split(r",(?!ts\})", arguments)
         if len(settings) != len(function.parameters) - 1:
             raise statement.refusal(f"gives {name:.40} another number of arguments than it takes")
@@ -190,7 +197,8 @@ class _Follower:
         body = _without_ends(function)
         found = [each.bare.replace("settings_", "settings.") for each in body]
         known = [each.split(";") for each in _BODIES[name]]
-        if found not in known:
+        ends = {"removeconstantrows_apply": ("x", "y"), "removeconstantrows_reverse": ("y", "x")}.get(name, ("n", "a"))
+        if found not in known or (function.parameters[0], *function.results) != ends:
             lines = {line for each in known for line in each}
             odd = next((each for each, line in zip(body, found, strict=True) if line not in lines), function.header)
             raise odd.refusal(f"is not how genFunction writes {name}")

@@ -39,11 +39,16 @@ class MatFormat(Format):
                 variables = loadmat(file)
         except Exception as error:  # scipy has no one error for a damaged file.
             raise ModelError(f"This is not a readable .mat file. {describe(error)}") from None
-        networks = {name: each for name, each in variables.items() if getattr(each, "classname", "") == "network"}
+        values = [pair for name, value in variables.items() if name[:2] != "__" for pair in _within(name, value, 0)]
+        networks = {name: each for name, each in values if _is_network(each)}
         if networks or output is not None:
             return _network(networks, output)
-        found = (pair for name, value in variables.items() if name[:2] != "__" for pair in _matrices(name, value, 0))
-        return Arrays(dict(found), flatten="F")
+        matrices = {name: np.asarray(each) for name, each in values if each.dtype.kind not in "SU" and each.size}
+        return Arrays(matrices, flatten="F")
+
+
+def _is_network(value: Any) -> bool:
+    return getattr(value, "classname", "") == "network"
 
 
 def _network(networks: dict[str, Any], name: str | None) -> Reading:
@@ -59,17 +64,17 @@ def _network(networks: dict[str, Any], name: str | None) -> Reading:
     return read_network(name, networks[name])
 
 
-def _matrices(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array]]:
-    """Yield the numeric matrices in a variable, within its structs and cell arrays too."""
+def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array]]:
+    """Yield the matrices and the networks in a variable, within its structs and cell arrays too."""
     limits.JSON_DEPTH.check(depth, f"The variable {name.partition('.')[0]}")
     if not isinstance(value, np.ndarray):
         raise UnsupportedError(f"The variable {name} is sparse or an object. Save it with full().")
-    if value.dtype.names or value.dtype.hasobject:
+    if (value.dtype.names or value.dtype.hasobject) and not _is_network(value):
         for number, element in enumerate(value.ravel("F"), 1):
             place = f"{name}.{number}" if value.size > 1 else name
             for field in value.dtype.names or [None]:
-                yield from _matrices(
+                yield from _within(
                     f"{place}.{field}" if field else place, element[field] if field else element, depth + 1
                 )
-    elif value.dtype.kind not in "SU" and value.size:
-        yield name, np.asarray(value)
+    else:
+        yield name, value

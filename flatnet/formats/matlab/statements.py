@@ -10,7 +10,6 @@ from flatnet.base.arrays import Array
 from flatnet.base.errors import ModelError, UnsupportedError
 from flatnet.base.wording import excerpt
 
-_COMMENT = re.compile(r"^[ \t]*+%\{[ \t]*+$.*?(?:^[ \t]*+%\}[ \t]*+$|\Z)|%[^\n]*+", re.MULTILINE | re.DOTALL)
 _CONTINUED = "\v"
 """Stands for the end of a line that "..." continues, so that lines can still be counted."""
 _STATEMENT = re.compile(r"(?:if\s*+~isCellX\s*+,|(?:\[[^\]]*+\]?|[^;\n\[])++)")
@@ -70,8 +69,15 @@ def functions_in(text: str) -> dict[str, Function]:
     return functions
 
 
+def _without_comments(lines: list[str]) -> Iterator[str]:
+    depth = 0  # Block comments nest.
+    for line in lines:
+        depth = max(0, depth + {"%{": 1, "%}": -1}.get(line.strip(), 0))
+        yield "" if depth else line.partition("%")[0]
+
+
 def _statements(text: str) -> Iterator[Statement]:
-    text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), re.sub(r"\r\n?|\v", "\n", text))
+    text = "\n".join(_without_comments(re.split(r"\r\n?|[\n\v]", text)))
     text = re.sub(r"\.\.\.[^\n]*+\n?", _CONTINUED, text)
     line, place = 1, 0
     for found in re.finditer(rf"(?=\S){_STATEMENT.pattern}", text):

@@ -21,12 +21,13 @@ class OnnxFormat(Format):
 
     def read(self, path: Path, output: str | None = None) -> Reading:
         from flatnet.formats.onnx.front import cut_front
-        from flatnet.formats.onnx.ml_agents import unmask, with_branches
+        from flatnet.formats.onnx.ml_agents import output_for, unmask, with_branches
         from flatnet.formats.onnx.onnx_graph import OnnxGraph
         from flatnet.importing.graphs.outputs import read_graph
 
         graph = OnnxGraph(path)
         branches = unmask(graph)
+        output = output_for(output, branches)
         front = cut_front(graph, output)
         reading = with_branches(read_graph(graph, output), branches)
         reading = front.before(reading) if front else reading

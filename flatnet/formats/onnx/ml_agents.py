@@ -5,6 +5,7 @@ best action is simply the largest logit. So the graph is given one output, with 
 """
 
 import operator
+from contextlib import suppress
 from dataclasses import replace
 
 from onnx import helper
@@ -15,6 +16,7 @@ from flatnet.interfaces.format import Reading
 from flatnet.network.decision import Decision
 
 _MASKS, _ACTIONS, _LOGITS = "action_masks", "discrete_actions", "discrete_logits"
+_BEST = "deterministic_discrete_actions"
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _DEEPEST = 6  # Nodes between the masks and a branch.
 
@@ -28,7 +30,11 @@ def unmask(graph: OnnxGraph) -> tuple[int, ...]:
     if _MASKS not in graph.inputs or _ACTIONS not in graph.outputs or _LOGITS in graph.producers:
         return ()
     try:
-        logits = [_logits_behind(graph, drawn) for drawn in _node(graph, _ACTIONS, "Concat").inputs]
+        logits = [_logits_of_draw(graph, drawn) for drawn in _node(graph, _ACTIONS, "Concat").inputs]
+        if _BEST in graph.outputs and logits != [
+            _logits_of_best(graph, each) for each in _node(graph, _BEST, "Concat").inputs
+        ]:
+            raise _UnlikeError
         sizes = tuple(_size(graph, each) for each in logits)
     except _UnlikeError:
         return ()
@@ -38,10 +44,15 @@ def unmask(graph: OnnxGraph) -> tuple[int, ...]:
             masked.add(name)
             del graph.producers[name]
     graph.producers[_LOGITS] = Node("Concat", "join of the branches", tuple(logits), (_LOGITS,), {"axis": 1})
-    graph.outputs = [_LOGITS, *(name for name in graph.outputs if name not in masked)]
+    graph.outputs = [_LOGITS if name == _ACTIONS else name for name in graph.outputs if name not in masked - {_ACTIONS}]
     graph.model.graph.node.append(helper.make_node("Concat", logits, [_LOGITS], axis=1))
     graph.model.graph.output.add(name=_LOGITS)
     return sizes
+
+
+def output_for(asked: str | None, sizes: tuple[int, ...]) -> str | None:
+    """To ask for the discrete actions is to ask for their logits."""
+    return _LOGITS if sizes and asked in (_ACTIONS, _BEST) else asked
 
 
 def with_branches(reading: Reading, sizes: tuple[int, ...]) -> Reading:
@@ -59,10 +70,21 @@ def _node(graph: OnnxGraph, tensor: str, wanted: str) -> Node:
     return node
 
 
+def _logits_of_draw(graph: OnnxGraph, tensor: str) -> str:
+    return _logits_behind(graph, _node(graph, tensor, "Multinomial").inputs[0])
+
+
+def _logits_of_best(graph: OnnxGraph, tensor: str) -> str:
+    choice = _node(graph, tensor, "ArgMax")
+    if "axis" not in choice.attributes or choice.attributes.get("select_last_index"):
+        raise _UnlikeError
+    return _logits_behind(graph, choice.inputs[0])
+
+
 def _logits_behind(graph: OnnxGraph, tensor: str) -> str:
-    for wanted in ("Multinomial", "Log", "Softmax"):
-        tensor = _node(graph, tensor, wanted).inputs[0]
-    match _node(graph, tensor, "Sub").inputs:
+    with suppress(_UnlikeError):
+        tensor = _node(graph, tensor, "Log").inputs[0]
+    match _node(graph, _node(graph, tensor, "Softmax").inputs[0], "Sub").inputs:
         case (allowed, penalty) if _when_all_allowed(graph, penalty) == 0:
             match _node(graph, allowed, "Mul").inputs:
                 case (logits, mask) if _when_all_allowed(graph, mask) == 1:

@@ -13,7 +13,7 @@ from flatnet.base.errors import ModelError, UnsupportedError, UsageError, descri
 from flatnet.base.option_names import option
 from flatnet.base.wording import excerpt, listing
 from flatnet.formats.onnx.front import Front, cut_front
-from flatnet.formats.onnx.ml_agents import unmask
+from flatnet.formats.onnx.ml_agents import output_for, unmask
 from flatnet.formats.onnx.onnx_graph import OnnxGraph
 from flatnet.formats.onnx.raw_feeding import on_raw_rows
 from flatnet.formats.onnx.session import Session
@@ -37,12 +37,13 @@ class _Ports:
 
 def execute(path: Path, output: str | None) -> Executable:
     graph = OnnxGraph(path)
-    has_branches = bool(unmask(graph))
+    branches = unmask(graph)
+    output = output_for(output, branches)
     if front := cut_front(graph, output):
         return _behind_front(path, graph, front, output)
     ports = _find_ports(graph, output)
     has_whole_numbers = any(graph.inputs[name].has_whole_numbers for name in ports.sources)
-    is_usable = ports.tensor in graph.outputs and not (has_whole_numbers or has_branches)
+    is_usable = ports.tensor in graph.outputs and not (has_whole_numbers or branches)
     session = _session(path, graph, None if is_usable else ports)
     unused = [port for name, port in graph.inputs.items() if name not in ports.sources]
     first_name, first_width = next(iter(ports.sources.items()))

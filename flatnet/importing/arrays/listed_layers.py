@@ -15,10 +15,11 @@ from flatnet.base.wording import excerpt, items, listing
 from flatnet.importing.arrays.roles import (
     Module,
     dropped_within,
+    fits,
     is_dense,
+    kind_of,
     modules_of,
     refuse_reparametrised,
-    width_within,
 )
 from flatnet.importing.chains.chain import Link, Product
 from flatnet.importing.chains.folding import as_operations, tidied
@@ -29,12 +30,12 @@ from flatnet.network.steps import Clip, Scale, Shift
 _EPSILON = 1e-5  # PyTorch's default for BatchNorm and LayerNorm.
 _NO_EFFECT = ("dropout", "flatten")
 _CLIPS = {"hard_sigmoid": (Scale(1 / 6), Shift(0.5), Clip(0, 1)), "hard_tanh": (Clip(-1, 1),)}
-# The tensors that each kind of module may have. A pickled module also gives its eps.
+# The tensors that each kind of module may have. A pickled module also gives its epsilon.
 _KINDS = {
     "dense": {"weight", "bias"},
-    "batch_norm": {"weight", "bias", "running_mean", "running_var", "num_batches_tracked", "eps"},
-    "layer_norm": {"weight", "bias", "eps"},
-    "rms_norm": {"weight", "eps"},
+    "batch_norm": {"weight", "bias", "running_mean", "running_var", "num_batches_tracked", "batch_norm_eps"},
+    "layer_norm": {"weight", "bias", "layer_norm_eps"},
+    "rms_norm": {"weight", "rms_norm_eps"},
     "prelu": {"weight"},
 }
 _NEEDED = {"dense": {"weight"}, "prelu": {"weight"}, "batch_norm": {"running_mean", "running_var"}}
@@ -89,7 +90,7 @@ def listed_network(named: Mapping[str, Array], keys: Sequence[str], layers: str 
 
 
 def _layer_names(modules: Mapping[str, Module]) -> str:
-    return listing((name for name, module in modules.items() if is_dense(module) or width_within(module)), 20) or "none"
+    return listing((name for name, module in modules.items() if is_dense(module) or fits(module)), 20) or "none"
 
 
 def _item(text: str, modules: Mapping[str, Module], keys: Sequence[str], named: Mapping[str, Array]) -> _Item:
@@ -109,7 +110,7 @@ def _item(text: str, modules: Mapping[str, Module], keys: Sequence[str], named: 
                 f"{excerpt(text)} in {option('layers')} is neither an activation nor one of its layers, which are "
                 f"{_layer_names(modules)}. For anything else that forward does, use flatnet_torch.from_module."
             ) from None
-    kind = name.lower() if not found else _kind_of(modules[found[0]])
+    kind = name.lower() if not found else kind_of(modules[found[0]])
     if settings and settings[0].lower() in (*_KINDS, _UNUSED):
         kind = settings.pop(0).lower()
     try:
@@ -120,13 +121,6 @@ def _item(text: str, modules: Mapping[str, Module], keys: Sequence[str], named: 
         raise UsageError(
             f"{excerpt(text)} in {option('layers')} is not NAME, NAME:EPSILON or NAME:KIND, like bn1:1e-3 or a:prelu."
         ) from None
-
-
-def _kind_of(module: Module) -> str:
-    """Empty for a lone vector of weights, which PReLU and RMSNorm both have."""
-    if "running_mean" in module:
-        return "batch_norm"
-    return "dense" if is_dense(module) else "layer_norm" if "bias" in module else ""
 
 
 def _links(item: _Item, module: Module, width: int, dtype: DType) -> Iterator[Link]:
@@ -143,14 +137,14 @@ def _check(item: _Item, module: Module, width: int) -> None:
     name = f"{item.prefix:.80}" if item.prefix else item.text
     if "weight" in module and module["weight"].ndim > 2:
         raise UnsupportedError(f"{name} has weights of shape {module['weight'].shape}, so it is no dense layer.")
-    if not item.kind and width_within(module):
+    if not item.kind and fits(module):
         raise UsageError(
             f"{name} has one vector of weights and no bias, as several kinds of layer do. "
             f"List it as {item.text}:prelu, {item.text}:rms_norm or {item.text}:layer_norm."
         )
     if not _NEEDED.get(item.kind, set()) <= module.keys() <= _KINDS.get(item.kind, set()):
         raise UnsupportedError(
-            f"{name} has the tensors {listing(module)}, which are not those of a Linear, BatchNorm1d, LayerNorm, "
+            f"{name} has {listing(module)}, which are not those of a Linear, BatchNorm1d, LayerNorm, "
             "RMSNorm or PReLU as listed. Read the live module with flatnet_torch.from_module."
         )
     for role, array in module.items():
@@ -158,7 +152,7 @@ def _check(item: _Item, module: Module, width: int) -> None:
         if item.kind == "dense":
             outputs = module["weight"].shape[:1]
             wanted = [(*outputs, width)] if role == "weight" else [outputs]
-        if array.shape not in ([()] if role in ("eps", "num_batches_tracked") else wanted):
+        if array.shape not in ([()] if role.endswith(("_eps", "_tracked")) else wanted):
             raise ModelError(
                 f"{name}.{role} has the shape {array.shape}, but what comes before it in {option('layers')} gives "
                 f"{width} values. List the layers in the order in which forward calls them."
@@ -173,8 +167,9 @@ def _weighted(item: _Item, module: Module, width: int, dtype: DType) -> Iterator
         slopes = module["weight"]
         yield PRelu(slopes) if slopes.size > 1 else Activation(f"leaky_relu:{float(slopes.item())!r}")
         return
-    usual = np.finfo(dtype).eps if item.kind == "rms_norm" else _EPSILON
-    epsilon = float(module.get("eps", usual) if item.epsilon is None else item.epsilon)
+    usual = float(np.finfo(dtype).eps) if item.kind == "rms_norm" else _EPSILON
+    recorded = np.nan_to_num(module.get(f"{item.kind}_eps", np.nan), nan=usual)  # RMSNorm may leave it to the dtype.
+    epsilon = float(recorded if item.epsilon is None else item.epsilon)
     normalize = Normalize(item.kind.replace("batch", "layer"), epsilon)  # It checks the epsilon.
     if item.kind == "batch_norm":
         yield Shift(-module["running_mean"])

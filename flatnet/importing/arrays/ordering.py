@@ -77,7 +77,7 @@ def in_order(layers: list[NamedLayer], sizes: Sizes | None) -> list[NamedLayer]:
         fitting = [order for order in fitting if sizes_of(order) == sizes] or fitting
     if len(fitting) != 1:
         raise UnsettledError("could chain in several orders" if fitting else "do not form one chain")
-    if any(_is_nested_within(inner, outer) for inner, outer in permutations(segments, 2)):
+    if any(_is_nested_within(inner, outer, "/") for inner, outer in permutations(segments, 2)):
         raise UnsettledError("could chain in several orders")
     return fitting[0]
 
@@ -89,7 +89,7 @@ def complete_chains(layers: list[NamedLayer]) -> list[list[Segment]]:
     are_twins = all(part[0].inputs == parts[0][0].inputs for parts in splits for part in parts)
     if len(segments) > _MOST_PARTS or not are_twins:
         return []
-    if any(_is_nested_within(inner, outer) for inner, outer in permutations(segments, 2)):
+    if any(_is_nested_within(inner, outer, "./") for inner, outer in permutations(segments, 2)):
         return []
     links = _links(segments)
 
@@ -117,9 +117,9 @@ def is_for_training(layers: Iterable[NamedLayer]) -> bool:
     return bool(names & _TRAINING) or (bool(names & _VALUE) and not names & _POLICY)
 
 
-def _is_nested_within(inner: Segment, outer: Segment) -> bool:
-    """Keras numbers a nested model's layers apart, so the numbers around it do not show where it runs."""
-    is_deeper = inner[0].name.count("/") > outer[0].name.count("/")
+def _is_nested_within(inner: Segment, outer: Segment, separators: str) -> bool:
+    """A nested model's layers are numbered apart, so the numbers around it do not show where it runs."""
+    is_deeper = sum(map(inner[0].name.count, separators)) > sum(map(outer[0].name.count, separators))
     return is_deeper and any(layer.outputs == inner[0].inputs == inner[-1].outputs for layer in outer[:-1])
 
 

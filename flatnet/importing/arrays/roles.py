@@ -25,10 +25,21 @@ def is_dense(module: Module) -> bool:
     return "weight" in module and module["weight"].ndim == 2
 
 
-def width_within(module: Module) -> int | None:
-    """For a normalisation, or anything else with one number for each feature: how many features there are."""
+def kind_of(module: Module) -> str:
+    """Empty for a lone vector of weights, which PReLU and RMSNorm both have."""
+    if recorded := next((role for role in module if role.endswith("_norm_eps")), None):  # From a pickled module.
+        return recorded.removesuffix("_eps")
+    if "running_mean" in module:
+        return "batch_norm"
+    return "dense" if is_dense(module) else "layer_norm" if "bias" in module else ""
+
+
+def fits(module: Module, width: int | None = None) -> bool:
+    """Whether it is a normalisation or a PReLU, and one that could act on this many features."""
     vector = module.get("running_mean", module.get("weight"))
-    return vector.size if vector is not None and vector.ndim == 1 else None
+    if vector is None:
+        return any(role.endswith("_norm_eps") for role in module)
+    return vector.ndim == 1 and (width in (None, vector.size) or (vector.size == 1 and len(module) == 1))
 
 
 def is_reparametrised(name: str) -> bool:
@@ -52,7 +63,7 @@ def dropped_within(modules: Mapping[str, Module], used: Iterable[str], sizes: It
     return [
         name
         for name, module in left.items()
-        if width_within(module) in widths and _nearness(name, taken) >= _nearness(name, other_layers)
+        if any(fits(module, width) for width in widths) and _nearness(name, taken) >= _nearness(name, other_layers)
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from flatnet.base.arrays import FLOAT64, Array
-from flatnet.base.errors import UsageError
+from flatnet.base.errors import UnsupportedError, UsageError
 from flatnet.base.option_names import option
 from flatnet.base.wording import listing
 from flatnet.importing.arrays.leftovers import words
@@ -29,6 +29,21 @@ def beside_the_layers(named: Mapping[str, Array]) -> set[str]:
     return own | {name for name in named if name.endswith(_EXPLORATION)}
 
 
+def refuse_squashing(names: Collection[str]) -> None:
+    if any(name.endswith("distribution.range_scale") for name in names):
+        raise UnsupportedError(
+            "Its actor squashes and rescales part of its last layer, which flatnet does not follow in a checkpoint. "
+            "Export the policy to ONNX with rsl_rl, and give that."
+        )
+
+
+def notes_on(named: Collection[str], used: Collection[str]) -> tuple[str, ...]:
+    is_actor = any(name.startswith("actor_state_dict.mlp.") for name in used)
+    if not is_actor or any(name.endswith(_EXPLORATION) for name in named):
+        return ()
+    return ("If this is rsl_rl's actor, its outputs are the parameters of a distribution, and not yet the action.",)
+
+
 def normaliser_for(named: Mapping[str, Array], used: Collection[str], inputs: int) -> Normaliser | None:
     network = _networks(used)
     found = {prefix: module for prefix, module in _normalisers(named).items() if _networks([prefix]) == network}
@@ -41,12 +56,13 @@ def normaliser_for(named: Mapping[str, Array], used: Collection[str], inputs: in
             f"{option('input_mean')} and {option('input_std')}, which for rsl_rl is _std + {_EPSILON}."
         )
     mean, deviation = (module[role].astype(FLOAT64).ravel() for role in ("_mean", "_std"))
-    return Normaliser((Shift(-mean), Scale(1 / (deviation + _EPSILON))), [f"{prefix}.{role}" for role in module])
+    epsilon = module.get("eps", _EPSILON)  # Only a pickled module records it.
+    return Normaliser((Shift(-mean), Scale(1 / (deviation + epsilon))), [f"{prefix}.{role}" for role in module])
 
 
 def _normalisers(named: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
     modules = modules_of(named).items()
-    return {prefix: module for prefix, module in modules if prefix and module.keys() - {"count"} == _BUFFERS}
+    return {prefix: module for prefix, module in modules if prefix and module.keys() - {"count", "eps"} == _BUFFERS}
 
 
 def _networks(names: Collection[str]) -> set[str]:

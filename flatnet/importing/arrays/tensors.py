@@ -42,6 +42,7 @@ def chain_layers(arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes
     aside = rsl_rl.beside_the_layers(arrays.named)
     for group in groups:
         refuse_reparametrised(group)
+        rsl_rl.refuse_squashing(group)
         paired, others = _paired({name: array for name, array in group.items() if name not in aside})
         if others:
             fault = f"These tensors are not part of a dense chain: {listing(others)}."
@@ -123,7 +124,7 @@ def _key_advice(arrays: Arrays, layers: list[NamedLayer], others: Mapping[str, A
 
 def _may_act_within(name: str, array: Array, layers: list[NamedLayer]) -> bool:
     """Whether a tensor could be a normalisation or a convolution on this chain's path."""
-    if array.ndim > 2 and _role(name)[1]:
+    if (array.ndim > 2 and _role(name)[1]) or name.endswith("_norm_eps"):
         return True
     if _role(name)[1] and array.size in (1, layers[0].inputs, layers[-1].outputs):
         return True

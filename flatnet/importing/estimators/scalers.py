@@ -1,11 +1,12 @@
 """The steps that each scaler amounts to."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from flatnet.base import limits
 from flatnet.base.arrays import FLOAT64, Array, as_floats
-from flatnet.base.errors import UnsupportedError
 from flatnet.importing.estimators.fitted import Fitted, as_fitted
 from flatnet.network.steps import Clip, Scale, Shift, Step
 
@@ -44,11 +45,24 @@ def _max_abs(scaler: Fitted) -> list[Step]:
 def _vec_normalize(scaler: Fitted) -> list[Step]:
     if not scaler["norm_obs"]:
         return []
-    if isinstance(scaler["obs_rms"], dict):
-        raise UnsupportedError("The VecNormalize is for a Dict of observations, but flatnet takes one for a Box.")
-    statistics, bound = as_fitted(scaler["obs_rms"]), float(scaler["clip_obs"])
-    deviations = np.sqrt(_numbers(statistics["var"]) + float(scaler["epsilon"]))
-    return [*standardising(statistics["mean"], deviations), Clip(-bound, bound)]
+    bound = float(scaler["clip_obs"])
+
+    def columns(record: object) -> list[Array]:
+        statistics = as_fitted(record)
+        deviations = np.sqrt(_numbers(statistics["var"]) + float(scaler["epsilon"]))
+        return [_numbers(statistics["mean"]).ravel(), deviations.ravel(), np.full(deviations.size, bound)]
+
+    if not isinstance(by_key := scaler["obs_rms"], dict):
+        means, deviations, _ = columns(by_key)
+        return [*standardising(means, deviations), Clip(-bound, bound)]
+    # The parts of a Dict lie side by side in the space's order, and some may be left as they are.
+    parts: list[list[Array]] = []
+    for key, space in as_fitted(scaler["observation_space"])["spaces"].items():
+        width = math.prod(map(int, as_fitted(space)["_shape"]))
+        limits.ENCODING_WORK.check(width + sum(len(part[0]) for part in parts), "The VecNormalize")
+        parts.append(columns(by_key[key]) if key in by_key else [np.full(width, each) for each in (0, 1, np.inf)])
+    means, deviations, bounds = map(np.concatenate, zip(*parts, strict=True))
+    return [*standardising(means, deviations), Clip(-bounds, bounds)]
 
 
 SCALERS: dict[str, Callable[[Fitted], list[Step]]] = {

@@ -1,9 +1,9 @@
 """Every tensor in a checkpoint, under a dotted name."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import flatnet
 from flatnet_torch.pickled_modules import is_module, is_standard_sequential, layers_of, state_dict
 from flatnet_torch.saved_files import SavedFile, read_saved
 
-_OF_TRAINING = re.compile("optim|sched|loss|epoch|step|rng", re.IGNORECASE)
 # What a checkpoint may hold beside its tensors, and no network depends on.
 _HARMLESS = {
     *(("torch", name) for name in ("Size", "device")),
@@ -43,15 +42,12 @@ def as_damage() -> Iterator[None]:
 
 
 def read(data: bytes) -> flatnet.Arrays | flatnet.Network:
-    """A standard Sequential is a whole network, also within a checkpoint that has no other weights."""
     with as_damage():
         saved = read_saved(data)
-        entries = saved.contents.values() if isinstance(saved.contents, dict) else [saved.contents]
-        arrays = _named(saved, saved.contents)
-        match list(filter(is_module, entries)):
-            case [module] if is_standard_sequential(module) and not _has_other_tensors(saved):
-                return flatnet.from_tensors(_named(saved, module), list(layers_of(module)))
-    return flatnet.Arrays(arrays, ordered=True)
+        networks = {name: partial(_network, saved, module) for name, module in _sequentials(saved.contents, "")}
+        if is_module(saved.contents) and networks:
+            return next(iter(networks.values()))()
+        return flatnet.Arrays(_named(saved, saved.contents), ordered=True, networks=networks)
 
 
 def tensors_in(data: bytes) -> dict[str, NDArray[Any]]:
@@ -60,10 +56,29 @@ def tensors_in(data: bytes) -> dict[str, NDArray[Any]]:
         return _named(saved, saved.contents)
 
 
-def _has_other_tensors(saved: SavedFile) -> bool:
-    """Whether a checkpoint has any beside its module, such as a mean, that the results may depend on."""
-    entries = saved.contents.items() if isinstance(saved.contents, dict) else ()
-    return any(_named(saved, each) for key, each in entries if not (is_module(each) or _OF_TRAINING.search(str(key))))
+def _network(saved: SavedFile, module: flatnet.Record) -> flatnet.Network:
+    with as_damage():
+        return flatnet.from_tensors(_named(saved, module), list(layers_of(module)))
+
+
+def _sequentials(node: Any, name: str) -> Iterator[tuple[str, flatnet.Record]]:
+    """Yield those that are whole networks. One within a module of the user's own may be only part of its forward."""
+    if is_module(node) and is_standard_sequential(node):
+        yield name, node
+    elif isinstance(node, dict | list | tuple):
+        for inner, child in _children(node, name):
+            yield from _sequentials(child, inner)
+    elif is_module(node) and node.module.startswith("torch.nn.parallel."):
+        yield from _sequentials(node.state["_modules"], name)
+
+
+def _children(node: dict[Any, Any] | list[Any] | tuple[Any, ...], name: str) -> Iterator[tuple[str, Any]]:
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        yield f"{name}.{key!s:.200}" if name else f"{key!s:.200}", child
+
+
+def _is_harmless(record: flatnet.Record) -> bool:
+    return (record.module, record.name) in _HARMLESS or record.module.startswith("torch.optim.")
 
 
 def _named(saved: SavedFile, contents: Any) -> dict[str, NDArray[Any]]:
@@ -80,13 +95,13 @@ def _arrays(saved: SavedFile, node: Any, name: str) -> Iterator[tuple[str, NDArr
     if is_module(node):
         yield from _arrays(saved, state_dict(node), name)
     elif isinstance(node, dict | list | tuple):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _arrays(saved, child, f"{name}.{key!s:.200}" if name else f"{key!s:.200}")
+        for inner, child in _children(node, name):
+            yield from _arrays(saved, child, inner)
     elif isinstance(node, np.ndarray) and node.dtype.kind in "biuf":
         yield name, node
     elif isinstance(node, flatnet.Record) and (array := saved.array(node)) is not None:
         yield name, array
-    elif isinstance(node, flatnet.Record) and node.arguments is not None and (node.module, node.name) not in _HARMLESS:
+    elif isinstance(node, flatnet.Record) and node.arguments is not None and not _is_harmless(node):
         if node.module == "torch._utils":
             raise flatnet.UnsupportedError(f"The tensor {name} is sparse, quantised or without data.")
         raise flatnet.UnsupportedError(

@@ -29,7 +29,12 @@ def state_dict(module: flatnet.Record) -> dict[str, Any]:
         if module.name in _TELLING_SETTINGS or (module.name == "BatchNorm1d" and entries["running_mean"] is None):
             setting = _TELLING_SETTINGS.get(module.name, "num_features")
             return entries | {setting: _as_array(module.state[setting])}
-        return entries | ({"eps": _as_array(module.state["eps"])} if module.state.get("eps") is not None else {})
+        if (kind := _KINDS.get(module.name, "")).endswith("_norm"):
+            epsilon = module.state["eps"]
+            return entries | {f"{kind}_eps": _as_array(np.nan if epsilon is None else epsilon)}
+        return entries
+    if module.name == "EmpiricalNormalization" and "eps" in module.state:  # rsl_rl's.
+        entries["eps"] = _as_array(module.state["eps"])
     # A module of the user's own may keep a mean and a deviation as plain attributes.
     return entries | {name: each for name, each in module.state.items() if _is_tensor(each)}
 
@@ -54,8 +59,7 @@ def layers_of(module: flatnet.Record, path: tuple[str, ...] = ()) -> Iterator[st
     elif kind in _KINDS:
         if len(settings.get("normalized_shape", [1])) != 1:
             raise _refusal(module, path, "normalises several axes")
-        has_tensors = any(each is not None for each in state_dict(module).values())
-        yield f"{'.'.join(path)}:{_KINDS[kind]}" if has_tensors else _KINDS[kind]
+        yield f"{'.'.join(path)}:{_KINDS[kind]}"
     elif kind == "Flatten":
         if (settings["start_dim"], settings["end_dim"]) != (1, -1):
             raise _refusal(module, path, "does not flatten each row as a whole")

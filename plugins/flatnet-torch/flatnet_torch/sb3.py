@@ -208,6 +208,8 @@ class _Policy:
     def decision(self) -> flatnet.Decision:
         if self._space_kind == "MultiDiscrete":
             return flatnet.Decision("groups", groups=tuple(map(int, self._space_array("nvec"))))
+        if self._space_kind == "MultiBinary" and ".maskable." in self._module:  # Each bit has a logit for 0 and for 1.
+            return flatnet.Decision("groups", groups=(2,) * math.prod(_shape_of(self._space)))
         if self._space_kind == "MultiBinary":
             return flatnet.Decision("multi_label", threshold=0)
         return flatnet.Decision("none" if self._space_kind == "Box" else "largest")

@@ -53,7 +53,17 @@ OWN = "fc1,bn1,relu,fc2,norm2,relu,head"
         Own(),
         nn.Sequential(nn.Linear(4, 5), nn.ReLU(), nn.BatchNorm1d(5), nn.Dropout(), nn.Linear(5, 2)),
         nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Linear(4, 2)),
-        nn.Sequential(nn.Linear(4, 5), nn.PReLU(5), nn.Linear(5, 2)),
+        nn.Sequential(nn.Linear(4, 5), nn.PReLU(), nn.Linear(5, 5), nn.BatchNorm1d(5), nn.PReLU(), nn.Linear(5, 2)),
+        nn.Sequential(
+            OrderedDict(
+                fc1=nn.Linear(4, 5),
+                a=nn.ReLU(),
+                fc2=nn.Linear(5, 5),
+                bn2=nn.BatchNorm1d(5),
+                b=nn.ReLU(),
+                fc3=nn.Linear(5, 2),
+            )
+        ),
     ],
 )
 def test_the_refusal_suggests_the_list(module):
@@ -127,7 +137,48 @@ def test_a_sequential_in_a_checkpoint_and_in_the_old_format():
     torch.save({"model": module, "loss": torch.tensor(0.1)}, "m.pt", _use_new_zipfile_serialization=False)
     assert assert_matches(module).is_plain
     torch.save({"model": module, "x_mean": torch.zeros(4), "x_std": torch.ones(4)}, "m.pt")
-    assert "seem to scale the inputs" in cli("inspect", "m.pt", "--key=model", "--layers=0,1,relu,3", status=2).stderr
+    assert "seem to scale the inputs" in cli("inspect", "m.pt", status=2).stderr
+
+
+def test_a_sequential_keeps_its_activations_wherever_it_lies():
+    module = trained(nn.Sequential(nn.Linear(4, 5), nn.LeakyReLU(0.3), nn.Linear(5, 2), nn.Sigmoid()))
+    other = nn.Sequential(nn.Linear(4, 3), nn.GLU(), nn.Linear(3, 1))
+    for contents, key in [
+        ({"actor": module, "critic": other, "state": module.state_dict()}, "actor"),
+        ({"model": module, "criterion": nn.NLLLoss(), "optimizer": torch.optim.Adam(module.parameters())}, None),
+        ([other, module], "1"),
+        (nn.DataParallel(module), None),
+    ]:
+        torch.save(contents, "m.pt")
+        assert_matches(module, key=key)
+        with pytest.raises(flatnet.UsageError, match="contradicts"):
+            flatnet.load("m.pt", key=key, activation="relu")
+
+
+class Around(nn.Module):
+    def __init__(self, *layers):
+        super().__init__()
+        self.net = nn.Sequential(*layers)
+
+
+@pytest.mark.parametrize("between", [nn.PReLU(), nn.LayerNorm(5, elementwise_affine=False)], ids=repr)
+def test_nothing_between_the_layers_is_dropped(between):
+    torch.save(Around(nn.Linear(4, 5), between, nn.Linear(5, 2)), "m.pt")
+    for options in ("--layers net.0,net.2", "--key net.0,net.2 --activation relu --output-activation identity"):
+        assert "leaves out net.1" in cli("inspect", "m.pt", *options.split(), status=2).stderr
+
+
+def test_no_key_is_suggested_that_skips_a_block():
+    torch.save(nn.Sequential(nn.Linear(4, 5), Around(nn.Linear(5, 5), nn.ReLU()), nn.Linear(5, 2)), "m.pt")
+    assert "Give --key" not in cli("inspect", "m.pt", status=2).stderr
+
+
+def test_the_kind_of_a_lone_vector_is_not_guessed():
+    layers = OrderedDict(fc1=nn.Linear(4, 5), norm=nn.RMSNorm(5), act=nn.ReLU(), fc2=nn.Linear(5, 2))
+    torch.save((module := trained(nn.Sequential(layers))).state_dict(), "m.pt")
+    assert "--layers fc1,norm,relu,fc2." in cli("inspect", "m.pt", status=2).stderr
+    assert "norm:rms_norm" in cli("inspect", "m.pt", "--layers=fc1,norm,relu,fc2", status=2).stderr
+    assert_matches(module, layers="fc1,norm:rms_norm,relu,fc2")
 
 
 @pytest.mark.parametrize(
@@ -187,6 +238,10 @@ def test_rsl_rl_checkpoints():
     stated = {"activation": "elu", "output_activation": "identity"}
     for key, model in [("actor_state_dict", actor), ("actor_state_dict.mlp", actor), ("critic_state_dict", critic)]:
         assert_matches(lambda rows, model=model: model(TensorDict({"policy": rows}, [20])), key=key, **stated)
+    actor.obs_normalizer.eps = 0.5
+    torch.save(nn.ModuleDict({"obs_normalizer": actor.obs_normalizer, "mlp": actor.mlp}), "m.pt")
+    assert_matches(lambda rows: actor(TensorDict({"policy": rows}, [20])), **stated)
+    actor.obs_normalizer.eps = 0.01
     # Before release 3, the normalisers were saved beside the model.
     older = {
         "model_state_dict": nn.ModuleDict({"actor": actor.mlp, "critic": critic.mlp}).state_dict(),

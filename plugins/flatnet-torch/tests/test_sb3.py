@@ -103,8 +103,9 @@ def test_discrete_actions(algorithm, scores):
 
 
 @pytest.mark.parametrize("actions", [*map(spaces.MultiDiscrete, ([3, 2, 4], [2] * 1001)), spaces.MultiBinary(3)])
-def test_actions_with_several_parts(actions):
-    wanted = saved("PPO", actions).predict(ROWS, deterministic=True)[0].astype(int)
+@pytest.mark.parametrize("algorithm", ["PPO", "MaskablePPO"])
+def test_actions_with_several_parts(actions, algorithm):
+    wanted = saved(algorithm, actions).predict(ROWS, deterministic=True)[0].astype(int)
     assert flatnet.prepare(flatnet.load("m.zip")).predict(ROWS).tolist() == wanted.tolist()
 
 
@@ -116,6 +117,19 @@ def test_a_dict_of_vectors_goes_in_its_own_order(algorithm, widths):
     reading = flatnet.read("m.zip")
     np.testing.assert_allclose(forward(reading.network, ROWS), model.predict(parts, deterministic=True)[0], atol=1e-5)
     assert reading.network.input_names == tuple(widths) or "'z' (1), 'a' (3) side by side" in reading.notes[0]
+
+
+@pytest.mark.parametrize("keys", [None, ["a"]])
+def test_a_dict_with_vec_normalize(keys):
+    space = spaces.Dict([("z", spaces.Box(0, 9, (1,))), ("a", spaces.Box(-3, 1, (3,)))])
+    environment = VecNormalize(DummyVecEnv([lambda: Still(ACTIONS, space)]), clip_obs=0.8, norm_obs_keys=keys)
+    environment.reset()
+    for _ in range(9):
+        environment.step(np.zeros((1, 2)))
+    environment.save("norm.pkl")
+    parts = environment.normalize_obs({"z": ROWS[:, :1], "a": ROWS[:, 1:]})
+    wanted, _ = saved("PPO", observations=space).predict(parts, deterministic=True)
+    np.testing.assert_allclose(forward(flatnet.load("m.zip", preprocess="norm.pkl"), ROWS), wanted, atol=1e-5)
 
 
 def test_a_continuous_action_has_no_classes():
