@@ -3,6 +3,7 @@
 Usage: python -m benchmarks.jobs [JOB...]
 """
 
+import json
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from scipy.io import savemat
 
 import flatnet
 from benchmarks.cells import Cell
@@ -133,22 +135,42 @@ def detect():
 
 
 def trainers():
-    """The yardstick is what importing NumPy and the reader's library takes, plus `flatnet --help`."""
     sys.path += [str(FIXTURES.parent / "plugins" / f"flatnet-{name}" / "tests") for name in ("keras", "tflite")]
     from test_keras import save_archive
     from test_tflite import chain
 
     Path("m.tflite").write_bytes(chain())
-    for name, library in ((save_archive(), "h5py"), ("m.tflite", "ai_edge_litert.interpreter")):
-        commands = {
-            "convert": [FLATNET, "convert", name, "out.json"],
-            "import": python(f"import numpy, {library}"),
-            "help": [FLATNET, "--help"],
-        }
-        times = race_processes(commands, 11)
-        yardstick = {f"`import numpy, {library}` plus `--help`": times["import"] + times["help"]}
-        report(f"`flatnet convert`, a small {Path(name).suffix} to JSON", {"": times["convert"], **yardstick})
+    _report_conversion("numpy, h5py", save_archive())
+    _report_conversion("numpy, ai_edge_litert.interpreter", "m.tflite")
+
+
+def _report_conversion(libraries, name, *options):
+    """The yardstick is what importing the reader's libraries takes, plus `flatnet --help`."""
+    commands = {
+        "convert": [FLATNET, "convert", name, "out.json", *options],
+        "import": python(f"import {libraries}"),
+        "help": [FLATNET, "--help"],
+    }
+    times = race_processes(commands, 11)
+    yardstick = {f"`import {libraries}` plus `--help`": times["import"] + times["help"]}
+    report(f"`flatnet convert`, a small {name} to JSON", {"": times["convert"], **yardstick})
+
+
+def containers():
+    sys.path.append(str(FIXTURES.parent))
+    from tests import matlab_files, test_matlab, test_rtneural
+
+    Path("net.m").write_text(matlab_files.generated("cell"))
+    savemat("net.mat", {"net": test_matlab.network_object()})
+    Path("rtneural.json").write_text(json.dumps(test_rtneural.document()))
+    Path("bytes.cc").write_text(f"char model[] = {{{', '.join(map(hex, (FIXTURES / 'xor.json').read_bytes()))}}};")
+    tensors = {"fc1.weight": np.ones((8, 4)), "ln.weight": np.ones(8), "ln.bias": np.ones(8), "fc2.weight": np.eye(8)}
+    np.savez("state.npz", **tensors)
+    for name in ("net.m", "rtneural.json", "bytes.cc"):
+        _report_conversion("numpy", name)
+    _report_conversion("numpy", "state.npz", "--layers=fc1,ln,fc2")
+    _report_conversion("numpy, scipy.io", "net.mat")
 
 
 if __name__ == "__main__":
-    run_jobs([start_up, numpy_backend, trainers, loading, onnx_files, verify, detect])
+    run_jobs([start_up, numpy_backend, trainers, containers, loading, onnx_files, verify, detect])
