@@ -1,4 +1,4 @@
-"""`nox` runs the quick sessions, and .ci/run all but bench."""
+"""`nox` runs the core's tests, and .ci/run every session but bench."""
 
 import shutil
 import tempfile
@@ -23,7 +23,7 @@ PICKLERS = [
 ]
 PROJECT = nox.project.load_toml("pyproject.toml")["project"]
 
-nox.options.sessions = ["lint", "tests"]
+nox.options.sessions = ["tests"]
 nox.options.default_venv_backend = "venv"
 
 _dist = tempfile.TemporaryDirectory()
