@@ -112,7 +112,7 @@ def torch(session: nox.Session) -> None:
 def tensorflow(session: nox.Session) -> None:
     """The Keras and TFLite plugins, on files from Keras 2 and 3, TF.js and TensorFlow. It needs Node.js."""
     readers = ["plugins/flatnet-keras", "plugins/flatnet-tflite"]
-    writers = ["tf-keras", "tf2onnx", "numpy<2.6"]
+    writers = ["tf2onnx", "numpy<2.6"]
     install(session, "./plugins/flatnet-keras", "./plugins/flatnet-tflite[savedmodel]", *writers)
     folder = Path(session.create_tmp()).resolve()
     packages = [f"@tensorflow/tfjs-{part}@4" for part in ("core", "layers", "backend-cpu")]

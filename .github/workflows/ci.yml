@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, studies, plugins, sklearn, torch, tensorflow, devices, aarch64]
+        session: [lint, tests, studies, plugins, producers, sklearn, torch, tensorflow, devices, aarch64]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -28,6 +28,8 @@ jobs:
           node-version-file: .node-version
       - if: matrix.session == 'devices' || matrix.session == 'torch'
         run: sudo apt-get update && sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi gcc-avr avr-libc simavr
+      - if: matrix.session == 'producers'
+        run: sudo apt-get update && sudo apt-get install -y octave r-base-core r-cran-nnet xxd
       - if: matrix.session == 'aarch64'
         run: sudo apt-get update && sudo apt-get install -y qemu-user
       - if: matrix.session == 'aarch64'

@@ -115,7 +115,7 @@ def test_rms_norm_which_only_the_newer_exporter_writes(opset):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: functional.glu(torch.cat([x, x.tanh()], 1)), "Concat"),
+        (lambda x: functional.glu(torch.cat([x, x.tanh()], 1)), "Mul node .* gate"),
         (lambda x: x * x.flip(1).sigmoid(), "Mul node .* gate"),
         (lambda x: (x - x.mean(1, keepdim=True)) / x.std(1, keepdim=True), "is not part of|combines two paths"),
         (lambda x: x - x.mean(0, keepdim=True), "mixes the rows"),
