@@ -8,7 +8,6 @@ from typing import NamedTuple
 from flatnet.base.errors import ModelError
 from flatnet.base.wording import excerpt
 
-SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".cxx", ".ino")
 _HEAD = 512
 _PIECE = 2**18
 
@@ -64,10 +63,6 @@ class ByteArray(NamedTuple):
                 f"{min(wrong):,}. Write it again from the model, as with xxd -i."
             )
         return bytes(contents)
-
-
-def declares_bytes(head: bytes) -> bool:
-    return _DECLARATION.search(head.decode(errors="replace")) is not None
 
 
 def byte_arrays(data: bytes) -> Iterator[ByteArray]:

@@ -10,11 +10,16 @@ from flatnet.network.network import Network
 from flatnet.network.sizes import Sizes, with_commas
 
 
-def check_recorded(network: Network, format: Format, options: ModelOptions) -> None:
+def check_layers(network: Network, layout: str, options: ModelOptions) -> None:
+    """The options that describe a flat list must fit layers that the file, or the user's list, has settled."""
     check_sizes(network.sizes, options)
     check_bias(network, options)
-    check_layout(format.layout, options)
+    check_layout(layout, options)
     refuse_skip(options)
+
+
+def check_recorded(network: Network, format: Format, options: ModelOptions) -> None:
+    check_layers(network, format.layout, options)
     if options.layers is not None:
         raise contradiction(option("layers"), "its layers")
     if options.key is not None:

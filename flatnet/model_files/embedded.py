@@ -4,19 +4,14 @@ import re
 from pathlib import Path
 
 from flatnet.base.errors import ModelError, UsageError, unknown_name
-from flatnet.base.text import is_text
 from flatnet.base.wording import listing
-from flatnet.formats.byte_arrays import SUFFIXES, byte_arrays, declares_bytes
+from flatnet.formats.byte_arrays import byte_arrays
 from flatnet.model_files.identifying import is_known_by_sight
 
 
-def may_embed(path: Path, head: bytes) -> bool:
-    return is_text(head) and (path.suffix.lower() in SUFFIXES or (b"= {" in head and declares_bytes(head)))
-
-
 def lack_of_model(head: bytes) -> str:
-    """Explain C source in which no model was found, unless flatnet wrote it or it is only a list of numbers."""
-    if b"flatnet" in head or not re.search(rb"\b(?:include|pragma|ifndef|const|char|float|double)\b", head):
+    """Explain C source in which no model was found, unless it is only a list of numbers."""
+    if not re.search(rb"\b(?:include|pragma|ifndef|const|char|float|double)\b", head):
         return ""
     return (
         "It is C source, but has no array such as unsigned char model[] = {0x1c, ...} whose bytes are a model file "

@@ -18,6 +18,7 @@ from flatnet.interfaces.format import Arrays, Reading
 from flatnet.model_files.contradictions import (
     check_activations,
     check_bias,
+    check_layers,
     check_layout,
     check_sizes,
     refuse_skip,
@@ -37,7 +38,7 @@ def from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
         reading, used = _from_list(arrays, options.layers, options)
     elif (prefix := _recorded_prefix(arrays, groups)) is not None:
         reading, used = Reading(arrays.networks[prefix]()), list(keyed(arrays, [prefix])[0])
-        _check_named(reading.network, options)
+        check_layers(reading.network, NATIVE.name, options)
         check_activations(reading.network, options)
     elif all(map(has_layer_names, groups)) and not (lists_single_arrays and options.sizes):
         refuse_skip(options)
@@ -50,10 +51,12 @@ def from_arrays(arrays: Arrays, options: ModelOptions) -> Reading:
             check_layout(arrays.layout, options)
         layout = as_layout(arrays.layout or options.layout)
         if options.skip:
-            return _with_skip(arrays, groups, sizes, layout, options)
-        parts = choose_parts(arrays, groups, sizes, layout, options.bias)
+            parts = _parts_with_skip(arrays, groups, sizes, layout, options)
+            reading = _with_skip(joined(arrays, parts), sizes, layout, arrays, options)
+        else:
+            parts = choose_parts(arrays, groups, sizes, layout, options.bias)
+            reading = _from_vector(joined(arrays, parts), sizes, layout, arrays, options)
         used = list(parts)
-        reading = _from_vector(joined(arrays, parts), sizes, layout, arrays, options)
     network, scaled = reading.network, options.scaled_sides
     if "input" not in scaled and (normaliser := normaliser_for(arrays.named, used, network.sizes[0])):
         network = Network.from_operations([*normaliser.steps, *network.operations])
@@ -68,7 +71,7 @@ def _from_list(arrays: Arrays, layers: str | Sequence[str], options: ModelOption
     if options.activation is not None or options.output_activation is not None:
         raise UsageError(f"{option('layers')} lists the activations too, so leave out the options that name them.")
     network, used = listed_network(arrays.named, [] if options.key is None else items(options.key), layers)
-    _check_named(network, options)
+    check_layers(network, NATIVE.name, options)
     return Reading(network), used
 
 
@@ -83,31 +86,27 @@ def _recorded_prefix(arrays: Arrays, groups: list[Mapping[str, Array]]) -> str |
     return next((prefix for prefix in fitting if matrices(keyed(arrays, [prefix])) == chosen), None)
 
 
-def _check_named(network: Network, options: ModelOptions) -> None:
-    check_sizes(network.sizes, options)
-    check_layout(NATIVE.name, options)
-    check_bias(network, options)
-    refuse_skip(options)
-
-
-def _with_skip(
+def _parts_with_skip(
     arrays: Arrays, groups: list[Mapping[str, Array]], sizes: Sizes, layout: Layout, options: ModelOptions
-) -> Reading:
-    """R's nnet lists each output's weights from the inputs after its weights from the hidden layer."""
+) -> Mapping[str, Array]:
     if layout.name != "r-nnet" or len(sizes) != 3 or not options.bias:
         raise UsageError(
             f"{option('skip', True)} needs {option('layout', 'r-nnet')}, biases and one hidden layer. "
             "With size = 0, give only the inputs and outputs as sizes, and leave it out."
         )
-    inputs, hidden, outputs = sizes
-    needed, ways = count_params(sizes) + inputs * outputs, candidates(arrays, groups)
-    fitting = [vector for parts in ways if (vector := joined(arrays, parts)).size == needed]
-    if len(fitting) != 1:
-        counts = listing(sum(array.size for array in parts.values()) for parts in ways)
+    needed, ways = count_params(sizes) + sizes[0] * sizes[-1], candidates(arrays, groups)
+    counts = [sum(array.size for array in parts.values()) for parts in ways]
+    if counts.count(needed) != 1:
         raise ModelError(
-            f"Sizes {with_commas(sizes)} with a skip need one list of {needed} numbers, but it has {counts}."
+            f"Sizes {with_commas(sizes)} with a skip need one list of {needed} numbers, but it has {listing(counts)}."
         )
-    first, last = np.split(fitting[0], [hidden * (inputs + 1)])
+    return ways[counts.index(needed)]
+
+
+def _with_skip(vector: Array, sizes: Sizes, layout: Layout, arrays: Arrays, options: ModelOptions) -> Reading:
+    """R's nnet lists each output's weights from the inputs after its weights from the hidden layer."""
+    inputs, hidden, outputs = sizes
+    first, last = np.split(vector, [hidden * (inputs + 1)])
     own, skipping = np.split(last.reshape(outputs, -1), [hidden + 1], axis=1)
     reading = _from_vector(np.concatenate([first, own.ravel()]), sizes, layout, arrays, options)
     (before, after), network = reading.network.activations, reading.network

@@ -1,6 +1,7 @@
 """Open a model file, and stand between it and the format that reads it."""
 
 import os
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -12,14 +13,17 @@ from flatnet.base import limits
 from flatnet.base.errors import FlatnetError, ModelError, PluginError, UnsupportedError, UsageError, describe
 from flatnet.base.files import STDIN, PathLike, as_path, label, reading
 from flatnet.base.option_names import option
-from flatnet.base.text import refuse_lfs_pointer
+from flatnet.base.text import is_text, refuse_lfs_pointer
 from flatnet.base.wording import excerpt
 from flatnet.interfaces.format import Arrays, Executable, Format, Reading, implements
-from flatnet.model_files.embedded import embedded_model, lack_of_model, may_embed
-from flatnet.model_files.identifying import folder_format, identify, named_format
+from flatnet.model_files.identifying import folder_format, identify, is_known_by_sight, named_format
 from flatnet.network.network import Network
 
 type Model = Network | PathLike
+
+_HEAD = 4096
+_C_SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".cxx", ".ino")
+_BYTE_TYPE = rb"\b(?:char|u?int8_t|byte)\b"
 
 
 @dataclass(frozen=True)
@@ -111,26 +115,16 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
         yield ModelFile(label(path), path, folder_format(path, format), graph_output)
         return
     with ExitStack() as stack:
-        with reading(path) as file:
-            head, regular = file.read(4096), path
-            if label(path) != str(path) or not path.is_file():
-                regular = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "piped")
-                with regular.open("wb") as copy:
-                    copy.write(head)
-                    while piece := file.read(2**20):
-                        limits.FILE_BYTES.check(copy.tell() + len(piece), label(path))
-                        copy.write(piece)
-        if not head:
-            raise ModelError(f"{label(path)} is empty.")
-        refuse_lfs_pointer(head, label(path), ModelError)
+        head, regular = _as_regular_file(path, stack)
         named, refusal = named_format(format) if format else None, ""
-        if may_embed(path, head) and (named is None or implements(named, "read")):
+        if _may_embed(path, head) and (named is None or implements(named, "read")):
+            from flatnet.model_files.embedded import embedded_model, lack_of_model
+
             with _naming(label(path)):
                 model = embedded_model(regular, path.name, entry, is_format_named=named is not None)
             if model is not None:
-                regular = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "embedded")
-                regular.write_bytes(model)
-                chosen = named or identify(Path(f"{path} (its array of bytes)"), model[:4096])
+                (regular := _temporary_file(stack)).write_bytes(model)
+                chosen = named or identify(Path(f"{path} (its array of bytes)"), model[:_HEAD])
                 yield ModelFile(label(as_path(source)), regular, chosen, graph_output, source=path)
                 return
             refusal = lack_of_model(head) if format != "text" else ""
@@ -138,6 +132,32 @@ def open_model(source: Model, format: str | None = None, graph_output: str | Non
         if entry is not None and chosen.name != "pickle":
             raise UsageError(f"#{entry} chooses an entry of a pickled dict, but {label(path)} is {chosen.name}.")
         yield ModelFile(label(as_path(source)), regular, chosen, graph_output, entry=entry, refusal=refusal)
+
+
+def _as_regular_file(path: Path, stack: ExitStack) -> tuple[bytes, Path]:
+    """Return a file's first bytes, and the file itself or, for a pipe, a copy."""
+    with reading(path) as file:
+        head, regular = file.read(_HEAD), path
+        if label(path) != str(path) or not path.is_file():
+            with (regular := _temporary_file(stack)).open("wb") as copy:
+                copy.write(head)
+                while piece := file.read(2**20):
+                    limits.FILE_BYTES.check(copy.tell() + len(piece), label(path))
+                    copy.write(piece)
+    if not head:
+        raise ModelError(f"{label(path)} is empty.")
+    refuse_lfs_pointer(head, label(path), ModelError)
+    return head, regular
+
+
+def _temporary_file(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flatnet-")), "model")
+
+
+def _may_embed(path: Path, head: bytes) -> bool:
+    """Whether it looks like C source, other than what a format has written."""
+    is_like_c = path.suffix.lower() in _C_SUFFIXES or (b"= {" in head and re.search(_BYTE_TYPE, head))
+    return bool(is_like_c) and is_text(head) and not is_known_by_sight(head)
 
 
 def split_entry(path: Path) -> tuple[Path, str | None]:

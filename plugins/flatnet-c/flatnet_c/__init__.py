@@ -20,6 +20,9 @@ class CFormat(flatnet.Format):
     keeps_names = keeps_encoder = True
     has_outputs = False
 
+    def recognises(self, head: bytes) -> bool:
+        return b"written by flatnet" in head and b"#ifndef FLATNET_" in head
+
     def write(self, network: flatnet.Network, path: Path) -> None:
         path.write_bytes(header(network, path.stem).encode("ascii"))
 
