@@ -10,10 +10,21 @@ PLUGINS = [
     "plugins/flatnet-example",
     "plugins/flatnet-jit",
     "plugins/flatnet-c",
+    "plugins/flatnet-source",
     "plugins/flatnet-keras",
     "plugins/flatnet-tflite",
 ]
-BENCHMARKS = ["inference", "lists", "defaults", "tables", "raw_tables", "jobs", "firmware", "microcontrollers"]
+BENCHMARKS = [
+    "inference",
+    "lists",
+    "defaults",
+    "tables",
+    "raw_tables",
+    "jobs",
+    "source_code",
+    "firmware",
+    "microcontrollers",
+]
 STUDIES = ["verification_study", "pair_study"]
 # Users' pickles come from old releases, which have builds only for an old Python. flatnet never runs on that one.
 PICKLERS = [
@@ -79,8 +90,18 @@ def studies(session: nox.Session) -> None:
 @nox.session
 def plugins(session: nox.Session) -> None:
     """Each plugin but torch, and the pages of the docs that use them."""
-    install(session, *(f"./{plugin}[test]" if plugin.endswith("jit") else f"./{plugin}" for plugin in PLUGINS))
-    pytest(session, "tests/test_docs.py", *PLUGINS, "--ignore-glob=*_producers.py", "--ignore-glob=*_devices.py")
+    install(
+        session, *(f"./{plugin}[test]" if plugin.endswith(("jit", "source")) else f"./{plugin}" for plugin in PLUGINS)
+    )
+    apart = (f"--ignore-glob=*_{name}.py" for name in ("producers", "devices", "browser"))
+    pytest(session, "tests/test_docs.py", *PLUGINS, *apart)
+
+
+@nox.session
+def browser(session: nox.Session) -> None:
+    """An exported module on a web page. It needs chromium and Node.js."""
+    install(session, "./plugins/flatnet-source", "./plugins/flatnet-keras")
+    pytest(session, "plugins/flatnet-source/tests/test_browser.py")
 
 
 @nox.session

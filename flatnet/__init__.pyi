@@ -26,6 +26,8 @@ from .base.errors import (
 from .base.option_names import option
 from .base.threads import default_threads
 from .detection.result import Detection
+from .emitting.emitter import Emitter
+from .emitting.loops import RowLoops
 from .importing.arrays.listed_layers import from_tensors
 from .importing.estimators.pipelines import from_sklearn
 from .importing.graphs.builder import GraphBuilder
@@ -33,7 +35,7 @@ from .importing.pickles import read_pickle
 from .importing.pickles.record import Record
 from .inspection.summary import Inspection
 from .interfaces.backend import Backend
-from .interfaces.format import Arrays, Executable, Format, Reading
+from .interfaces.format import Answers, Arrays, Executable, Format, Reading
 from .interfaces.listing import Plugins, plugins
 from .model_files.options import ModelKeywords
 from .network.decision import Decision
@@ -55,6 +57,7 @@ __version__: str
 __all__ = [
     "ACTIVATIONS",
     "Activation",
+    "Answers",
     "Arrays",
     "Backend",
     "Clip",
@@ -66,6 +69,7 @@ __all__ = [
     "Decision",
     "Dense",
     "Detection",
+    "Emitter",
     "Encoder",
     "Executable",
     "FileError",
@@ -94,6 +98,7 @@ __all__ = [
     "Record",
     "Report",
     "Residual",
+    "RowLoops",
     "Sample",
     "Scale",
     "Shift",

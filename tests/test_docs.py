@@ -1,4 +1,7 @@
-"""Run each page from top to bottom: its ``python`` blocks as one program, and its ``console`` blocks as transcripts."""
+"""Run each page from top to bottom: its ``python`` blocks as one program, and its ``console`` blocks as transcripts.
+
+A block with a file's name after its language is saved under that name first.
+"""
 
 import doctest
 import os
@@ -19,11 +22,14 @@ NEEDS = {
     "populations-and-clusters.md": ["flatnet_jit", "distributed"],
     "guide-table.md": ["flatnet_c"],
     "guide-robot.md": ["flatnet_c", "flatnet_torch", "stable_baselines3"],
+    "guide-web.md": ["flatnet_keras", "flatnet_source"],
+    "source.md": ["flatnet_c", "flatnet_keras", "flatnet_source"],
     "c.md": ["flatnet_c"],
     "pytorch.md": ["flatnet_torch"],
     "plugins.md": ["flatnet_example"],
 }
 PLUGINS = ["flatnet_jit", "flatnet_c", "flatnet_torch", "flatnet_example", "flatnet_keras", "flatnet_tflite"]
+PLUGINS += ["flatnet_source"]
 
 
 def blocks(page, language):
@@ -48,6 +54,8 @@ def test_page(page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("FLATNET_DISABLE_PLUGINS", ",".join(set(PLUGINS) - set(needs)))
     shutil.copytree(FIXTURES, "fixtures")
+    for name, contents in re.findall(r"^```\w+ (\S+)\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE):
+        Path(name).write_text(contents)
     Path("page.py").write_text("\n".join(blocks(page, "python")))
     status, output = run("python page.py")
     assert status == 0, output

@@ -12,13 +12,13 @@ import flatnet
 import flatnet.testing
 from tests.helpers import ROOT, process
 
-NAMES = """ACTIVATIONS Activation Arrays Backend Clip Code Column Conversion ConversionError DataError Decision Dense
-Detection Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout LimitError
-ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins Population Prepared
-PreparedPopulation Reading Record Report Residual Sample Scale Shift Stage Step UnsupportedError UsageError convert
-default_threads detect from_sklearn from_tensors get_backend hookimpl inspect limits load map_operations
-network_forward option plot
-plugins prepare prepare_population read read_pickle run sample save spellable trace verify"""
+NAMES = """ACTIVATIONS Activation Answers Arrays Backend Clip Code Column Conversion ConversionError DataError Decision
+Dense Detection Emitter Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout
+LimitError ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins Population
+Prepared PreparedPopulation Reading Record Report Residual RowLoops Sample Scale Shift Stage Step UnsupportedError
+UsageError convert default_threads detect from_sklearn from_tensors get_backend hookimpl inspect limits load
+map_operations network_forward option plot plugins prepare prepare_population read read_pickle run sample save spellable
+trace verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (

@@ -75,4 +75,6 @@ def test_scaling_beside_a_list_with_a_skip_is_not_dropped():
     stated = {"sizes": [3, 5, 2], "layout": "r-nnet", "activation": "sigmoid", "output_activation": "identity"}
     with pytest.raises(flatnet.UsageError, match="x_mean, x_std seem to scale the inputs"):
         flatnet.load("w.npz", skip=True, **stated)
-    assert flatnet.read("w.npz", skip=True, input_mean=0, **stated).notes == ("Left out of the network: x_mean, x_std.",)
+    assert flatnet.read("w.npz", skip=True, input_mean=0, **stated).notes == (
+        "Left out of the network: x_mean, x_std.",
+    )

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, studies, plugins, producers, sklearn, torch, tensorflow, devices, aarch64]
+        session: [lint, tests, studies, plugins, browser, producers, sklearn, torch, tensorflow, devices, aarch64]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -22,7 +22,7 @@ jobs:
           python-version: |
             3.11
             3.14
-      - if: matrix.session == 'tensorflow'
+      - if: contains(fromJSON('["tensorflow", "plugins", "browser"]'), matrix.session)
         uses: actions/setup-node@v4
         with:
           node-version-file: .node-version

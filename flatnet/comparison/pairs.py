@@ -15,7 +15,7 @@ from flatnet.compute.tolerance import estimate
 from flatnet.network.network import Network
 from flatnet.network.sizes import with_commas
 from flatnet.verification.report import Result
-from flatnet.verification.runners import Runner, root_cause
+from flatnet.verification.runners import Runner, failure_of
 from flatnet.verification.tally import FixedTolerance, Tally, weak_rows, within_one_percent
 
 _NOTICEABLE = 1e-4  # A difference of this share of a row's outputs is put down to rounding only on evidence.
@@ -43,7 +43,8 @@ def compare(network: Network, other: Other, inputs: Array | None, fixed: FixedTo
         if not is_identical and (fixed is None or inputs is None):
             pair.run_hunted_rows()
     except _RuntimeFailure as failure:
-        return Result(other.name, "other", "errored", reason=str(failure)), False
+        status, reason = failure.args
+        return Result(other.name, "other", status, reason=reason), False
     return pair.result(is_identical), pair.is_weak
 
 
@@ -54,7 +55,7 @@ def _remoteness(network: Network, rows: Array) -> Array:
 
 
 class _RuntimeFailure(Exception):
-    """The other file's own runtime raised an error."""
+    """The other file's own runtime raised an error. Its arguments are a status and a reason."""
 
 
 class _Pair:
@@ -140,7 +141,7 @@ class _Pair:
         try:
             return found[0].outputs, self.other.runtime.run(rows, self.network.sizes[-1]), found[0].tolerance
         except Exception as error:
-            raise _RuntimeFailure(root_cause(error)) from error
+            raise _RuntimeFailure(*failure_of(self.other.runtime, error)) from error
 
     def _add(self, rows: Array, ours: Array, theirs: Array, allowed: Array) -> None:
         self.tally.add(theirs, ours, allowed, rows, self.rows_run + np.arange(len(rows)))

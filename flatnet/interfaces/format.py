@@ -1,9 +1,9 @@
 """The base class of every model file format, and what reading one yields."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from flatnet.activations.activation import FIRST_ACTIVATIONS
 from flatnet.base.arrays import Array, DType
@@ -72,6 +72,15 @@ class Reading:
     """flatnet sets this to the one among the notes that names a file which the user may have forgotten."""
 
 
+class Answers(NamedTuple):
+    """All that a file gives for one batch."""
+
+    scores: Array
+    predictions: Sequence[Any]
+    """For each row a label, a list if the prediction has parts, or None for NaN. A label may be given as text."""
+    input_names: Sequence[str] | None = None
+
+
 @dataclass(frozen=True)
 class Executable:
     """A file in the hands of its own runtime."""
@@ -88,6 +97,8 @@ class Executable:
     """For a lossy format: from the network that was written to the one that the file should compute."""
     input_levels: int | None = None
     """If each layer rounds its inputs to whole numbers, the least that the largest of them becomes."""
+    answers: Callable[[Array], Answers] | None = None
+    """For a file that also predicts: like `forward`, so that its decision and its names are checked too."""
 
 
 class Format(Extension):

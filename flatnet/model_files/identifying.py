@@ -11,8 +11,8 @@ from flatnet.base.text import is_text
 from flatnet.interfaces.format import Format
 from flatnet.registry.catalogues import installed, registry
 
-_LOOSE_SUFFIXES = ("text", "raw", "mat")
-"""The formats whose suffixes, such as .txt, .bin and .dat, are given to all kinds of files."""
+_LOOSE_SUFFIXES = ("text", "raw", "mat", "python", "js", "c-source")
+"""The formats whose suffixes, such as .txt, .bin and .py, are given to all kinds of files."""
 _SAVED_MODEL = "saved_model.pb"
 _UTF16_START = rb"\xff\xfe([\t-~]\0){3}|\xfe\xff(\0[\t-~]){3}"
 _ONNX_START = rb"\x08[\x01-\x1f][\x12\x1a\x3a]"

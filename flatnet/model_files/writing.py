@@ -16,7 +16,7 @@ from flatnet.network.layouts import NATIVE, Layout, as_layout
 from flatnet.network.network import Network
 from flatnet.registry.catalogues import installed
 
-_PLUGIN_SUFFIXES = {".h": "flatnet-c"}
+_PLUGIN_SUFFIXES = {".h": "flatnet-c", ".c": "flatnet-c", **dict.fromkeys((".mjs", ".js", ".py"), "flatnet-source")}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,15 @@ from flatnet.rounding.printed import printed_error
 from flatnet.verification.findings import Findings, result_of
 from flatnet.verification.part_probes import PartProbe
 from flatnet.verification.report import Result
-from flatnet.verification.runners import ROUNDING_ALLOWANCE, Absence, Precision, Runner, root_cause, sampled_rows
+from flatnet.verification.runners import (
+    ROUNDING_ALLOWANCE,
+    Absence,
+    Precision,
+    Runner,
+    failure_of,
+    root_cause,
+    sampled_rows,
+)
 from flatnet.verification.tally import FixedTolerance, agreeing_rows, weak_rows, within_one_percent
 
 _FIRST_CUTS = (1, 4, 11, 44)  # They make batches of odd sizes, where a backend's handling of the last rows goes wrong.
@@ -96,7 +104,7 @@ class Evidence:
             batches = np.split(rows, cuts)
             return np.concatenate([runner.run(batch, self._network.sizes[-1]) for batch in batches])
         except Exception as error:
-            findings.absence = Absence("skipped" if runner.kind == "original" else "errored", root_cause(error))
+            findings.absence = failure_of(runner, error)
             return None
 
     def _check_expected(self, expected: Expected, numbers: Array, wanted: Array, tolerance: Array) -> None:

@@ -16,6 +16,7 @@ from flatnet.interfaces.format import Reading
 from flatnet.model_files.opening import ModelFile
 from flatnet.network.network import Network
 from flatnet.rounding.decimals import DECIMALS
+from flatnet.verification.answers import OtherAnswerError, checking_answers
 from flatnet.verification.report import Kind, Status
 from flatnet.verification.tally import FixedTolerance
 
@@ -114,7 +115,8 @@ def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading) -> Run
         executable = file.execute()
         if executable is None:
             raise UnsupportedError(f"The format {file.format.name} has no runtime for it.")
-        forward = reading.around(executable.forward)
+        own = checking_answers(executable.answers, network) if executable.answers else executable.forward
+        forward = reading.around(own)
     except UnsupportedError as error:
         return Runner(name, kind, Precision(network.dtype), absence=Absence("skipped", error.message))
     has_same_layers = len(executable.folded) == network.stages[-1].layer
@@ -132,6 +134,13 @@ def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading) -> Run
         may_overflow=executable.may_overflow,
         approximation=executable.approximation,
     )
+
+
+def failure_of(runner: Runner, error: Exception) -> Absence:
+    """What it means that a runner raised an error. The source's own runtime is only an extra check."""
+    if isinstance(error, OtherAnswerError):
+        return Absence("failed", str(error))
+    return Absence("skipped" if runner.kind == "original" else "errored", root_cause(error))
 
 
 def root_cause(error: Exception) -> str:

@@ -6,9 +6,10 @@ from pathlib import Path
 from flatnet.activations.activation import spellable
 from flatnet.base.option_names import option
 from flatnet.formats.description import with_description
-from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRIMITIVES
+from flatnet.importing.graphs.recipes import PRIMITIVES
 from flatnet.interfaces.format import Executable, Format, Reading
 from flatnet.network.network import Network
+from flatnet.network.operations import NORMALIZATIONS
 
 
 class OnnxFormat(Format):

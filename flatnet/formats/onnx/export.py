@@ -10,9 +10,9 @@ from flatnet.base.arrays import FLOAT32
 from flatnet.formats.description import description_of
 from flatnet.formats.onnx.encoder_export import write_encoder
 from flatnet.formats.onnx.model_builder import ModelBuilder
-from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRODUCER, primitives
+from flatnet.importing.graphs.recipes import PRODUCER, normalization, primitives
 from flatnet.network.network import Network
-from flatnet.network.operations import Dense, Normalize, PRelu, name_of
+from flatnet.network.operations import NORMALIZATIONS, Dense, Normalize, PRelu, name_of
 from flatnet.network.steps import Clip, PerFeature
 
 INPUT, OUTPUT = "input", "output"
@@ -91,7 +91,7 @@ def _clip(graph: ModelBuilder, step: Clip, x: str) -> str:
 
 
 def _normalize(graph: ModelBuilder, norm: Normalize, x: str) -> str:
-    return str(NORMALIZATIONS[norm.kind](graph.node, x, norm.epsilon))
+    return str(normalization(norm.kind, graph.node, x, norm.epsilon))
 
 
 _WRITERS: dict[str, Callable[..., str]] = {

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from flatnet.activations.formulas import Primitives
+from flatnet.activations.formulas import Expression, Primitives
+from flatnet.activations.row_formulas import ROW_FORMULAS
 from flatnet.base.arrays import FLOAT32, DType
 
 type Builder = Callable[..., Any]
@@ -35,12 +36,12 @@ def primitives(node: Builder, dtype: DType) -> Primitives:
     return table
 
 
-def _rms_norm(node: Builder, x: Any, epsilon: Any) -> Any:
-    return node("Div", x, node("Sqrt", node("Add", node("ReduceMean", node("Mul", x, x)), epsilon)))
-
-
-NORMALIZATIONS: dict[str, Builder] = {
-    "layer_norm": lambda node, x, epsilon: _rms_norm(node, node("Sub", x, node("ReduceMean", x)), epsilon),
-    "rms_norm": _rms_norm,
-    "l2_norm": lambda node, x, epsilon: node("Div", x, node("Max", node("ReduceL2", x), epsilon)),
-}
+def normalization(kind: str, node: Builder, x: Any, epsilon: float) -> Any:
+    table: dict[str, Builder] = {
+        **primitives(node, FLOAT32),
+        "sqrt": partial(node, "Sqrt"),
+        "row_mean": partial(node, "ReduceMean"),
+        "row_mean_square": lambda row: node("ReduceMean", node("Mul", row, row)),
+        "row_length": partial(node, "ReduceL2"),
+    }
+    return ROW_FORMULAS[kind](Expression(x, table, FLOAT32), epsilon).value  # No normalisation depends on the dtype.

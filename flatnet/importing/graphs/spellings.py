@@ -12,8 +12,8 @@ from flatnet.activations.definitions import DEFINITIONS, SELU_ALPHA, SELU_GAIN
 from flatnet.base.arrays import FLOAT32, FLOAT64, DType
 from flatnet.importing.chains.chain import NotAChainError
 from flatnet.importing.graphs.algebra import Polynomial, TooLargeError, X, combine
-from flatnet.importing.graphs.recipes import NORMALIZATIONS, PRIMITIVES, Builder, primitives
-from flatnet.network.operations import Normalize
+from flatnet.importing.graphs.recipes import PRIMITIVES, Builder, normalization, primitives
+from flatnet.network.operations import NORMALIZATIONS, Normalize
 from flatnet.network.steps import Scale
 
 Meaning = list[Activation | Normalize | Scale]
@@ -84,7 +84,7 @@ def _own(name: str, dtype: DType) -> _Spelling:
 
 def _own_normalization(kind: str) -> _Spelling:
     return _Spelling(
-        lambda node, epsilon: NORMALIZATIONS[kind](node, X, epsilon), lambda epsilon: [Normalize(kind, epsilon)]
+        lambda node, epsilon: normalization(kind, node, X, epsilon), lambda epsilon: [Normalize(kind, epsilon)]
     )
 
 

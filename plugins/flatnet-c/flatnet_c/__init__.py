@@ -1,14 +1,15 @@
-"""The formats ``c`` and ``c-int8``, each one self-contained C99 header, and the backend ``c``, which runs the first."""
+"""The formats ``c``, ``c-int8`` and ``c-source``, each one self-contained file of C99, and the backend ``c``."""
 
 from pathlib import Path
 
 import flatnet
 from flatnet_c.backend import CBackend
 from flatnet_c.compiling import cannot_run_programs
-from flatnet_c.header import ACTIVATIONS, OPERATIONS, header, int8_header
+from flatnet_c.header import ACTIVATIONS, header, int8_header, source_file
 from flatnet_c.int8 import with_rounded_weights
+from flatnet_c.statements import OPERATIONS
 
-__all__ = ["CBackend", "CFormat", "Int8Format", "header", "int8_header"]
+__all__ = ["CBackend", "CFormat", "Int8Format", "SourceFormat", "header", "int8_header", "source_file"]
 
 
 class CFormat(flatnet.Format):
@@ -56,6 +57,24 @@ class Int8Format(CFormat):
         path.write_bytes(int8_header(network, path.stem).encode("ascii"))
 
 
+class SourceFormat(CFormat):
+    name = "c-source"
+    description = "One file of C99 that exports its functions, for any language to link"
+    suffixes = (".c",)
+    keeps_decision = True
+
+    def recognises(self, head: bytes) -> bool:
+        return b"written by flatnet" in head and b"Compile this file as C99" in head
+
+    def write(self, network: flatnet.Network, path: Path) -> None:
+        path.write_bytes(source_file(network, path.stem).encode("ascii"))
+
+    def advice(self, network: flatnet.Network) -> str:
+        real = "float" if network.dtype == "float32" else "double"
+        whole = " The model takes whole numbers, and C will not refuse others as flatnet does."
+        return f"It takes and gives {real}.{whole if network.input_rules.integer_types else ''}"
+
+
 @flatnet.hookimpl
 def flatnet_backends() -> list[flatnet.Backend]:
     return [CBackend()]
@@ -63,4 +82,4 @@ def flatnet_backends() -> list[flatnet.Backend]:
 
 @flatnet.hookimpl
 def flatnet_formats() -> list[flatnet.Format]:
-    return [CFormat(), Int8Format()]
+    return [CFormat(), Int8Format(), SourceFormat()]

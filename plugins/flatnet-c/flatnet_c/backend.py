@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 import flatnet
 from flatnet_c.compiling import NO_COMPILER, build, compiler
-from flatnet_c.header import ACTIVATIONS, OPERATIONS, buffer_widths, code_and_tables
+from flatnet_c.header import ACTIVATIONS, code_and_tables
+from flatnet_c.source import Source
+from flatnet_c.statements import OPERATIONS, CEmitter
 
 _MOST_STACK = 2**18  # Threads can have as little as twice this.
 _MOST_LITERALS = 2_000_000  # A compiler takes 3 microseconds and 300 bytes for each.
@@ -53,7 +55,8 @@ class CBackend(flatnet.Backend):
 
     def prepare(self, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]]:
         network = network.with_encoder(None)
-        if (stack := sum(buffer_widths(network).values()) * network.dtype.itemsize) > _MOST_STACK:
+        buffers = CEmitter(network, Source("net", network.dtype)).buffers
+        if (stack := sum(buffers.values()) * network.dtype.itemsize) > _MOST_STACK:
             raise flatnet.UnsupportedError(
                 f"The C code would need {stack:,} bytes of stack, too much to run safely here."
             )

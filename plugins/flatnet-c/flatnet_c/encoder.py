@@ -28,7 +28,7 @@ _RULES = {
 }
 
 
-def raw_forward(source: Source, encoder: flatnet.Encoder) -> str:
+def raw_forward(source: Source, encoder: flatnet.Encoder, linkage: str) -> str:
     """Define the encoder's tables, and return the functions that follow the layers."""
     encoder.require_exact(source.dtype)
     source.include("encoder")
@@ -43,6 +43,7 @@ def raw_forward(source: Source, encoder: flatnet.Encoder) -> str:
             )
     return source.template(
         "raw_forward",
+        linkage=linkage,
         categories="".join(f"\n{each}" for each in lists),
         cases=textwrap.indent("\n".join(cases), "    "),
         width=encoder.width,

@@ -1,22 +1,22 @@
-"""Put a header together: the platform's definitions, a network's tables and statements, and the self-test."""
+"""Put a header or a .c file together: the platform's definitions, the network, and what each kind of file adds."""
 
 import textwrap
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c import dense, encoder, functions, int8
+from flatnet_c import decision, encoder, functions, int8
 from flatnet_c.names import identifier, name_lists
 from flatnet_c.source import Source
+from flatnet_c.statements import CEmitter
 
 ACTIVATIONS = functions.ACTIVATIONS
-OPERATIONS = ("dense", *functions.WRITERS)
 
 _FRAMES = 384  # Bytes of stack for registers and calls. The tests hold a Cortex-M4 and an AVR to it.
 _TEST_ROWS = 4
+_PRIVATE = "static inline "
 _DOUBLE_CHECK = """
 #if DBL_MANT_DIG < 53
 #error "This network is float64, but double has only 32 bits here. Convert it again with --dtype float32."
@@ -52,23 +52,29 @@ def int8_header(network: flatnet.Network, name: str) -> str:
     return _text(evened, Source(identifier(name), evened.dtype), sample, levels)
 
 
+def source_file(network: flatnet.Network, name: str) -> str:
+    """Return the text of a .c file that exports its functions, whose names all start with ``name``."""
+    source = Source(identifier(name), network.dtype)
+    code, _ = _network(network, source, None, linkage="")
+    return (
+        source.template(
+            "source",
+            description=network,
+            inputs=network.column_count,
+            outputs=network.sizes[-1],
+            usage=source.fill(encoder.USAGE) if network.encoder else "",
+            prototypes=decision.prototypes(source, network),
+            network=code,
+            decision=decision.functions(source, network),
+        )
+        + "\n"
+    )
+
+
 def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | None, levels: int | None) -> str:
     """``levels`` is None unless the weights are to have 8 bits."""
-    source.include("platform", letter="s" if source.type == "float" else "d")
-    buffers = buffer_widths(network)
-    declarations = [f"{source.type} {name}[{source.prefix.upper()}_WHOLE({width})];" for name, width in buffers.items()]
-    stack = sum(buffers.values()) * network.dtype.itemsize
-    if levels:
-        int8.define_kernels(source, network)
-        pairs = int8.most_pairs(network)
-        declarations += [f"uint32_t pairs[{pairs}];", "float step;"]
-        stack += 4 * pairs
-    statements = list(_statements(network, source, is_int8=bool(levels)))
-    body = "\n".join([*declarations, "long i = 0;", "(void)i;", *statements])
-    raw_forward = ""
+    code, stack = _network(network, source, levels, linkage=_PRIVATE)
     if network.encoder:
-        raw_forward = encoder.raw_forward(source, network.encoder) + "\n"
-        stack += network.sizes[0] * network.dtype.itemsize
         sample = sample and sample._replace(inputs=encoder.as_indexes(network.encoder, sample.inputs))
     return (
         source.template(
@@ -78,39 +84,50 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | Non
             flash=source.flash,
             stack=stack,
             frames=_FRAMES,
-            checks=_checks(source),
-            inputs=network.column_count,
             usage=source.fill(encoder.USAGE) if network.encoder else "",
-            includes="#include <string.h>\n" if network.encoder else "",
-            function="layers" if network.encoder else "forward",
-            raw_forward=raw_forward,
-            outputs=network.sizes[-1],
-            names=name_lists(network, source.prefix.upper()),
-            definitions="\n\n".join(source.definitions.values()),
-            body=textwrap.indent(body, "    "),
+            network=code,
             self_test="" if sample is None else _self_test(source, sample),
         )
         + "\n"
     )
 
 
+def _network(network: flatnet.Network, source: Source, levels: int | None, linkage: str) -> tuple[str, int]:
+    """Return all the code up to the forward function, and the bytes of stack that its arrays take."""
+    source.include("platform", letter="s" if source.type == "float" else "d")
+    emitter = CEmitter(network, source, is_int8=bool(levels))
+    buffers = emitter.buffers
+    declarations = [f"{source.type} {name}[{source.prefix.upper()}_WHOLE({width})];" for name, width in buffers.items()]
+    stack = sum(buffers.values()) * network.dtype.itemsize
+    if levels:
+        int8.define_kernels(source, network)
+        pairs = int8.most_pairs(network)
+        declarations += [f"uint32_t pairs[{pairs}];", "float step;"]
+        stack += 4 * pairs
+    body = "\n".join([*declarations, "long i = 0;", "(void)i;", "", *emitter.statements()])
+    raw_forward = ""
+    if network.encoder:
+        raw_forward = encoder.raw_forward(source, network.encoder, linkage) + "\n"
+        stack += network.sizes[0] * network.dtype.itemsize
+    code = source.template(
+        "network",
+        checks=_checks(source),
+        inputs=network.column_count,
+        includes="#include <string.h>\n" if network.encoder else "",
+        linkage=_PRIVATE if network.encoder else linkage,
+        function="layers" if network.encoder else "forward",
+        raw_forward=raw_forward,
+        outputs=network.sizes[-1],
+        names=name_lists(network, source.prefix.upper()),
+        definitions="\n\n".join(source.definitions.values()),
+        body=textwrap.indent(body, "    "),
+    )
+    return code + "\n", stack
+
+
 def _checks(source: Source) -> str:
     """Stop the compiler wherever the header would give wrong results."""
     return (_DOUBLE_CHECK if source.type == "double" else "") + (_AVR_CHECK if source.flash > _AVR_REACH else "")
-
-
-def _statements(network: flatnet.Network, source: Source, *, is_int8: bool) -> Iterator[str]:
-    writers: dict[str, Callable[..., Iterator[str]]] = {
-        "dense": int8.write_dense if is_int8 else dense.write_dense,
-        **functions.WRITERS,
-    }
-    for stage, sources, target in _placed(network):
-        if stage.operation.kind == "dense":
-            yield f"\n/* Layer {stage.layer}: {stage.inputs} to {stage.outputs} */"
-        yield from writers[stage.operation.kind](source, stage, stage.operation, target, *sources)
-        # Layers with 8-bit weights do not fill their buffers as the others do.
-        kind = "int8" if is_int8 and stage.operation.kind == "dense" else stage.operation.kind
-        source.writers[target] = stage.operation if isinstance(stage.operation, flatnet.Activation) else kind
 
 
 @np.errstate(all="ignore")
@@ -124,23 +141,3 @@ def _self_test(source: Source, sample: flatnet.Sample) -> str:
         source.spelled_table(f"{source.prefix}_test_{name}", each.astype(source.dtype)) for name, each in parts.items()
     ]
     return source.template("self_test", tables="\n".join(tables), rows=len(sample.inputs))
-
-
-def buffer_widths(network: flatnet.Network) -> dict[str, int]:
-    """The length of each array on the stack."""
-    widths: dict[str, int] = {}
-    for stage, _, target in _placed(network):
-        if target != "output":
-            widths[target] = max(widths.get(target, 0), stage.outputs)
-    return widths
-
-
-def _placed(network: flatnet.Network) -> Iterator[tuple[flatnet.Stage, list[str], str]]:
-    """Name the arrays that each stage reads and writes. Once the last slot is filled for good, it is the output."""
-    stages, names = network.stages, {0: "input"}
-    last = stages[-1].target
-    filled = max(place for place, stage in enumerate(stages) if stage.target == last != stage.sources[-1])
-    for place, stage in enumerate(stages):
-        sources = [names[slot] for slot in stage.sources]
-        names[stage.target] = "output" if stage.target == last and place >= filled else f"buffer{stage.target - 1}"
-        yield stage, sources, names[stage.target]

@@ -22,24 +22,50 @@ _DRIVER = """\
 #include <stdlib.h>
 #include "net.h"
 
-int main(void)
+int main(int count, char **arguments)
 {{
-    static {real} input[{inputs}], output[{outputs}];
-    FILE *rows = fopen("rows", "rb"), *results = fopen("results", "wb");
-    while (fread(input, sizeof input, 1, rows)) {{
-{look_ups}        {prefix}_forward(input, output);
-        fwrite(output, sizeof output, 1, results);
-    }}
-    return fclose(results) != 0;
+    const long rows = count > 1 ? atol(arguments[1]) : 0;
+    {real} *inputs = ({real} *)calloc(rows * {inputs} + 1, sizeof *inputs);
+    {real} *outputs = ({real} *)calloc(rows * {outputs} + 1, sizeof *outputs);
+    FILE *file = fopen("rows", "rb"), *results = fopen("results", "wb"), *predictions = fopen("predictions", "wb");
+    long row;
+    if (!inputs || !outputs) return 1;
+    for (row = 0; row < rows; ++row) {{
+        {real} *input = inputs + row * {inputs};
+        if (fread(input, sizeof *input, {inputs}, file) != {inputs}) return 1;
+{look_ups}{each_row}    }}
+{all_rows}    fwrite(outputs, sizeof *outputs, rows * {outputs}, results);
+    return (fclose(results) | fclose(predictions)) != 0;
 }}
+"""
+_FORWARD = "        {prefix}_forward(input, outputs + row * {outputs});\n"
+_BATCH = "    {prefix}_forward_batch(inputs, outputs, rows);\n"
+# Each prediction is a line: its numbers, or its label's bytes in hexadecimal.
+_NUMBERS = """\
+        {{
+            long parts[{PREFIX}_PREDICTIONS], at;
+            {prefix}_predict(input, parts);
+            for (at = 0; at < {PREFIX}_PREDICTIONS; ++at) fprintf(predictions, "%ld ", parts[at]);
+            fputc('\\n', predictions);
+        }}
+"""
+_LABEL = """\
+        {{
+            long number;
+            const char *label;
+            {prefix}_predict(input, &number);
+            if (!(label = {prefix}_label(number))) fputs("-1", predictions);
+            while (label && *label) fprintf(predictions, "%02x", (unsigned char)*label++);
+            fputc('\\n', predictions);
+        }}
 """
 # After a row's numbers, the file has each of its texts: the length, and then the bytes.
 _LOOK_UP = """\
         {{
             uint32_t length;
             char *text;
-            if (!fread(&length, sizeof length, 1, rows) || !(text = (char *)calloc(length + 1, 1))) return 1;
-            if (fread(text, 1, length, rows) != length) return 1;
+            if (!fread(&length, sizeof length, 1, file) || !(text = (char *)calloc(length + 1, 1))) return 1;
+            if (fread(text, 1, length, file) != length) return 1;
             input[{column}] = {prefix}_category({column}, text);
             free(text);
         }}
@@ -49,7 +75,7 @@ _LOOK_UP = """\
 def execute(path: Path) -> flatnet.Executable:
     data = path.read_bytes()
     text = data.decode(errors="replace")
-    function = re.search(r"^static inline void (\w+)_forward\(const (float|double) \*input", text, re.MULTILINE)
+    function = re.search(r"^(?:static inline )?void (\w+)_forward\(const (float|double) \*input", text, re.MULTILINE)
     widths = [re.search(rf"^#define \w+_{side} (\d+)", text, re.MULTILINE) for side in ("INPUTS", "OUTPUTS")]
     if "written by flatnet" not in text or not function or not widths[0] or not widths[1]:
         raise flatnet.ModelError("It is not a header that flatnet wrote, so flatnet will not compile it.")
@@ -61,7 +87,7 @@ def execute(path: Path) -> flatnet.Executable:
         return flatnet.Executable(
             program.forward, program.dtype, approximation=int8.with_rounded_weights, input_levels=int(levels[1])
         )
-    return flatnet.Executable(program.forward, program.dtype)
+    return flatnet.Executable(program.forward, program.dtype, answers=program.answers if program.predicts else None)
 
 
 class _Program:
@@ -75,7 +101,15 @@ class _Program:
             folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         look_ups = "".join(_LOOK_UP.format(prefix=prefix, column=column) for column in texts)
-        driver = _DRIVER.format(prefix=prefix, real=real, inputs=inputs, outputs=outputs, look_ups=look_ups)
+        has_batch, self.predicts, self._has_labels = (
+            bool(re.search(rf"^\w[\w *]*{prefix}_{name}\(".encode(), header, re.MULTILINE))
+            for name in ("forward_batch", "predict", "label")
+        )
+        self._has_parts = b"one for each part" in header
+        each_row = ("" if has_batch else _FORWARD) + (_LABEL if self._has_labels else _NUMBERS if self.predicts else "")
+        names = {"prefix": prefix, "PREFIX": prefix.upper(), "real": real, "inputs": inputs, "outputs": outputs}
+        calls = {"each_row": each_row.format(**names), "all_rows": _BATCH.format(**names) if has_batch else ""}
+        driver = _DRIVER.format(look_ups=look_ups, **calls, **names)
 
         def built(flags: list[str]) -> Path:
             return build(Path(tempfile.mkdtemp(dir=folder)), header, driver, "run.exe", *flags)
@@ -93,10 +127,22 @@ class _Program:
             outputs[turn::2] = self._run(program, batch[turn::2])
         return outputs
 
+    def answers(self, batch: NDArray[Any]) -> flatnet.Answers:
+        scores, predictions = self.forward(batch), [None] * len(batch)
+        for turn, program in enumerate(self._builds):
+            predictions[turn::2] = map(self._prediction, (program.parent / "predictions").read_text().splitlines())
+        return flatnet.Answers(scores, predictions)
+
+    def _prediction(self, line: str) -> Any:
+        if self._has_labels and line != "-1":
+            return bytes.fromhex(line).decode(errors="replace")
+        numbers = [None if word == "-1" else int(word) for word in line.split()]
+        return numbers if self._has_parts else numbers[0]
+
     def _run(self, program: Path, rows: NDArray[Any]) -> NDArray[Any]:
-        command = [str(program)]
+        command = [str(program), str(len(rows))]
         if sys.platform != "win32":  # A very wide layer's buffers pass the usual limit on the stack.
-            command = ["sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"', *command]
+            command = ["sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0" "$1"', *command]
         (program.parent / "rows").write_bytes(self._as_bytes(rows))
         if status := subprocess.run(command, cwd=program.parent, capture_output=True).returncode:
             raise flatnet.PluginError(f"The compiled header ended with the status {status}.")

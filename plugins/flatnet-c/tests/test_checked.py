@@ -47,7 +47,7 @@ def test_convert_runs_the_header_and_verify_checks_it_later(format):
 
 @FORMATS
 def test_a_header_that_is_written_wrongly_is_not_kept(format, monkeypatch):
-    monkeypatch.setitem(flatnet_c.functions._PER_FEATURE, "shift", "z - $a")
+    monkeypatch.setitem(flatnet_c.statements._PRIMITIVES, "add", "{0} - {1}")
     assert "net.h was not written" in convert(NET, format, status=1)
     assert not Path("net.h").exists()
 

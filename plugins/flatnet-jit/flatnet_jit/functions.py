@@ -4,14 +4,19 @@ A pass may read and write up to one vector past the end of its values. The scrat
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 
-from flatnet_jit.code import Code, Operand, Value, Variable
+import flatnet
+from flatnet_jit.code import Code, Operand, Pointer, Value, Variable
 from flatnet_jit.machine import Machine
-from flatnet_jit.primitives import activate
+from flatnet_jit.primitives import PRIMITIVES, activate
 
 MOST_UNROLLED = 8
+
+type ValueAt = Callable[[Operand], Value]
 
 # Each takes the values and the pass's two operands. Any other elementwise pass is an activation, with its slope.
 _PER_FEATURE: dict[str, Callable[[Value, Value, Value], Value]] = {
@@ -50,30 +55,69 @@ def add(code: Code, m: Machine, first: Value, second: Value, target: Value, coun
         results[start] = ours.vector(start, m.lanes) + theirs.vector(start, m.lanes)
 
 
+class _Loops(flatnet.RowLoops):
+    """Passes over one row, a vector at a time. Lanes of the last vector that lie past the row take no part."""
+
+    def __init__(self, code: Code, m: Machine, width: Value, unrolled: int | None = None) -> None:
+        """``unrolled`` is the number of vectors in a row, if it is small."""
+        self._code, self._m, self._unrolled = code, m, unrolled
+        self.last = (width - 1) // m.lanes * m.lanes
+        self._is_real = code.lanes_below(width - self.last, m.lanes)
+        self._per_value = code.constant(m.real, 1) / width.convert("sitofp", m.real)
+        self.results: Pointer
+        self._unstored: ValueAt | None = None
+        self.primitives = {
+            **PRIMITIVES,
+            "constant": partial(code.constant, m.real),
+            "exp": partial(activate, "exp"),
+            **{name: partial(code.intrinsic, name) for name in ("log", "sqrt")},
+        }
+
+    def whole_vectors(self) -> Iterator[Operand]:
+        """Where each vector but the last starts."""
+        if self._unrolled is not None:
+            yield from range(0, (self._unrolled - 1) * self._m.lanes, self._m.lanes)
+        else:
+            with self._code.count(0, self.last, self._m.lanes) as start:
+                yield start
+
+    def reduce(self, how: str, at: ValueAt) -> Value:
+        at, self._unstored = self._unstored or at, None
+        tail = self._is_real.choose(at(self.last), -math.inf if how == "max" else 0)
+        combine = Value.at_least if how == "max" else operator.add
+        total = Variable(tail * tail if how == "squares" else tail)
+        for start in self.whole_vectors():
+            x = at(start)
+            total.value = x.times_plus(x, total.value) if how == "squares" else combine(total.value, x)
+        return total.value.fold(combine).first_lane()
+
+    def per_value(self, total: Value) -> Value:
+        return total * self._per_value
+
+    def spread(self, number: Value) -> Value:
+        return number.spread(self._m.lanes)
+
+    def keep_exp(self, at: ValueAt) -> ValueAt:
+        """The next reduction computes the powers, and stores them as it goes."""
+
+        def stored(start: Operand) -> Value:
+            self.results[start] = power = activate("exp", at(start))
+            return power
+
+        self._unstored = stored
+        return lambda start: self.results.vector(start, self._m.lanes)
+
+
 def softmax(
     code: Code, m: Machine, source: Value, target: Value, rows: Value, stride: Value, width: Value, *, log: bool
 ) -> None:
     """Rows go in order, since the last vector of one may spill into the next."""
+    loops = _Loops(code, m, width)
     with code.count(0, rows) as row:
-        sums, results = (m.reals(code, address) + row * stride for address in (source, target))
-
-        def logits(start: Value) -> Value:
-            return code.lanes_below(width - start, m.lanes).choose(sums.vector(start, m.lanes), -math.inf)
-
-        largest, total = Variable(code.constant(m.vector, -math.inf)), Variable(code.constant(m.vector, 0))
+        sums, loops.results = (m.reals(code, address) + row * stride for address in (source, target))
+        at = loops.spell("log_softmax" if log else "softmax", m.dtype, lambda start: sums.vector(start, m.lanes))
         with code.count(0, width, m.lanes) as start:
-            largest.value = largest.value.at_least(logits(start))
-        top = largest.value.fold(Value.at_least)
-        with code.count(0, width, m.lanes) as start:
-            lowered = logits(start) - top
-            power = activate("exp", lowered)
-            total.value += power
-            results[start] = lowered if log else power
-        whole = total.value.fold()
-        logarithm = code.intrinsic("log", whole.first_lane()).spread(m.lanes) if log else None
-        with code.count(0, width, m.lanes) as start:
-            stored = results.vector(start, m.lanes)
-            results[start] = stored / whole if logarithm is None else stored - logarithm
+            loops.results[start] = at(start)
 
 
 def normalize(
@@ -91,51 +135,15 @@ def normalize(
 ) -> None:
     """Normalise each row, then apply a gain and an offset. The operands are those two, padded, and then epsilon.
 
-    ``unrolled`` is the number of vectors in a row, if it is small. Rows go in order, as in `softmax`.
+    Rows go in order, as in `softmax`.
     """
-    lanes, constants = m.lanes, m.reals(code, operands)
-    last = (width - 1) // lanes * lanes
-    is_real, offsets, epsilon = (
-        code.lanes_below(width - last, lanes),
-        constants + (last + lanes),
-        constants[(last + lanes) * 2],
-    )
-    per_value = code.constant(m.real, 1) / width.convert("sitofp", m.real)
-
-    def whole_vectors() -> Iterator[Operand]:
-        """Where each vector but the last starts."""
-        if unrolled is not None:
-            yield from range(0, (unrolled - 1) * lanes, lanes)
-        else:
-            with code.count(0, last, lanes) as start:
-                yield start
-
+    lanes, gains, loops = m.lanes, m.reals(code, operands), _Loops(code, m, width, unrolled)
+    offsets, epsilon = gains + (loops.last + lanes), gains[(loops.last + lanes) * 2]
     with code.count(0, rows) as row:
         given, results = (m.reals(code, address) + row * stride for address in (source, target))
-        mean = code.constant(m.vector, 0)
-
-        def centred(start: Operand) -> Value:
-            return given.vector(start, lanes) - mean if kind == "layer_norm" else given.vector(start, lanes)
-
-        if kind == "layer_norm":
-            total = Variable(is_real.choose(given.vector(last, lanes), 0))
-            for start in whole_vectors():
-                total.value += given.vector(start, lanes)
-            mean = total.value.fold() * per_value.spread(lanes)
-        tail = is_real.choose(centred(last), 0)
-        squares = Variable(tail * tail)
-        for start in whole_vectors():
-            x = centred(start)
-            squares.value = x.times_plus(x, squares.value)
-        sum_of_squares = squares.value.fold().first_lane()
-        if kind == "l2_norm":
-            divisor = code.intrinsic("sqrt", sum_of_squares).at_least(epsilon)
-        else:
-            divisor = code.intrinsic("sqrt", sum_of_squares.times_plus(per_value, epsilon))
-        factor = (divisor.like(1) / divisor).spread(lanes)
-        for start in chain(whole_vectors(), [last]):
-            gain, offset = constants.vector(start, lanes), offsets.vector(start, lanes)
-            results[start] = (centred(start) * factor).times_plus(gain, offset)
+        at = loops.spell(kind, m.dtype, lambda start: given.vector(start, lanes), epsilon)
+        for start in chain(loops.whole_vectors(), [loops.last]):
+            results[start] = at(start).times_plus(gains.vector(start, lanes), offsets.vector(start, lanes))
 
 
 def copy_rows(

@@ -9,7 +9,7 @@ import flatnet
 if TYPE_CHECKING:
     from flatnet_jit.code import Value
 
-_PRIMITIVES: dict[str, Callable[..., Value]] = {
+PRIMITIVES: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -23,11 +23,11 @@ _PRIMITIVES: dict[str, Callable[..., Value]] = {
     "power_of_two": lambda x: x.mantissa_as_exponent(),
 }
 
-ACTIVATIONS = (*flatnet.spellable([*_PRIMITIVES, "constant"]), "softmax", "log_softmax")
+ACTIVATIONS = (*flatnet.spellable([*PRIMITIVES, "constant"]), "softmax", "log_softmax")
 OPERATIONS = ("dense", "activation", "shift", "scale", "clip", "prelu", "layer_norm", "rms_norm", "l2_norm", "residual")
 
 
 def activate(name: str, x: Value, slope: Value | None = None) -> Value:
     dtype = f"float{x.bits}"
-    result: Value = flatnet.Activation(name).spell({**_PRIMITIVES, "constant": x.like}, dtype, x, slope)
+    result: Value = flatnet.Activation(name).spell({**PRIMITIVES, "constant": x.like}, dtype, x, slope)
     return result

@@ -17,19 +17,6 @@
 #error "Another header has the macros ${P}_*, as its name differs only in letter case. Convert one to another name."
 #endif
 
-#include <float.h>
-#include <math.h>
-#include <stdint.h>
-$includes$checks
-#define ${P}_INPUTS $inputs
-#define ${P}_OUTPUTS $outputs
-$names
-$definitions
-
-static inline void ${p}_$function(const $T *input, $T *output)
-{
-$body
-}
-$raw_forward
+$network
 $self_test
 #endif

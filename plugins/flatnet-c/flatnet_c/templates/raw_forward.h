@@ -1,6 +1,6 @@
 $categories
 /* Return what to give ${p}_forward for a cell of text. `column` counts from 0, and NULL or "" is a missing value. */
-static inline $T ${p}_category(long column, const char *text)
+${linkage}$T ${p}_category(long column, const char *text)
 {
     const char *const *names = 0;
     long i, count = 0;
@@ -23,7 +23,7 @@ $statements
     return 1;
 }
 
-static inline void ${p}_forward(const $T *input, $T *output)
+${linkage}void ${p}_forward(const $T *input, $T *output)
 {
     $T inputs[$width];
     long i;
