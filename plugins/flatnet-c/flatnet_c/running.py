@@ -35,6 +35,8 @@ int main(int count, char **arguments)
         if (fread(input, sizeof *input, {inputs}, file) != {inputs}) return 1;
 {look_ups}{each_row}    }}
 {all_rows}    fwrite(outputs, sizeof *outputs, rows * {outputs}, results);
+    free(inputs);
+    free(outputs);
     return (fclose(results) | fclose(predictions)) != 0;
 }}
 """

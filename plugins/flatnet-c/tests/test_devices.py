@@ -51,7 +51,7 @@ def test_every_operation_and_the_self_test(device, format):
     np.testing.assert_allclose(plain.outputs, forward(network, rows), atol=1e-4 if format == "c" else 0.1)
     assert_figures_are_true(plain)
     assert (testing.wrong, testing.flash > plain.flash) == (0, True)
-    Path("net.h").write_text(Path("net.h").read_text().replace("[i] + z;", "[i] - z;"))
+    Path("net.h").write_text(Path("net.h").read_text().replace("[i] + buffer", "[i] - buffer"))
     assert device(rows, "-DNET_SELF_TEST").wrong > 0
 
 

@@ -17,6 +17,7 @@ QUIET = ["--no-first-run", "--disable-background-networking", "--disable-compone
 @pytest.mark.parametrize("row", [[5.1, 3.5, 1.4, 0.2], [6.0, 2.7, 4.2, 1.3], [7.7, 3.0, 6.1, 2.3]])
 def test_the_guides_page_shows_the_prediction(row, monkeypatch, tmp_path):
     test_docs.test_page("guide-web.md", monkeypatch)
+    monkeypatch.delenv("FLATNET_DISABLE_PLUGINS")
     values = iter(row)
     (page,) = test_docs.blocks("guide-web.md", "html")
     write("index.html", re.sub(r'value="[\d.]+"', lambda _: f'value="{next(values)}"', page))
