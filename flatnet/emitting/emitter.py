@@ -34,9 +34,10 @@ class Emitter:
     primitives: Mapping[str, str]
     """The text of each, such as ``"add": "{0} + {1}"``. `formulas` and `row_formulas` list them."""
     loop: str | None
-    """The head of a loop over {count} places. Its body goes in braces. None for a language of whole arrays."""
+    """The head of a loop from {start} up to {count}. Its body goes in braces. None for a language of whole arrays."""
     element: str
     """The value of {array} at the loop's place."""
+    first = "{array}[0]"
     constant: str
     """Gives {value} a new {name}."""
     variable: str
@@ -131,7 +132,9 @@ class Emitter:
         if self.loop is None:
             self._each(stage, y, ROW_FORMULAS[name], x, epsilon)
         else:
-            at = _TextLoops(self, stage, y).spell(name, self.dtype, lambda _: self.element_of(x), epsilon)
+            at = _TextLoops(self, stage, y).spell(
+                name, self.dtype, lambda place: (self.first if place == 0 else self.element).format(array=x), epsilon
+            )
             self.store(stage, y, at(None))
 
     def store(self, stage: Stage, y: str, value: Term) -> None:
@@ -150,14 +153,14 @@ class Emitter:
         return name
 
     @contextmanager
-    def looping(self, stage: Stage) -> Iterator[None]:
+    def looping(self, stage: Stage, start: int = 0) -> Iterator[None]:
         if self.loop is None:
             yield
             return
-        start, self._indent = len(self._lines), "    "
+        first, self._indent = len(self._lines), "    "
         yield
-        opening, body = self.loop.format(count=stage.inputs), self._lines[start:]
-        self._lines[start:] = [f"{opening} {body[0].strip()}"] if len(body) == 1 else [f"{opening} {{", *body, "}"]
+        opening, body = self.loop.format(start=start, count=stage.inputs), self._lines[first:]
+        self._lines[first:] = [f"{opening} {body[0].strip()}"] if len(body) == 1 else [f"{opening} {{", *body, "}"]
         self._indent = ""
 
 
@@ -166,19 +169,23 @@ def _call(template: str, *operands: Term) -> Term:
 
 
 class _TextLoops(RowLoops):
-    """Every loop has the same index, so a value's text does not depend on its place."""
+    """Every loop has the same index, so a place is None. Only the largest value starts from place 0."""
 
     def __init__(self, emitter: Emitter, stage: Stage, y: str) -> None:
         self._emitter, self._stage, self._y = emitter, stage, y
         self.primitives = emitter.functions()
+        self._unstored: Term | None = None
 
     def reduce(self, how: Literal["max", "sum", "squares"], at: ValueAt) -> Any:
         emitter, value = self._emitter, at(None)
-        start = float(np.finfo(emitter.dtype).min) if how == "max" else 0.0
-        total = emitter.define(emitter.variable, "top" if how == "max" else "total", emitter.literal(start))
+        name, start = ("top", emitter.text_of(at(0))) if how == "max" else ("total", emitter.literal(0))
+        total = emitter.define(emitter.variable, name, start)
         if how == "squares":
             value = self.primitives["mul"](value, value)
-        with emitter.looping(self._stage):
+        with emitter.looping(self._stage, start=int(how == "max")):
+            if self._unstored is not None:
+                emitter.assign(self._stored(None), self._unstored)
+                self._unstored = None
             emitter.assign(total, self.primitives["max" if how == "max" else "add"](total, value))
         return total
 
@@ -190,10 +197,14 @@ class _TextLoops(RowLoops):
         return number if isinstance(number, str) else emitter.define(emitter.constant, "t", emitter.text_of(number))
 
     def keep(self, at: ValueAt) -> ValueAt:
-        self._emitter.store(self._stage, self._y, at(None))
-        return lambda _: self._emitter.element_of(self._y)
+        """The next reduction stores the values as it goes."""
+        self._unstored = at(None)
+        return self._stored
 
     def keep_exp(self, at: ValueAt) -> ValueAt:
-        kept = self.keep(at)
+        self._emitter.store(self._stage, self._y, at(None))
         self._emitter.exponentials(self._stage, self._y)
-        return kept
+        return self._stored
+
+    def _stored(self, _: None) -> str:
+        return self._emitter.element_of(self._y)

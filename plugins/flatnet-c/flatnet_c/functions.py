@@ -27,7 +27,7 @@ _HELPERS = ("power_of_two", "rounded")  # Those with a template of the same name
 ACTIVATIONS = (*flatnet.spellable([*_PRIMITIVES, "constant"]), "softmax", "log_softmax")
 
 
-def _elementwise(source: Source, activation: flatnet.Activation) -> str:
+def of_any_array(source: Source, activation: flatnet.Activation) -> str:
     """Define a function that applies an activation to an array, and return its name."""
     if activation not in source.functions:
         lines: list[str] = []
@@ -61,10 +61,10 @@ def _elementwise(source: Source, activation: flatnet.Activation) -> str:
 def of_array(source: Source, activation: flatnet.Activation, width: int, *, is_padded: bool) -> str:
     """Define a function for all arrays of this width, and return its name."""
     count = f"{source.prefix.upper()}_WHOLE({width})" if is_padded else width
-    call = f"    {_elementwise(source, activation)}(x, {count}, y);"
+    call = f"    {of_any_array(source, activation)}(x, {count}, y);"
     return source.function(f"{activation.name}_of_{width}", "const $T *x, $T *y", [call])
 
 
 def exp_of_number(source: Source) -> None:
     """Define the exponential of one number."""
-    source.include("exp_of", exp=_elementwise(source, flatnet.Activation("exp")))
+    source.include("exp_of", exp=of_any_array(source, flatnet.Activation("exp")))

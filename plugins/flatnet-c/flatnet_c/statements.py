@@ -26,7 +26,7 @@ _PRIMITIVES = {
 
 
 class CEmitter(flatnet.Emitter):
-    loop = "for (i = 0; i < {count}; ++i)"
+    loop = "for (i = {start}; i < {count}; ++i)"
     element = "{array}[i]"
     assignment = "{name} = {value};"
     comment = "/* {text} */"
@@ -62,8 +62,7 @@ class CEmitter(flatnet.Emitter):
         self.write(f"{functions.of_array(self._source, activation, stage.inputs, is_padded=is_padded)}({x}, {y});")
 
     def exponentials(self, stage: flatnet.Stage, y: str) -> None:
-        function = functions.of_array(self._source, flatnet.Activation("exp"), stage.inputs, is_padded=False)
-        self.write(f"{function}({y}, {y});")
+        self.write(f"{functions.of_any_array(self._source, flatnet.Activation('exp'))}({y}, {stage.inputs}, {y});")
 
     def table(self, kind: str, values: NDArray[Any]) -> str:
         return f"{self._source.prefix.upper()}_READ({self._source.table(self._source.new_name(kind), values)} + i)"

@@ -32,7 +32,7 @@ _QUICK_TANH = "1 - 2 / (Math.exp(2 * {0}) + 1)"
 
 class JavaScript(ModuleEmitter):
     templates = "javascript.txt"
-    loop = "for (let i = 0; i < {count}; i++)"
+    loop = "for (let i = {start}; i < {count}; i++)"
     element = "{array}[i]"
     constant = "const {name} = {value};"
     variable = "let {name} = {value};"
