@@ -76,6 +76,7 @@ class Answers(NamedTuple):
     """All that a file gives for one batch."""
 
     scores: Array
+    """NaN for a row that the file refuses."""
     predictions: Sequence[Any]
     """For each row a label, a list if the prediction has parts, or None for NaN. A label may be given as text."""
     input_names: Sequence[str] | None = None

@@ -17,9 +17,9 @@ USAGE = """
 
 _RULES = {
     "fill": "if (isnan(x)) x = {};",
-    "replace": "if (x == {}) x = {};",
+    "replace": "if (${{p}}_matches(x, {})) x = {};",
     "is_missing": "x = isnan(x) ? 1.0$f : 0.0$f;",
-    "equals": "x = x == {} ? 1.0$f : 0.0$f;",
+    "equals": "x = ${{p}}_matches(x, {}) ? 1.0$f : 0.0$f;",
     "log": "x = log$f(x);",
     "log1p": "x = ${{p}}_log1p(x);",
     "shift": "x += {};",

@@ -113,7 +113,7 @@ def _network(network: flatnet.Network, source: Source, levels: int | None, linka
         "network",
         checks=_checks(source),
         inputs=network.column_count,
-        includes="#include <string.h>\n" if network.encoder else "",
+        includes="#include <stdlib.h>\n#include <string.h>\n" if network.encoder else "",
         linkage=_PRIVATE if network.encoder else linkage,
         function="layers" if network.encoder else "forward",
         raw_forward=raw_forward,

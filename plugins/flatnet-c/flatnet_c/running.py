@@ -89,7 +89,7 @@ def execute(path: Path) -> flatnet.Executable:
         return flatnet.Executable(
             program.forward, program.dtype, approximation=int8.with_rounded_weights, input_levels=int(levels[1])
         )
-    return flatnet.Executable(program.forward, program.dtype, answers=program.answers if program.predicts else None)
+    return flatnet.Executable(program.forward, program.dtype, answers=program.answers if program.is_source else None)
 
 
 class _Program:
@@ -103,14 +103,19 @@ class _Program:
             folder = Path(tempfile.mkdtemp(prefix="flatnet-c-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         look_ups = "".join(_LOOK_UP.format(prefix=prefix, column=column) for column in texts)
-        has_batch, self.predicts, self._has_labels = (
+        self.is_source, predicts, self._has_labels = (
             bool(re.search(rf"^\w[\w *]*{prefix}_{name}\(".encode(), header, re.MULTILINE))
             for name in ("forward_batch", "predict", "label")
         )
+        listed = re.search(rb"^#define \w+_INPUT_NAMES \{[^\n]*\n((?: *\".*\n)*)", header, re.MULTILINE)
+        texts_listed = re.findall(rb'"((?:[^"\\]|\\[0-7]{3})*)"', listed[1]) if listed else []
+        self._names = [
+            each.decode("unicode_escape").encode("latin-1").decode(errors="replace") for each in texts_listed
+        ]
         self._has_parts = b"one for each part" in header
-        each_row = ("" if has_batch else _FORWARD) + (_LABEL if self._has_labels else _NUMBERS if self.predicts else "")
+        each_row = ("" if self.is_source else _FORWARD) + (_LABEL if self._has_labels else _NUMBERS if predicts else "")
         names = {"prefix": prefix, "PREFIX": prefix.upper(), "real": real, "inputs": inputs, "outputs": outputs}
-        calls = {"each_row": each_row.format(**names), "all_rows": _BATCH.format(**names) if has_batch else ""}
+        calls = {"each_row": each_row.format(**names), "all_rows": _BATCH.format(**names) if self.is_source else ""}
         driver = _DRIVER.format(look_ups=look_ups, **calls, **names)
 
         def built(flags: list[str]) -> Path:
@@ -132,8 +137,9 @@ class _Program:
     def answers(self, batch: NDArray[Any]) -> flatnet.Answers:
         scores, predictions = self.forward(batch), [None] * len(batch)
         for turn, program in enumerate(self._builds):
-            predictions[turn::2] = map(self._prediction, (program.parent / "predictions").read_text().splitlines())
-        return flatnet.Answers(scores, predictions)
+            if lines := (program.parent / "predictions").read_text().splitlines():
+                predictions[turn::2] = map(self._prediction, lines)
+        return flatnet.Answers(scores, predictions, self._names)
 
     def _prediction(self, line: str) -> Any:
         if self._has_labels and line != "-1":

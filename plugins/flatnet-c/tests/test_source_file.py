@@ -45,6 +45,10 @@ def test_raw_rows():
     rows = np.array([[number(*cell) for cell in enumerate(row)] for row in raw_model.ROWS])
     library.net_forward_batch(rows.ctypes, outputs.ctypes, ctypes.c_long(len(rows)))
     np.testing.assert_allclose(outputs, raw_model.scores())
+    assert (number(4, "0.1"), number(4, "one")) == (0.1, np.inf)
+    rows[1, 6], rows[2, 4] = np.float32(-9.9), np.float32(0.1)
+    library.net_forward_batch(rows.ctypes, outputs.ctypes, ctypes.c_long(len(rows)))
+    np.testing.assert_allclose(outputs, raw_model.scores(), atol=1e-7)
 
 
 @pytest.mark.parametrize("name", whole_models.DECISIONS)
@@ -63,10 +67,10 @@ def test_each_decision(name):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("outputs += NET_OUTPUTS", "outputs += 1"), ("> scores[best]", "< scores[best]")]
+    ("old", "new"), [("outputs += NET_OUTPUTS", "outputs += 1"), ("> scores[best]", "< scores[best]"), ('"a",', '"z",')]
 )
 def test_verify_finds_an_edit_to_the_batch_or_the_decision(old, new):
-    flatnet.save(make([3, 5, 3]), "m.json")
+    flatnet.save(make([3, 5, 3]).with_names("a,b,c"), "m.json")
     cli("convert", "m.json", "net.c")
     cli("verify", "m.json", "net.c")
     assert old in Path("net.c").read_text()

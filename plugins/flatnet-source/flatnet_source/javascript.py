@@ -62,6 +62,9 @@ class JavaScript(ModuleEmitter):
         """Without a bare <, the module may also stand within a page's <script>."""
         return json.dumps(value).replace("<", "\\u003c").replace("\x7f", "\\u007f")
 
+    def frozen(self, listed: str) -> str:
+        return f"Object.freeze({listed})"
+
     def value(self, value: object) -> str:
         return f"{value}n" if type(value) is int and 2**53 < abs(value) < 2**63 - 1 else super().value(value)
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import flatnet
 
 _WIDTH = 88
+_LABEL_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
 _ANY_FLOAT = 2.0**53
 
 
@@ -36,6 +37,10 @@ class ModuleEmitter(flatnet.Emitter):
 
     def text(self, value: str) -> str:
         """Quote a user's text, in ASCII."""
+        raise NotImplementedError
+
+    def frozen(self, listed: str) -> str:
+        """Rewrite a list as one that cannot be changed."""
         raise NotImplementedError
 
     def keep(self, name: str, values: NDArray[Any]) -> str:
@@ -80,17 +85,23 @@ class ModuleEmitter(flatnet.Emitter):
             description=network,
             columns=network.column_count,
             outputs=network.sizes[-1],
-            prediction=self.part(f"about_{decision.kind}").strip(),
+            prediction=self.part(
+                f"about_{decision.kind}", label=_LABEL_TYPES[type((decision.labels or [0])[0])]
+            ).strip(),
             about_rows=self.part("about_raw_rows" if network.encoder else "about_rows").strip(),
             about_names=self.part(self._naming()).strip(),
-            input_names=self.listed(network.input_names),
-            output_names=self.listed(network.output_names),
-            labels=self.listed(decision.labels),
+            input_names=self._frozen(network.input_names),
+            output_names=self._frozen(network.output_names),
+            labels=self._frozen(decision.labels),
             needs_names=self.value(network.input_rules.needs_names),
             inputs=self._encoder(network.encoder) if network.encoder else self._plain_inputs(),
             decision=self._decision(decision),
             **own,
         )
+
+    def _frozen(self, values: Sequence[Any] | None) -> str:
+        """A caller who sorted an exported list would otherwise change the results."""
+        return self.value(None) if values is None else self.frozen(self.listed(values))
 
     def _naming(self) -> str:
         if self.network.input_rules.needs_names:

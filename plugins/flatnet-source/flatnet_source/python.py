@@ -60,6 +60,10 @@ class Python(ModuleEmitter):
     def text(self, value: str) -> str:
         return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
+    def frozen(self, listed: str) -> str:
+        entries = listed[1:-1]
+        return f"({entries})" if entries.endswith("\n") else f"({entries},)"
+
     def keep(self, name: str, values: NDArray[Any]) -> str:
         return super().keep(f"_{name}", values.reshape(len(values), -1))
 

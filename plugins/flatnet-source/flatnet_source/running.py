@@ -1,7 +1,7 @@
 """Run a module that flatnet wrote, in a fresh process of its own language, since the file may have been edited.
 
 The rows go by name where the module has names. flatnet's probes are any numbers, so the drivers lift its rule for
-columns of whole numbers.
+columns of whole numbers. A row that the module refuses comes back as NaN.
 """
 
 import json
@@ -30,19 +30,19 @@ NODE, PYTHON = Runtime(("node",), ".mjs"), Runtime((sys.executable, "-P", "-B"),
 
 def execute(path: Path, runtime: Runtime) -> flatnet.Executable:
     code = path.read_bytes()
-    found = re.search(rb"written by flatnet: [^\n]*\b(float32|float64)\b", code[:4096])
+    found = re.search(rb"written by flatnet: [\d,]*?(\d+) \([^\n]*\b(float32|float64)\b", code[:4096])
     if not found:
         raise flatnet.ModelError("It is not a module that flatnet wrote, so flatnet will not run it.")
 
-    dtype = np.dtype(found[1].decode())
-    run = partial(_run, code, runtime, dtype)
+    dtype = np.dtype(found[2].decode())
+    run = partial(_run, code, runtime, dtype, int(found[1]))
     return flatnet.Executable(
         lambda batch: run(batch, predicts=False).scores, dtype, answers=partial(run, predicts=True)
     )
 
 
 def _run(
-    code: bytes, runtime: Runtime, dtype: np.dtype[Any], batch: NDArray[Any], *, predicts: bool
+    code: bytes, runtime: Runtime, dtype: np.dtype[Any], outputs: int, batch: NDArray[Any], *, predicts: bool
 ) -> flatnet.Answers:
     texts = {at: list(batch[:, at]) for at, cell in enumerate(batch[0]) if isinstance(cell, str)}
     numbers = batch.copy()
@@ -60,5 +60,9 @@ def _run(
             said = re.findall(r"^\w*Error\b.*", done.stderr.decode(errors="replace"), re.MULTILINE)
             raise flatnet.PluginError(f"It failed: {said[-1] if said else f'status {done.returncode}':.400}")
         reply = json.loads((folder / "reply.json").read_bytes())
-        scores = np.fromfile(folder / "scores").reshape(len(batch), -1).astype(dtype)
-    return flatnet.Answers(scores, reply["predictions"], reply["names"])
+        values = np.fromfile(folder / "scores")
+    taken = np.setdiff1d(np.arange(len(batch)), reply["refused"]).tolist()
+    scores = np.full((len(batch), len(values) // len(taken) if taken else outputs), np.nan, dtype)
+    scores[taken] = values.reshape(len(taken), scores.shape[1])
+    predictions = dict(zip(taken, reply["predictions"], strict=False))
+    return flatnet.Answers(scores, [predictions.get(row) for row in range(len(batch))], reply["names"])

@@ -195,6 +195,53 @@ def test_python_takes_any_table_by_name():
         module["forward"](frame.assign(dose=pd.Timestamp("2020-01-01")))
 
 
+def test_python_goes_by_name_wherever_there_are_names():
+    run, frame = runpy.run_path(saved(NET, "net.py"))["forward"], pd.DataFrame(rows_for(NET, 2), columns=list("abc"))
+    wanted, backwards = forward(NET, frame.to_numpy()), frame.iloc[:, ::-1]
+    for batch in (list(backwards.to_records()), backwards.itertuples(), pd.DataFrame(frame.to_numpy())):
+        np.testing.assert_allclose(run(batch), wanted, atol=1e-6)
+    np.testing.assert_allclose(run({**frame.iloc[0], "tags": ["x", ["y"]]}), wanted[:1], atol=1e-6)
+    for batch, message in [
+        ({"a": [1, 2], "b": [1, 2], "c": "NY"}, "'c' must have 2 cells"),
+        ({"a": frame.a, "b": frame.b[::-1], "c": frame.c}, "'b' has another index"),
+        (np.ma.masked_equal([[1, 2, -9.0]], -9), "masked"),
+        (frame[["a", "b", "c", "b"]], "'b' twice"),
+        ([[1, 10**400, 3]], "out of range"),
+        (None, "not rows or a table"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(batch)
+
+
+def test_javascript_takes_maps_and_getters_and_keeps_its_lists():
+    script = """import { forward, INPUT_NAMES } from "./net.mjs";
+    class Row { a = 1; b = 2; get c() { return 3; } }
+    try { INPUT_NAMES.reverse(); } catch {}
+    console.log(JSON.stringify([new Row(), new Map([["c", 3], ["b", 2], ["a", 1]]), [1, 2, 3]].map(forward)));"""
+    saved(NET, "net.mjs")
+    found = json.loads(subprocess.check_output(["node", write("call.mjs", script)]))
+    np.testing.assert_allclose(found, forward(NET, np.array([[1.0, 2, 3]] * 3)), atol=1e-6)
+
+
+@pytest.mark.parametrize("path", ["net.mjs", "net.py", "net.c"])
+@pytest.mark.parametrize(
+    ("values", "categories", "message"),
+    [
+        ((1, 2, 0, None), "ab", "takes an unknown category"),
+        ((1, 2, None, 0), "ab", "takes a gap"),
+        ((1, 2, None, None), "ax", "failed"),
+    ],
+)
+def test_verify_finds_a_file_that_takes_other_rows(path, values, categories, message):
+    def model(values, categories):
+        return make([1, 2]).with_encoder(
+            flatnet.Encoder([flatnet.Column([flatnet.Code(0, values)], list(categories))], 1)
+        )
+
+    flatnet.save(model((1, 2, None, None), "ab"), "m.json")
+    assert message in cli("verify", "m.json", saved(model(values, categories), path), status=1).stdout
+
+
 def test_python_runs_long_batches_and_leaves_them_alone():
     module, rows = runpy.run_path(saved(NET, "net.py")), rows_for(NET, 40_000).astype("float32")
     rows.flags.writeable = False
@@ -230,7 +277,7 @@ def test_the_same_model_gives_the_same_bytes(path):
 @both
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(r"\.exp\(", ".expm1("), (r'\["a", "b"', '["b", "a"'), (r"indexOf\(top\)|argmax\(axis=1\)", None)],
+    [(r"\.exp\(", ".expm1("), (r'"a", "b"', '"b", "a"'), (r"indexOf\(top\)|argmax\(axis=1\)", None)],
 )
 def test_verify_finds_an_edit_to_the_scores_the_names_or_the_decision(path, old, new):
     flatnet.save(NET, "m.json")

@@ -9,11 +9,18 @@ static inline long ${p}_case_of_index($T x, long count)
     return x >= 0 && x < ($T)count && x == ($T)(long)x ? (long)x : count;
 }
 
+/* A fraction also matches as a float, since it may have been one in training. */
+static inline int ${p}_matches($T x, $T known)
+{
+    return x == known || (sizeof x > sizeof(float) && (float)x == (float)known && floor$f(known) != known);
+}
+
 static inline long ${p}_case_of_number($T x, const $T *categories, long count)
 {
     long i;
     if (isnan(x)) return count + 1;
     for (i = 0; i < count && ${P}_READ(categories + i) != x; ++i) {}
+    if (i == count) for (i = 0; i < count && !${p}_matches(x, ${P}_READ(categories + i)); ++i) {}
     return i;
 }
 

@@ -9,6 +9,11 @@ $cases
     default: break;
     }
     if (!text || !*text) return NAN;
+    if (!names) { /* The column has numbers. No model takes an infinite one for a number or a category. */
+        char *end;
+        const double number = strtod(text, &end);
+        return *end ? ($T)INFINITY : ($T)number;
+    }
     for (i = 0; i < count; ++i) if (!strcmp(names[i], text)) return ($T)i;
     return -1;
 }

@@ -11,7 +11,17 @@ const rows = Array.from({ length: count }, (_, row) => {
     const cells = Array.from({ length: width }, (_, at) => texts[at]?.[row] ?? numbers[row * width + at]);
     return names?.length === width ? Object.fromEntries(names.map((name, at) => [name, cells[at]])) : cells;
 });
-writeFileSync("scores", Float64Array.from(rows.flatMap((row) => net.forward(row))));
-const predictions = predicts ? rows.map((row) => net.predict(row)) : [];
+const refused = [], scores = [], predictions = [];
+for (const [place, row] of rows.entries()) {
+    try {
+        scores.push(net.forward(row));
+    } catch (error) {
+        if (!/^(The row|Column) /.test(error.message)) throw error;
+        refused.push(place);
+        continue;
+    }
+    if (predicts) predictions.push(net.predict(row));
+}
+writeFileSync("scores", Float64Array.from(scores.flat()));
 const exactly = (_, value) => (typeof value === "bigint" ? String(value) : value);
-writeFileSync("reply.json", JSON.stringify({ names, predictions }, exactly));
+writeFileSync("reply.json", JSON.stringify({ names, predictions, refused }, exactly));
