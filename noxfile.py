@@ -59,7 +59,8 @@ def pytest(session: nox.Session, *paths: str) -> None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """ruff on everything, strict mypy on the source, and the direction of imports."""
-    session.install("ruff", "mypy", "import-linter", "types-protobuf", "matplotlib", *PROJECT["dependencies"])
+    typed = ["types-protobuf", "matplotlib", "wasmtime", *PROJECT["dependencies"]]
+    session.install("ruff", "mypy", "import-linter", *typed)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy", "flatnet", *(str(path) for plugin in PLUGINS for path in Path(plugin).glob("flatnet_*")))
