@@ -1,6 +1,6 @@
-"""Run an exported header on an emulated Cortex-M4F or ATmega328P.
+"""Run an exported header on an emulated Cortex-M4F, Cortex-M0+ or ATmega328P.
 
-The first needs Debian's gcc-arm-none-eabi and libnewlib-arm-none-eabi, and unicorn. The second needs gcc-avr, avr-libc
+The first two need Debian's gcc-arm-none-eabi and libnewlib-arm-none-eabi, and unicorn. The AVR needs gcc-avr, avr-libc
 and simavr. Each takes net.h in the current folder.
 """
 
@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 M4 = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-O2"]
+M0 = ["arm-none-eabi-gcc", "-mcpu=cortex-m0plus", "-mthumb", "-O2"]
 AVR = ["avr-gcc", "-mmcu=atmega328p", "-Os"]
 _WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
-_M4_PROGRAM = """#include "net.h"
+_ARM_PROGRAM = """#include "net.h"
 long start(const float *input, float *output) {
 #ifdef NET_SELF_TEST
     if (!input) return net_self_test();
@@ -48,17 +49,21 @@ static __attribute__((noinline)) long self_test(void) { return net_self_test(); 
 #endif
 int main(void) {
     uint8_t *const top = (uint8_t *)SP, *lowest;
-    uint32_t word;
+    uint32_t word, ticks = 0;
+    TCCR1B = 3; /* A tick every 64 cycles. */
     UCSR0B = 1 << TXEN0;
     for (lowest = &__heap_start; lowest < top; ++lowest) *(volatile uint8_t *)lowest = 0xa5;
     for (unsigned start = 0; start < sizeof rows / sizeof *rows; start += NET_INPUTS) {
         memcpy_P(input, rows + start, sizeof input);
+        TCNT1 = 0;
         forward();
+        ticks += TCNT1;
         for (int i = 0; i < NET_OUTPUTS; ++i) { memcpy(&word, output + i, 4); send(word); }
     }
     for (lowest = &__heap_start; *lowest == 0xa5; ++lowest) {}
     send(top - lowest + 1);
     send(self_test());
+    send(ticks);
     cli();
     sleep_enable();
     sleep_cpu();
@@ -77,7 +82,8 @@ class Run(NamedTuple):
     static_ram: int
     wrong: int
     """What the self-test returned, or 0 if it is off."""
-    instructions: int = 0
+    instructions: int
+    """For one row. On the AVR, they are cycles, to the nearest 64."""
 
 
 def _tool(compiler, name, *arguments):
@@ -90,20 +96,28 @@ def _built(compiler, program, flags):
     subprocess.run([*compiler, *_WARNINGS, *flags, "run.c", "-o", "run.elf", "-lm"], check=True)
     text, data, zeroed = map(int, _tool(compiler, "size").splitlines()[1].split()[:3])
     symbols = [line.split() for line in _tool(compiler, "nm", "--print-size").splitlines()]
-    is_table = re.compile(r"net_(layer\d+(_reals)?|(shift|scale|clip|prelu)_\d+)").fullmatch
+    is_table = re.compile(r"net_(layer\d+\w*|\w+_table|(shift|scale|clip|prelu)_\d+)").fullmatch
     return text + data, sum(int(each[1], 16) for each in symbols if is_table(each[-1])), data + zeroed
 
 
 def on_cortex_m4(rows, *flags):
+    return _on_arm(M4, "UC_CPU_ARM_CORTEX_M4", rows, flags)
+
+
+def on_cortex_m0(rows, *flags):
+    return _on_arm(M0, "UC_CPU_ARM_CORTEX_M0", rows, flags)
+
+
+def _on_arm(compiler, model, rows, flags):
     import unicorn
     from unicorn import arm_const
 
     linking = ["-nostartfiles", "--specs=nano.specs", "-Wl,--gc-sections,--entry=start", f"-Wl,-Ttext={_CODE:#x}"]
-    sizes = _built(M4, _M4_PROGRAM, [*linking, *flags])
+    sizes = _built(compiler, _ARM_PROGRAM, [*linking, *flags])
     subprocess.run(["arm-none-eabi-objcopy", "-O", "binary", "run.elf", "run.bin"], check=True)
-    entry = int(re.search(r"(\w+) T start$", _tool(M4, "nm"), re.MULTILINE)[1], 16)
+    entry = int(re.search(r"(\w+) T start$", _tool(compiler, "nm"), re.MULTILINE)[1], 16)
     core = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
-    core.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
+    core.ctl_set_cpu_model(getattr(arm_const, model))
     core.mem_map(0, 0x800000)
     core.mem_write(_CODE, Path("run.bin").read_bytes())
     core.mem_write(_STACK_TOP - _PAINTED, _PAINT * _PAINTED)
@@ -135,5 +149,7 @@ def on_avr(rows, *flags):
     sizes = _built(AVR, _AVR_PROGRAM.replace("ROWS", words), ["-std=gnu99", *flags])
     command = ["simavr", "--mcu", "atmega328p", "--freq", "16000000", "run.elf"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=100, check=True).stdout
-    *outputs, stack, wrong = (int(word, 16) for word in re.findall(rb"=([0-9a-f]{8})", printed))
-    return Run(np.array(outputs, "<u4").view("<f4").reshape(len(rows), -1), stack, *sizes, wrong)
+    *outputs, stack, wrong, ticks = (int(word, 16) for word in re.findall(rb"=([0-9a-f]{8})", printed))
+    return Run(
+        np.array(outputs, "<u4").view("<f4").reshape(len(rows), -1), stack, *sizes, wrong, 64 * ticks // len(rows)
+    )
