@@ -145,7 +145,7 @@ def tensorflow(session: nox.Session) -> None:
 
 @nox.session
 def devices(session: nox.Session) -> None:
-    """C headers on an emulated Cortex-M4 and AVR. .ci/run lists the Debian packages that this needs."""
+    """C headers on an emulated Cortex-M4, M0+ and AVR. .ci/run lists the Debian packages that this needs."""
     install(session, "unicorn", "./plugins/flatnet-c")
     pytest(session, "plugins/flatnet-c/tests/test_devices.py")
 

@@ -35,12 +35,13 @@ from .importing.pickles import read_pickle
 from .importing.pickles.record import Record
 from .inspection.summary import Inspection
 from .interfaces.backend import Backend
-from .interfaces.format import Answers, Arrays, Executable, Format, Reading
+from .interfaces.format import Answers, Arrays, Budget, Executable, Format, Reading
 from .interfaces.listing import Plugins, plugins
 from .model_files.options import ModelKeywords
 from .network.decision import Decision
 from .network.encoder import Code, Column, Encoder, Number, OneHot
 from .network.input_rules import InputRules
+from .network.inputs import as_inputs
 from .network.layouts import Layout
 from .network.network import Layer, Network
 from .network.operations import Dense, Normalize, Operation, PRelu, Residual, map_operations
@@ -60,6 +61,7 @@ __all__ = [
     "Answers",
     "Arrays",
     "Backend",
+    "Budget",
     "Clip",
     "Code",
     "Column",
@@ -106,6 +108,7 @@ __all__ = [
     "Step",
     "UnsupportedError",
     "UsageError",
+    "as_inputs",
     "convert",
     "default_threads",
     "detect",

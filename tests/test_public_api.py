@@ -12,13 +12,13 @@ import flatnet
 import flatnet.testing
 from tests.helpers import ROOT, process
 
-NAMES = """ACTIVATIONS Activation Answers Arrays Backend Clip Code Column Conversion ConversionError DataError Decision
-Dense Detection Emitter Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection Layer Layout
-LimitError ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins Population
-Prepared PreparedPopulation Reading Record Report Residual RowLoops Sample Scale Shift Stage Step UnsupportedError
-UsageError convert default_threads detect from_sklearn from_tensors get_backend hookimpl inspect limits load
-map_operations network_forward option plot plugins prepare prepare_population read read_pickle run sample save spellable
-trace verify"""
+NAMES = """ACTIVATIONS Activation Answers Arrays Backend Budget Clip Code Column Conversion ConversionError DataError
+Decision Dense Detection Emitter Encoder Executable FileError FlatnetError Format GraphBuilder InputRules Inspection
+Layer Layout LimitError ModelError ModelKeywords Network Normalize Number OneHot Operation PRelu PluginError Plugins
+Population Prepared PreparedPopulation Reading Record Report Residual RowLoops Sample Scale Shift Stage Step
+UnsupportedError UsageError as_inputs convert default_threads detect from_sklearn from_tensors get_backend hookimpl
+inspect limits load map_operations network_forward option plot plugins prepare prepare_population read read_pickle run
+sample save spellable trace verify"""
 
 SIGNATURES = {
     flatnet.network_forward: (
@@ -78,7 +78,7 @@ def test_model_options():
 
 def test_plugins_use_only_public_names():
     used = set()
-    for path in [*ROOT.glob("plugins/*/flatnet_*/*.py"), *ROOT.glob("plugins/*/flatnet_*.py")]:
+    for path in [*ROOT.glob("plugins/*/flatnet_*/**/*.py"), *ROOT.glob("plugins/*/flatnet_*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "flatnet":
                 used.add(node.attr)

@@ -17,6 +17,7 @@ from flatnet.network.layouts import Layout
 from flatnet.network.network import Network
 from flatnet.network.sizes import with_commas
 from flatnet.verification.conversion import Conversion, check_conversion
+from flatnet.verification.lossy_files import budget_for
 from flatnet.verification.subject import caveat, original_runners, read_with_rows
 
 
@@ -53,7 +54,7 @@ def convert(
             raise ConversionError(f"{error}\n{path} was not written.") from None
         network = reading.network
         with replacing(path) as draft:
-            writing.write(network, draft)
+            writing.write(network, draft, budget_for(network, writing.format, rows, atol))
             originals = original_runners(file, reading)
             checked = check_conversion(network, writing, draft, path, originals, rows, atol)
     afterwards = [caveat(contents, reading), *writing.dropped(network), _advice(network, writing, path)]

@@ -17,7 +17,7 @@ from flatnet.comparison.two_files import open_models
 from flatnet.interfaces.backend import Backend
 from flatnet.model_files.opening import Model
 from flatnet.model_files.options import ModelKeywords, ModelOptions
-from flatnet.verification.loss import with_loss
+from flatnet.verification.lossy_files import with_lossy_file
 from flatnet.verification.one_model import Checks, verify_network
 from flatnet.verification.report import Report
 from flatnet.verification.tally import FixedTolerance
@@ -62,6 +62,6 @@ def verify(
         if models.other:
             report = with_comparison(report, models.network, models.other, checks)
         report = replace(report, notes=(*report.notes, *notes))
-        if models.lossy_source and models.other and models.other.runtime:
-            report = with_loss(report, models.lossy_source, models.other.runtime, rows, atol)
+        if models.lossy:
+            report = with_lossy_file(report, models.network, *models.lossy, rows, atol)
     return report

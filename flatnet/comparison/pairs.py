@@ -131,11 +131,7 @@ class _Pair:
     @np.errstate(all="ignore")
     def _outputs(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return what each model gives, and the wider of their tolerances."""
-        levels = self.other.runtime.precision.input_levels if self.other.runtime else None
-        found = [
-            estimate(each, rows.astype(each.dtype), self.dtype, narrowed=True, input_levels=levels)
-            for each in self.networks
-        ]
+        found = [estimate(each, rows.astype(each.dtype), self.dtype, narrowed=True) for each in self.networks]
         if self.other.network is not None or self.other.runtime is None:
             return found[0].outputs, found[-1].outputs, np.maximum(found[0].tolerance, found[-1].tolerance)
         try:

@@ -31,8 +31,8 @@ class Models:
     notes: list[str]
     caveat: str
     """A note to show if the user gave no expected outputs: what the file left unsaid, and so was assumed."""
-    lossy_source: Network | None = None
-    """If the other file is lossy, the network that it was made from. `network` is then that one, rounded."""
+    lossy: tuple[ModelFile, Runner] | None = None
+    """In place of `other`, a file that only comes near the network."""
 
 
 @contextmanager
@@ -68,11 +68,9 @@ def _two_models(first: ModelFile, second: ModelFile, options: ModelOptions, narr
     originals = original_runners(first, reading)
     if second_contents is None:
         runner = file_runner(second.name, "other", second, Reading(network))
-        other = Other(second.name, None, runner)
-        if runner.approximation is None:
-            return Models(network, rows, originals, other, notes, "")
-        note = f"{second.name} is lossy, so it was compared with {first.name} as that format rounds it."
-        return Models(runner.approximation(network), rows, [], other, [*notes, note], "", lossy_source=network)
+        if runner.is_lossy:
+            return Models(network, rows, originals, None, notes, "", (second, runner))
+        return Models(network, rows, originals, Other(second.name, None, runner), notes, "")
 
     def rows_if_alike(second_network: Network) -> Array | None:
         is_alike = all(getattr(second_network, each) == getattr(network, each) for each in _ROW_FIELDS)

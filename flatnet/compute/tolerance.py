@@ -24,7 +24,6 @@ from flatnet.network.operations import Dense, Normalize, Operation, PRelu, Resid
 from flatnet.network.steps import Clip, Scale, Shift
 
 _DEVIATIONS = 8
-_LEAST_LARGEST = 1e-30  # Rounding to levels may take a smaller row to reach this, so that its scale does not overflow.
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,15 @@ def estimate(
     *,
     narrowed: bool = False,
     folded: Sequence[float] = (),
-    input_levels: int | None = None,
     input_errors: Array | float = 0.0,
 ) -> Estimate:
     """Run ``batch`` in float64, and bound the error of running it in ``dtype``.
 
     ``narrowed`` says that the inputs and the steps' constants may have been rounded to ``dtype`` as well.
     ``folded`` gives, for each layer, the size of further terms in its sums that cancel each other.
-    ``input_levels`` says that each layer rounds its inputs to multiples of their largest divided by this, or finer.
     ``input_errors`` is how far narrowed inputs may be off besides, because an encoder computed them.
     """
-    run = _Run(len(batch), dtype, narrowed, folded, input_levels)
+    run = _Run(len(batch), dtype, narrowed, folded)
     signal = run.sequence(run.start(batch, input_errors), network.operations)
     tolerance = signal.bound() * (2 if dtype == FLOAT64 else 1)  # In float64 this pass errs as much as any other.
     tolerance[run.overflowed | ~np.isfinite(tolerance).all(axis=1)] = np.inf
@@ -89,14 +86,11 @@ class _Signal(NamedTuple):
 class _Run:
     """One batch's way through a network. Each kind of operation has one method, from a signal to a signal."""
 
-    def __init__(
-        self, rows: int, dtype: DType, narrowed: bool, folded: Sequence[float], input_levels: int | None
-    ) -> None:
+    def __init__(self, rows: int, dtype: DType, narrowed: bool, folded: Sequence[float]) -> None:
         info = np.finfo(dtype)
         self.unit, self.tiny, self.largest = float(info.eps) / 2, float(info.tiny), float(info.max)
         self.narrowing = self.unit if narrowed else 0.0
         self.cancelling = chain(folded, repeat(0.0))
-        self.input_levels = input_levels
         self.overflowed = np.zeros(rows, bool)
         self.seen: list[Array] = []
         """For each dense layer, which neurons were on and which were off."""
@@ -115,8 +109,6 @@ class _Run:
         return signal
 
     def dense(self, signal: _Signal, layer: Dense) -> _Signal:
-        if self.input_levels:
-            signal = self._in_levels(signal, self.input_levels)
         weights, biases = layer.weights.T.astype(FLOAT64), layer.biases.astype(FLOAT64)
         terms, unit, magnitudes = len(weights) + 1, self.unit, np.abs(signal.values)
         sums = signal.values @ weights + biases
@@ -129,13 +121,6 @@ class _Run:
         drift = signal.drift @ weights
         drift += np.copysign(aligned, np.where(drift == 0, sums, drift))
         return _Signal(sums, _hypot(_root_sum_squares(signal.spread, weights), independent), drift)
-
-    def _in_levels(self, signal: _Signal, levels: int) -> _Signal:
-        """Each value moves by up to half a step, and never by more than its own size. Equal values move alike."""
-        sizes = np.abs(signal.values) + signal.bound()
-        error = np.minimum(sizes, np.maximum(sizes.max(axis=1, keepdims=True), _LEAST_LARGEST) / (2 * levels))
-        drift = signal.drift + np.copysign(error, np.where(signal.drift == 0, signal.values, signal.drift))
-        return _Signal(signal.values, _hypot(signal.spread, error / np.sqrt(3)), drift)
 
     def activation(self, signal: _Signal, activation: Activation) -> _Signal:
         return self._activated(signal, apply(signal.values, [activation]), activation.name, abs(activation.slope))

@@ -94,12 +94,25 @@ class Executable:
     """For each layer, the size of any constants that the runtime adds one by one, but reading folded together."""
     may_overflow: bool = False
     """Whether it overflows on rows where the network does not. It then gives NaN, and such rows are not compared."""
-    approximation: Callable[[Network], Network] | None = None
-    """For a lossy format: from the network that was written to the one that the file should compute."""
-    input_levels: int | None = None
-    """If each layer rounds its inputs to whole numbers, the least that the largest of them becomes."""
+    is_lossy: bool = False
+    """Whether the file only comes near its network. It is then held to `Format.exact_model`, and its loss is judged."""
+    is_for_own_rows: bool = False
+    """Whether it was made for the user's rows, so that made-up ones say little of its loss."""
+    encode: Forward | None = None
+    """For a lossy file with an encoder: what that encoder alone makes of the rows."""
     answers: Callable[[Array], Answers] | None = None
     """For a file that also predicts: like `forward`, so that its decision and its names are checked too."""
+
+
+class Budget(NamedTuple):
+    """How much a lossy format may lose. Each function takes a candidate, which gets rows after any encoder."""
+
+    inputs: Array
+    """Some of the user's rows, after any encoder, if the format `needs_rows`. Candidates are judged on the others."""
+    share_spent: Callable[[Forward], float]
+    """Its loss over what is allowed. Above 1, `convert` will not keep the file."""
+    describe: Callable[[Forward], str]
+    """Sentences on its loss, and on the rows that it was judged on."""
 
 
 class Format(Extension):
@@ -123,6 +136,8 @@ class Format(Extension):
     """Whether `write` takes a network with an encoder. If not, such a network is refused."""
     dtype: str | None = None
     """The dtype that a written file computes in, if that is fixed. `convert` narrows the network to it first."""
+    needs_rows: bool = False
+    """Whether `write_within` fits the file to the user's rows. If the user gave none, `write` is called instead."""
     reads_folders: bool = False
     """Whether a model is a folder. `read` is then given one, and only if the user names the format."""
     layout: str = "native"
@@ -149,6 +164,10 @@ class Format(Extension):
         """Write a whole network. ``path`` is a draft with the final name, which flatnet then moves into place."""
         raise NotImplementedError
 
+    def write_within(self, network: Network, path: Path, budget: Budget) -> None:
+        """What `convert` calls in place of `write`. A lossy format may override it."""
+        self.write(network, path)
+
     def write_flat(self, params: Array, path: Path) -> None:
         """Write a bare vector, already in the layout that the user asked for."""
         raise NotImplementedError
@@ -161,8 +180,11 @@ class Format(Extension):
         """Say why `execute` cannot work on this machine, if it cannot. `convert` then writes the file unchecked."""
         return None
 
-    def approximation(self, network: Network) -> Network | None:
-        """For a lossy format: the network that the file would compute. `convert` judges it if it cannot `execute`."""
+    def exact_model(self, path: Path, network: Network) -> Forward | None:
+        """For a lossy file of this network: what it must give for rows after any encoder, to the last few bits.
+
+        Raise `ConversionError` if the file was not written from this network.
+        """
         return None
 
     def advice(self, network: Network) -> str:

@@ -15,6 +15,7 @@ from flatnet.base.files import STDIN, PathLike, as_path, label, reading
 from flatnet.base.option_names import option
 from flatnet.base.text import is_text, refuse_lfs_pointer
 from flatnet.base.wording import excerpt
+from flatnet.interfaces.backend import Forward
 from flatnet.interfaces.format import Arrays, Executable, Format, Reading, implements
 from flatnet.model_files.identifying import folder_format, identify, is_known_by_sight, named_format
 from flatnet.network.network import Network
@@ -57,6 +58,10 @@ class ModelFile:
     def execute(self) -> Executable | None:
         with self.named_in_errors():
             return self.format.execute(self.path, self.graph_output)
+
+    def exact_model(self, network: Network) -> Forward | None:
+        with self.named_in_errors():
+            return self.format.exact_model(self.path, network)
 
     def companions(self) -> Iterator[Path]:
         with self.named_in_errors():

@@ -8,7 +8,7 @@ from flatnet.base.errors import FlatnetError, PluginError, UnsupportedError, Usa
 from flatnet.base.option_names import option
 from flatnet.base.wording import listing
 from flatnet.interfaces.declarations import first_undeclared
-from flatnet.interfaces.format import Format, implements
+from flatnet.interfaces.format import Budget, Format, implements
 from flatnet.model_files.identifying import how_to_install
 from flatnet.model_files.options import ModelOptions
 from flatnet.network.decision import NO_CLASSES
@@ -28,7 +28,7 @@ class Target:
     """The order of a bare vector, or None where the file describes itself."""
     bias: bool
 
-    def write(self, network: Network, path: Path) -> None:
+    def write(self, network: Network, path: Path, budget: Budget | None = None) -> None:
         if network.encoder and (self.layout or not self.format.keeps_encoder):
             raise UnsupportedError(
                 f"The network has an encoder for its raw columns, which the format {self.format.name} cannot hold. "
@@ -49,6 +49,8 @@ class Target:
         try:
             if self.layout:
                 self.format.write_flat(network.to_flat(self.layout, self.bias), path)
+            elif budget:
+                self.format.write_within(network, path, budget)
             else:
                 self.format.write(network, path)
         except FlatnetError, OSError, MemoryError:

@@ -10,15 +10,12 @@ import numpy as np
 from flatnet.base.arrays import Array
 from flatnet.base.errors import ConversionError
 from flatnet.base.wording import counted, json_ready, printable
-from flatnet.compute.numpy_operations import apply
-from flatnet.interfaces.backend import Forward
 from flatnet.interfaces.format import Reading, implements
 from flatnet.model_files.interpreting import interpret
 from flatnet.model_files.opening import ModelFile, open_model
 from flatnet.model_files.writing import Target
-from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
-from flatnet.verification.loss import measure_loss
+from flatnet.verification.lossy_files import against_exact_model, loss_of, on_raw_rows
 from flatnet.verification.one_model import Checks, verify_network
 from flatnet.verification.report import Report, Result
 from flatnet.verification.runners import Runner, file_runner
@@ -67,7 +64,7 @@ def check_conversion(
             unchecked = target.format.unavailable()
             if not unchecked:
                 written = file_runner(file.name, "other", file, Reading(network))
-                if written.approximation:
+                if written.is_lossy:
                     lossy = written
                 else:
                     exact.append(written)
@@ -75,20 +72,25 @@ def check_conversion(
             _read_back(file, network, target)
         else:
             unchecked = f"the format {target.format.name} can be neither read nor run"
+        model = file.exact_model(network)
 
     reports = [_agreeing_report(network, exact, inputs, path)] if exact else []
-    if lossy and lossy.approximation:
-        reports.append(_agreeing_report(lossy.approximation(network), [lossy], inputs, path))
-    notes = [_outcome(result, report) for report in reports for result in _file_results(report)]
-    if forward := _lossy_forward(network, target, lossy):
-        loss = measure_loss(network, forward, inputs)
+    results = [result for report in reports for result in _file_results(report)]
+    notes = [_outcome(result, "the reference", inputs) for result in results]
+    if lossy and model:
+        results.append(result := against_exact_model(network, lossy, model, inputs))
+        if result.is_against:
+            report = Report(str(network), result.rows, inputs is None, None, (result,), ())
+            raise ConversionError(f"{report}\n{path} was not written.")
+        notes.append(_outcome(result, "an exact model of its arithmetic", inputs))
+    if forward := partial(lossy.run, width=network.sizes[-1]) if lossy else model and on_raw_rows(model, network):
+        loss = loss_of(network, forward, target.format, inputs)
         if objection := loss.objection(atol):
             raise ConversionError(f"{path} would be lossy. {loss}\n{objection}\n{path} was not written.")
-        notes.append(f"That reference has the same rounded weights. {loss}" if lossy else str(loss))
+        notes.append(str(loss))
     if unchecked:
         notes.append(f"{path} is unchecked: {unchecked}.")
-    results = tuple(result for report in reports for result in _file_results(report))
-    return Conversion(path, network, not unchecked, results, tuple(notes))
+    return Conversion(path, network, not unchecked, tuple(results), tuple(notes))
 
 
 def _agreeing_report(network: Network, files: list[Runner], inputs: Array | None, path: Path) -> Report:
@@ -102,12 +104,12 @@ def _file_results(report: Report) -> list[Result]:
     return [result for result in report.results if result.kind != "backend"]
 
 
-def _outcome(result: Result, report: Report) -> str:
+def _outcome(result: Result, yardstick: str, inputs: Array | None) -> str:
     if result.worst is None:
         return f"Skipped {result.name}: {result.reason}"
-    rows = counted(result.rows, "probe" if report.probed else "row")
+    rows = counted(result.rows, "probe" if inputs is None else "row")
     error = f"error {result.worst.error:.1e}, allowed {result.worst.allowed:.1e}"
-    return f"Ran {result.name} on {rows}: it agrees with the reference ({error})."
+    return f"Ran {result.name} on {rows}: it agrees with {yardstick} ({error})."
 
 
 def _read_back(file: ModelFile, network: Network, target: Target) -> None:
@@ -118,11 +120,3 @@ def _read_back(file: ModelFile, network: Network, target: Target) -> None:
     is_renamed = (again.input_names, again.output_names) != (network.input_names, network.output_names)
     if again != network or (target.keeps_names and is_renamed) or (target.keeps_decision and is_other_decision):
         raise ConversionError(f"{file.name} would not read back as the same network, so it was not written.")
-
-
-def _lossy_forward(network: Network, target: Target, lossy: Runner | None) -> Forward | None:
-    """Run a lossy file or, where it cannot be run, the network that it should compute."""
-    if lossy:
-        return partial(lossy.run, width=network.sizes[-1])
-    approximation = target.format.approximation(network)
-    return None if approximation is None else lambda rows: apply(as_inputs(rows, network), approximation.operations)

@@ -1,7 +1,6 @@
 """How far a lossy file's outputs are from its source's, and whether that is too far."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,11 +13,10 @@ from flatnet.compute.raw_probes import raw_probes
 from flatnet.interfaces.backend import Forward
 from flatnet.network.inputs import as_inputs
 from flatnet.network.network import Network
-from flatnet.verification.report import Report, Result
-from flatnet.verification.runners import Runner
 from flatnet.verification.tally import agreeing_rows
 
 _MOST_SHARE = 0.02
+ENOUGH_ROWS = 50
 _MOST_OWN_SHARE = 0.1  # Among outputs in different units, the large ones would hide that a small one is ruined.
 
 
@@ -26,6 +24,8 @@ _MOST_OWN_SHARE = 0.1  # Among outputs in different units, the large ones would 
 class Loss:
     rows: int
     is_probed: bool
+    is_held_out: bool
+    """Whether the file was fitted to other rows of the user's."""
     error: float
     """The root mean square, over all rows and outputs."""
     largest_error: float
@@ -36,8 +36,16 @@ class Loss:
     own_shares: Array
     """Each output's error over its own standard deviation. Zero if it is constant, or a probability."""
 
+    def share_spent(self, atol: float | None) -> float:
+        """The loss over what is allowed."""
+        allowed = _MOST_SHARE * self.scale if atol is None else atol
+        share = self.error / allowed if allowed else np.inf if self.error else 0.0
+        return max(share, float(self.own_shares.max()) / _MOST_OWN_SHARE if atol is None else 0.0)
+
     def objection(self, atol: float | None) -> str:
         """Say why the loss is too large, if it is."""
+        if not self.rows and not self.is_probed:
+            return "Give rows that the network can take."
         worst = int(self.own_shares.argmax())
         if not self.error <= (_MOST_SHARE * self.scale if atol is None else atol):
             fault = f"That loss is more than {f'{_MOST_SHARE:.0%}' if atol is None else option('atol', atol)}."
@@ -56,18 +64,21 @@ class Loss:
         if not self.rows:
             return "No row gives finite outputs, so the loss was not measured."
         measure = "size" if self.is_constant else "standard deviation"
-        share = f", or {self.error / self.scale:.1%} of the outputs' {measure}" if self.scale else ""
-        text = (
-            f"Against the source, on {counted(self.rows, 'ordinary probe' if self.is_probed else 'row')}: "
+        share = f", or {self.error / self.scale:.2%} of the outputs' {measure}" if self.scale else ""
+        rows = counted(self.rows, "ordinary probe" if self.is_probed else "row")
+        lines = [
+            f"Against the source, on {rows}{' that the rounding did not use' if self.is_held_out else ''}: "
             f"the root-mean-square error is {self.error:.2g}{share}, and the largest is {self.largest_error:.2g}."
-        )
-        if self.same_class is None:
-            return text
-        return f"{text}\nThe top class is the same in {self.same_class} of {self.rows}."
+        ]
+        if self.same_class is not None:
+            lines.append(f"The top class is the same in {self.same_class} of {self.rows}.")
+        if self.is_held_out and self.rows < ENOUGH_ROWS:
+            lines.append(f"Those are too few rows to be sure of the loss. Give {2 * ENOUGH_ROWS} or more.")
+        return "\n".join(lines)
 
 
 @np.errstate(all="ignore")
-def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
+def measure_loss(source: Network, lossy: Forward, inputs: Array | None, *, is_held_out: bool = False) -> Loss:
     """Compare on these rows, or else on ordinary ones, wherever the source's outputs are finite."""
     operations, width = source.astype(FLOAT64).operations, source.sizes[-1]
     count, largest, same_class = 0, 0.0, 0
@@ -94,23 +105,11 @@ def measure_loss(source: Network, lossy: Forward, inputs: Array | None) -> Loss:
     return Loss(
         rows=count,
         is_probed=inputs is None,
+        is_held_out=is_held_out,
         error=float(np.sqrt(squares.mean() / rows)),
         largest_error=largest,
         scale=size if is_constant else deviation,
         is_constant=is_constant,
         same_class=None if source.decision.kind == "none" else same_class,
         own_shares=np.where(is_judged_alone, np.sqrt(squares / rows / variances), 0),
-    )
-
-
-def with_loss(report: Report, source: Network, lossy: Runner, inputs: Array | None, atol: float | None) -> Report:
-    """Add to a report on a lossy file how far that is from its source, unless the file could not be run."""
-    if any(result.kind == "other" and result.worst is None for result in report.results):
-        return report
-    loss = measure_loss(source, partial(lossy.run, width=source.sizes[-1]), inputs)
-    objection = loss.objection(atol)
-    reason = f"root-mean-square error {loss.error:.2g} against the source"
-    result = Result("its loss", "other", "failed" if objection else "passed", loss.rows, reason=reason)
-    return replace(
-        report, results=(*report.results, result), notes=(*report.notes, *filter(None, [str(loss), objection]))
     )

@@ -32,7 +32,6 @@ class Precision:
     dtype: DType
     narrowed: bool = False
     folded: tuple[float, ...] = ()
-    input_levels: int | None = None
 
     def estimate(self, network: Network, rows: Array, inputs: Array) -> Estimate:
         """``inputs`` are the ``rows`` after any encoder."""
@@ -66,8 +65,10 @@ class Runner:
     """What it is allowed beyond the tolerance, if it rounds its outputs."""
     fixed: FixedTolerance | None = None
     may_overflow: bool = False
-    approximation: Callable[[Network], Network] | None = None
-    """This and ``may_overflow`` are as in `Executable`."""
+    is_lossy: bool = False
+    is_for_own_rows: bool = False
+    encode: Forward | None = None
+    """These last four are as in `Executable`."""
 
     @np.errstate(all="ignore")
     def run(self, batch: Array, width: int) -> Array:
@@ -124,7 +125,6 @@ def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading) -> Run
         min(network.dtype, executable.dtype),
         narrowed=True,
         folded=executable.folded if has_same_layers else (),
-        input_levels=executable.input_levels,
     )
     return Runner(
         name,
@@ -132,7 +132,9 @@ def file_runner(name: str, kind: Kind, file: ModelFile, reading: Reading) -> Run
         precision,
         forward=forward,
         may_overflow=executable.may_overflow,
-        approximation=executable.approximation,
+        is_lossy=executable.is_lossy,
+        is_for_own_rows=executable.is_for_own_rows,
+        encode=executable.encode,
     )
 
 

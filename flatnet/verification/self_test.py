@@ -21,13 +21,10 @@ class Sample(NamedTuple):
     """How far from each an honest result in the network's dtype may be."""
 
 
-def sample(network: Network, rows: int, *, input_levels: int | None = None) -> Sample:
-    """Return up to ``rows`` seeded rows such as the network was probably trained on, leaving out any that overflow.
-
-    ``input_levels`` is as in `Executable`.
-    """
+def sample(network: Network, rows: int) -> Sample:
+    """Return up to ``rows`` seeded rows such as the network was probably trained on, leaving out any that overflow."""
     inputs = raw_probes(network, held(ordinary_rows(network)[:rows], network.dtype), network.dtype)[:rows]
-    precision = Precision(network.dtype, narrowed=network.encoder is not None, input_levels=input_levels)
+    precision = Precision(network.dtype, narrowed=network.encoder is not None)
     found = precision.estimate(network, inputs, as_inputs(inputs, network))
     is_judged = np.isfinite(found.tolerance).all(axis=1)
     return Sample(inputs[is_judged], found.outputs[is_judged], found.tolerance[is_judged])

@@ -1,15 +1,20 @@
-"""The formats ``c``, ``c-int8`` and ``c-source``, each one self-contained file of C99, and the backend ``c``."""
+"""The formats ``c``, ``c-int16``, ``c-int8`` and ``c-source``, each one file of C99, and the backend ``c``."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 import flatnet
 from flatnet_c.backend import CBackend
 from flatnet_c.compiling import cannot_run_programs
-from flatnet_c.header import ACTIVATIONS, header, int8_header, source_file
-from flatnet_c.int8 import with_rounded_weights
+from flatnet_c.header import ACTIVATIONS, header, integer_header, source_file
+from flatnet_c.integers import fitting, record
+from flatnet_c.integers.model import ExactModel
 from flatnet_c.statements import OPERATIONS
 
-__all__ = ["CBackend", "CFormat", "Int8Format", "SourceFormat", "header", "int8_header", "source_file"]
+__all__ = ["CBackend", "CFormat", "Int8Format", "Int16Format", "SourceFormat", "header", "source_file"]
 
 
 class CFormat(flatnet.Format):
@@ -32,6 +37,10 @@ class CFormat(flatnet.Format):
 
         return running.execute(path)
 
+    def exact_model(self, path: Path, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
+        model = record.read(path.read_text("ascii", "replace"), network)
+        return model.forward if model else None
+
     def unavailable(self) -> str | None:
         return cannot_run_programs()
 
@@ -44,17 +53,33 @@ class CFormat(flatnet.Format):
         )
 
 
-class Int8Format(CFormat):
-    name = "c-int8"
-    description = "The same with 8-bit weights, in about a quarter of the flash; lossy"
+class Int16Format(CFormat):
+    name = "c-int16"
+    description = "The same in integers, with 16-bit weights, in about half the flash; lossy"
     suffixes = ()
     dtype = "float32"
 
-    def approximation(self, network: flatnet.Network) -> flatnet.Network:
-        return with_rounded_weights(network)
+    def write(self, network: flatnet.Network, path: Path) -> None:
+        self._write(fitting.with_16_bits(network), path, "Its loss was not measured.")
+
+    def write_within(self, network: flatnet.Network, path: Path, budget: flatnet.Budget) -> None:
+        model = fitting.within(network, budget) if self.needs_rows else fitting.with_16_bits(network)
+        self._write(model, path, budget.describe(model.forward))
+
+    def _write(self, model: ExactModel, path: Path, loss: str) -> None:
+        path.write_bytes(integer_header(model, path.stem, loss).encode("ascii"))
+
+
+class Int8Format(Int16Format):
+    name = "c-int8"
+    description = "The same with 8-bit weights wherever your rows allow, in about a third of the flash; lossy"
+    needs_rows = True
 
     def write(self, network: flatnet.Network, path: Path) -> None:
-        path.write_bytes(int8_header(network, path.stem).encode("ascii"))
+        raise flatnet.UsageError(
+            f"c-int8 is fitted to your own rows, so convert needs some in {flatnet.option('inputs')}. "
+            f"Or choose {flatnet.option('to', 'c-int16')}, which needs none."
+        )
 
 
 class SourceFormat(CFormat):
@@ -82,4 +107,4 @@ def flatnet_backends() -> list[flatnet.Backend]:
 
 @flatnet.hookimpl
 def flatnet_formats() -> list[flatnet.Format]:
-    return [CFormat(), Int8Format(), SourceFormat()]
+    return [CFormat(), Int16Format(), Int8Format(), SourceFormat()]

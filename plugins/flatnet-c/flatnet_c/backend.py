@@ -55,8 +55,7 @@ class CBackend(flatnet.Backend):
 
     def prepare(self, network: flatnet.Network) -> Callable[[NDArray[Any]], NDArray[Any]]:
         network = network.with_encoder(None)
-        buffers = CEmitter(network, Source("net", network.dtype)).buffers
-        if (stack := sum(buffers.values()) * network.dtype.itemsize) > _MOST_STACK:
+        if (stack := CEmitter(network, Source("net", network.dtype)).stack()) > _MOST_STACK:
             raise flatnet.UnsupportedError(
                 f"The C code would need {stack:,} bytes of stack, too much to run safely here."
             )

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c import decision, encoder, functions, int8
+from flatnet_c import decision, encoder, functions
+from flatnet_c.integers import record
+from flatnet_c.integers.model import ExactModel
+from flatnet_c.integers.statements import IntegerEmitter
 from flatnet_c.names import identifier, name_lists
 from flatnet_c.source import Source
 from flatnet_c.statements import CEmitter
@@ -28,34 +31,46 @@ _AVR_CHECK = """
 #error "An AVR reads tables only in its first 64 KB of flash. Use --to c-int8, or a smaller network."
 #endif
 """
-_LOSSY = """
- * Its weights are rounded to 8 bits, and each layer's inputs to {levels} levels or more on either side of zero.
- *"""
+_DISTURBANCES = 32
 
 
 def header(network: flatnet.Network, name: str) -> str:
     """Return the text of a header whose names all start with ``name``, made into an identifier."""
-    return _text(network, Source(identifier(name), network.dtype), flatnet.sample(network, _TEST_ROWS), None)
+    source = Source(identifier(name), network.dtype)
+    return _text(CEmitter(network, source), flatnet.sample(network, _TEST_ROWS))
 
 
 def code_and_tables(network: flatnet.Network, *, has_literals: bool) -> tuple[str, dict[str, NDArray[Any]]]:
     """Return a header for the prefix ``net`` with no self-test, and what its tables should hold."""
     source = Source("net", network.dtype, has_literals=has_literals)
-    return _text(network, source, None, None), source.tables
+    return _text(CEmitter(network, source), None), source.tables
 
 
-def int8_header(network: flatnet.Network, name: str) -> str:
-    """Like `header`, with 8-bit weights. It takes and gives float, whatever the network's dtype."""
-    evened = int8.evened(network)
-    levels = int8.fewest_levels(evened)
-    sample = flatnet.sample(int8.with_rounded_weights(network), _TEST_ROWS, input_levels=levels)
-    return _text(evened, Source(identifier(name), evened.dtype), sample, levels)
+def integer_header(model: ExactModel, name: str, loss: str) -> str:
+    """Like `header`, in integers. ``loss`` is what it should say of its error."""
+    emitter = IntegerEmitter(model, Source(identifier(name), model.network.dtype))
+    return _text(emitter, _integer_sample(model), record.comment(model, loss))
+
+
+def _integer_sample(model: ExactModel) -> flatnet.Sample:
+    """A device may round floats differently, and the integers made of those may then differ by one. Allow for that."""
+    sample, random = flatnet.sample(model.network, _TEST_ROWS), np.random.default_rng(0)
+    inputs = flatnet.as_inputs(sample.inputs, model.network)
+    outputs = model.forward(inputs)
+
+    def disturbed(x: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(x * random.uniform(1 - 2**-10, 1 + 2**-10, x.shape), np.float32)
+
+    others = model.forward(np.tile(inputs, (_DISTURBANCES, 1)), disturbed).reshape(_DISTURBANCES, *outputs.shape)
+    tolerances = sample.tolerances + 2 * np.abs(others - outputs).max(axis=0)
+    is_finite = np.isfinite(tolerances).all(axis=1)
+    return flatnet.Sample(sample.inputs[is_finite], outputs[is_finite], tolerances[is_finite])
 
 
 def source_file(network: flatnet.Network, name: str) -> str:
     """Return the text of a .c file that exports its functions, whose names all start with ``name``."""
     source = Source(identifier(name), network.dtype)
-    code, _ = _network(network, source, None, linkage="")
+    code, _ = _network(CEmitter(network, source), linkage="")
     return (
         source.template(
             "source",
@@ -71,16 +86,16 @@ def source_file(network: flatnet.Network, name: str) -> str:
     )
 
 
-def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | None, levels: int | None) -> str:
-    """``levels`` is None unless the weights are to have 8 bits."""
-    code, stack = _network(network, source, levels, linkage=_PRIVATE)
+def _text(emitter: CEmitter, sample: flatnet.Sample | None, lossy: str = "") -> str:
+    network, source = emitter.network, emitter.source
+    code, stack = _network(emitter, linkage=_PRIVATE)
     if network.encoder:
         sample = sample and sample._replace(inputs=encoder.as_indexes(network.encoder, sample.inputs))
     return (
         source.template(
             "header",
             description=network,
-            lossy=_LOSSY.format(levels=levels) if levels else "",
+            lossy=lossy,
             flash=source.flash,
             stack=stack,
             frames=_FRAMES,
@@ -92,19 +107,11 @@ def _text(network: flatnet.Network, source: Source, sample: flatnet.Sample | Non
     )
 
 
-def _network(network: flatnet.Network, source: Source, levels: int | None, linkage: str) -> tuple[str, int]:
+def _network(emitter: CEmitter, linkage: str) -> tuple[str, int]:
     """Return all the code up to the forward function, and the bytes of stack that its arrays take."""
-    source.include("platform", letter="s" if source.type == "float" else "d")
-    emitter = CEmitter(network, source, is_int8=bool(levels))
-    buffers = emitter.buffers
-    declarations = [f"{source.type} {name}[{source.prefix.upper()}_WHOLE({width})];" for name, width in buffers.items()]
-    stack = sum(buffers.values()) * network.dtype.itemsize
-    if levels:
-        int8.define_kernels(source, network)
-        pairs = int8.most_pairs(network)
-        declarations += [f"uint32_t pairs[{pairs}];", "float step;"]
-        stack += 4 * pairs
-    body = "\n".join([*declarations, "long i = 0;", "(void)i;", "", *emitter.statements()])
+    network, source = emitter.network, emitter.source
+    statements = emitter.statements()
+    body, stack = "\n".join([*emitter.declarations(), "long i = 0;", "(void)i;", "", *statements]), emitter.stack()
     raw_forward = ""
     if network.encoder:
         raw_forward = encoder.raw_forward(source, network.encoder, linkage) + "\n"

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c import int8
 from flatnet_c.compiling import build, cannot_run_programs, writing_temporary_files
+from flatnet_c.integers import record
 
 _DRIVER = """\
 #include <stdio.h>
@@ -42,6 +42,13 @@ int main(int count, char **arguments)
 """
 _FORWARD = "        {prefix}_forward(input, outputs + row * {outputs});\n"
 _BATCH = "    {prefix}_forward_batch(inputs, outputs, rows);\n"
+_ENCODED = """\
+        {{
+            {real} encoded[{width}];
+            {prefix}_encode(input, encoded);
+            fwrite(encoded, sizeof encoded, 1, predictions);
+        }}
+"""
 # Each prediction is a line: its numbers, or its label's bytes in hexadecimal.
 _NUMBERS = """\
         {{
@@ -85,9 +92,10 @@ def execute(path: Path) -> flatnet.Executable:
         raise flatnet.UnsupportedError(reason)
     texts = list(map(int, re.findall(r"^#define \w+_CATEGORIES_(\d+) \{", text, re.MULTILINE)))
     program = _Program(data, function[1], function[2], int(widths[0][1]), int(widths[1][1]), texts)
-    if levels := re.search(r"each layer's inputs to ([1-9]\d*) levels", text):
+    if record.is_lossy(text):
+        is_for_own_rows = record.is_for_own_rows(text)
         return flatnet.Executable(
-            program.forward, program.dtype, approximation=int8.with_rounded_weights, input_levels=int(levels[1])
+            program.forward, program.dtype, is_lossy=True, is_for_own_rows=is_for_own_rows, encode=program.encode
         )
     return flatnet.Executable(program.forward, program.dtype, answers=program.answers if program.is_source else None)
 
@@ -114,6 +122,9 @@ class _Program:
         ]
         self._has_parts = b"one for each part" in header
         each_row = ("" if self.is_source else _FORWARD) + (_LABEL if self._has_labels else _NUMBERS if predicts else "")
+        encoded = re.search(rb"inputs\[(\d+)\];\s+long i;\s+if \(\w+_encode\(", header)
+        if encoded and not self.is_source:
+            each_row += _ENCODED.replace("{width}", encoded[1].decode())
         names = {"prefix": prefix, "PREFIX": prefix.upper(), "real": real, "inputs": inputs, "outputs": outputs}
         calls = {"each_row": each_row.format(**names), "all_rows": _BATCH.format(**names) if self.is_source else ""}
         driver = _DRIVER.format(look_ups=look_ups, **calls, **names)
@@ -133,6 +144,11 @@ class _Program:
         for turn, program in enumerate(self._builds):
             outputs[turn::2] = self._run(program, batch[turn::2])
         return outputs
+
+    def encode(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """A header predicts nothing, so its driver writes the encoder's results in their place."""
+        self._run(program := self._builds[0], batch)
+        return np.fromfile(program.parent / "predictions", self.dtype).reshape(len(batch), -1)
 
     def answers(self, batch: NDArray[Any]) -> flatnet.Answers:
         scores, predictions = self.forward(batch), [None] * len(batch)

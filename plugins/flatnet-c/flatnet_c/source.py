@@ -74,16 +74,15 @@ class Source:
     def spelled_table(self, name: str, values: NDArray[Any], spare: str = "") -> str:
         """Each number is the shortest that reads back exactly. ``spare`` is added to the table's length."""
         values = values.ravel()
-        kind = "uint32_t" if values.dtype == np.uint32 else self.type
+        kind = self.type if values.dtype.kind == "f" else f"{values.dtype}_t"
+        attributes = self.fill("${P}_FLASH" if kind != "int16_t" else "${P}_WEIGHTS")
         lines = "\n".join(self._lines(values[start : start + _PIECE]) for start in range(0, len(values), _PIECE))
-        return f"static const {kind} {name}[{len(values)}{spare}] {self.prefix.upper()}_FLASH = {{\n{lines}\n}};"
+        return f"static const {kind} {name}[{len(values)}{spare}] {attributes} = {{\n{lines}\n}};"
 
     def _lines(self, values: NDArray[Any]) -> str:
-        if values.dtype == np.uint32:
-            words = [f"{value:#010x}" for value in values.tolist()]
-        else:
-            listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
-            words = (listed.replace(",", f"{self.suffix},") + self.suffix).split(",")
-            for place in np.flatnonzero(~np.isfinite(values)):
-                words[place] = "NAN" if np.isnan(values[place]) else "INFINITY" if values[place] > 0 else "-INFINITY"
-        return "\n".join(f"    {', '.join(words[start : start + 4])}," for start in range(0, len(words), 4))
+        listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+        suffix, count = (self.suffix, 4) if values.dtype.kind == "f" else ("", 32 // values.itemsize)
+        words = (listed.replace(",", f"{suffix},") + suffix).split(",")
+        for place in np.flatnonzero(~np.isfinite(values)):
+            words[place] = "NAN" if np.isnan(values[place]) else "INFINITY" if values[place] > 0 else "-INFINITY"
+        return "\n".join(f"    {', '.join(words[start : start + count])}," for start in range(0, len(words), count))

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_c import dense, functions, int8
+from flatnet_c import dense, functions
 from flatnet_c.source import Source
 
 OPERATIONS = ("dense", "activation", "shift", "scale", "clip", "prelu", "layer_norm", "rms_norm", "l2_norm", "residual")
@@ -31,9 +31,10 @@ class CEmitter(flatnet.Emitter):
     assignment = "{name} = {value};"
     comment = "/* {text} */"
 
-    def __init__(self, network: flatnet.Network, source: Source, *, is_int8: bool = False) -> None:
+    def __init__(self, network: flatnet.Network, source: Source) -> None:
         super().__init__(network)
-        self._source, self._is_int8 = source, is_int8
+        self.source = source
+        source.include("platform", letter="s" if source.type == "float" else "d")
         self.primitives = {name: source.fill(text) for name, text in _PRIMITIVES.items()}
         self.variable = f"{source.type} {{name}} = {{value}};"
         self.constant = f"const {self.variable}"
@@ -43,29 +44,36 @@ class CEmitter(flatnet.Emitter):
         """The length of each array on the stack."""
         return {name: width for name, width in self.widths.items() if name != "output"}
 
+    def declarations(self) -> list[str]:
+        """Of the variables that the statements use. Call it after `statements`."""
+        whole = f"{self.source.prefix.upper()}_WHOLE"
+        return [f"{self.source.type} {name}[{whole}({width})];" for name, width in self.buffers.items()]
+
+    def stack(self) -> int:
+        """The bytes of those arrays."""
+        return sum(self.buffers.values()) * self.dtype.itemsize
+
     def stage(self, stage: flatnet.Stage, y: str, *sources: str) -> None:
         operation = stage.operation
         if operation == "log_softmax":
-            functions.exp_of_number(self._source)
+            functions.exp_of_number(self.source)
         super().stage(stage, y, *sources)
-        # Layers with 8-bit weights do not fill their buffers as the others do.
-        kind = "int8" if self._is_int8 and operation.kind == "dense" else operation.kind
-        self._source.writers[y] = operation if isinstance(operation, flatnet.Activation) else kind
+        self.source.writers[y] = operation if isinstance(operation, flatnet.Activation) else operation.kind
 
     def dense(self, stage: flatnet.Stage, layer: flatnet.Dense, y: str, x: str) -> None:
-        for line in (int8 if self._is_int8 else dense).write_dense(self._source, stage, layer, y, x):
+        for line in dense.write_dense(self.source, stage, layer, y, x):
             self.write(line)
 
     def elementwise(self, stage: flatnet.Stage, activation: flatnet.Activation, y: str, x: str) -> None:
         # A dense layer fills its buffer up to a whole number of vectors, which are quicker than a part of one.
-        is_padded = x == y != "output" and self._source.writers[x] == "dense"
-        self.write(f"{functions.of_array(self._source, activation, stage.inputs, is_padded=is_padded)}({x}, {y});")
+        is_padded = x == y != "output" and self.source.writers[x] == "dense"
+        self.write(f"{functions.of_array(self.source, activation, stage.inputs, is_padded=is_padded)}({x}, {y});")
 
     def exponentials(self, stage: flatnet.Stage, y: str) -> None:
-        self.write(f"{functions.of_any_array(self._source, flatnet.Activation('exp'))}({y}, {stage.inputs}, {y});")
+        self.write(f"{functions.of_any_array(self.source, flatnet.Activation('exp'))}({y}, {stage.inputs}, {y});")
 
     def table(self, kind: str, values: NDArray[Any]) -> str:
-        return f"{self._source.prefix.upper()}_READ({self._source.table(self._source.new_name(kind), values)} + i)"
+        return f"{self.source.prefix.upper()}_READ({self.source.table(self.source.new_name(kind), values)} + i)"
 
     def literal(self, number: float) -> str:
-        return self._source.literal(number)
+        return self.source.literal(number)

@@ -59,7 +59,7 @@ def test_several_headers_in_one_strict_program(dtype, compiler):
     }
     for name, network in networks.items():
         flatnet.save(network, f"{name}.h")
-    flatnet.save(networks["third"], "unused.h", format="c-int8")
+    flatnet.save(networks["third"], "unused.h", format="c-int16")
     row, kind = rows_for(networks["first"], 1), "float" if dtype == "float32" else "double"
     literals = ", ".join(f"({kind}){value!r}" for value in row[0].tolist())
     calls = "".join(f'{name}_forward(x, y); printf("%.17g,%.17g\\n", (double)y[0], (double)y[1]);' for name in networks)
@@ -198,7 +198,7 @@ def test_a_header_takes_raw_columns(dtype, compiler):
 
 
 def test_verify_runs_the_headers_own_lookup():
-    flatnet.convert(raw_model("float32"), "raw.h", to="c-int8", atol=1)
+    flatnet.convert(raw_model("float32"), "raw.h", to="c-int16", atol=1)
     assert flatnet.verify(raw_model("float32"), other="raw.h", atol=1).ok
     flatnet.save(raw_model(), "raw.h")
     assert flatnet.verify(raw_model(), other="raw.h").ok

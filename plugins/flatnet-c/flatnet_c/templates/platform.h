@@ -13,7 +13,6 @@ static inline $T ${p}_read(const $T *address)
 }
 #define ${P}_READ(address) ${p}_read(address)
 #endif
-#define ${P}_READ_WORD(address) pgm_read_dword(address)
 #elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__))
 #define ${P}_FLASH __attribute__((aligned(64)))
 #else
@@ -21,7 +20,6 @@ static inline $T ${p}_read(const $T *address)
 #endif
 #ifndef __AVR__
 #define ${P}_READ(address) (*(address))
-#define ${P}_READ_WORD(address) (*(address))
 #endif
 
 #ifdef __GNUC__
