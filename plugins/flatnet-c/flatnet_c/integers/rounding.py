@@ -51,7 +51,7 @@ def _compensated(weights: NDArray[Any], inputs: NDArray[Any], most: int) -> NDAr
     products = inputs.T @ inputs / rows
     typical = np.trace(products) / count
     if not 0 < typical < np.inf:
-        return np.rint(weights)
+        return np.asarray(np.rint(weights))
     products = products / typical + max(_LEAST_DAMPING, 4 / rows) * np.eye(count)
     order = np.argsort(-np.diag(products), kind="stable")
     spread = np.linalg.cholesky(np.linalg.inv(products[np.ix_(order, order)]), upper=True)
