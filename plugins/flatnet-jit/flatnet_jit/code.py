@@ -312,9 +312,9 @@ class Code:
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return self.builder.call(function, [operand.ir for operand in operands])
 
-    def prefetch(self, where: Pointer) -> None:
-        """Start loading a cache line. Any address will do, since this never faults."""
-        reading, keep, data = (self.constant(INT32, flag) for flag in (0, 3, 1))
+    def prefetch(self, where: Pointer, cache: int = 1) -> None:
+        """Start loading a line into the cache of this level. Any address will do, since this never faults."""
+        reading, keep, data = (self.constant(INT32, flag) for flag in (0, 4 - cache, 1))
         self.declared("llvm.prefetch.p0", VOID, Value(self, where.ir), reading, keep, data)
 
     def copy(self, target: Value, source: Value, size: Operand) -> None:

@@ -8,7 +8,8 @@ import math
 
 from flatnet_jit.code import BIT, INT, Code, Pointer, Struct, Value, Variable
 from flatnet_jit.machine import Machine
-from flatnet_jit.packing import PANEL, column
+from flatnet_jit.packing import PANEL, column, vectors_for
+from flatnet_jit.passes import Rows
 
 GROUP = 8
 """Vectors that one row works on at once: enough independent sums to hide the latency of a multiply-add."""
@@ -112,14 +113,16 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
                     results[offset + place] = total.value.at_least(floor)
 
 
-def skipping_width(inputs: int, vectors: int) -> int:
+def skipping_width(m: Machine, source: Rows, target: Rows) -> int:
     """How many vectors `skipping` should take at once, or 0 where too much of a word or of a group would be wasted.
 
     Each visit to a row ends in a branch that cannot be predicted, and costs about as much as five more vectors.
     """
+    vectors = vectors_for(m, target.width)
     choices = (GROUP, *_WIDE_GROUPS) if vectors > 16 else (GROUP,)
     width = min(choices, key=lambda width: -(-vectors // width) * (width + 5))
-    return width if inputs >= 1.5 * WORD and vectors >= 0.7 * (vectors + -vectors % width) else 0
+    is_worth_masks = source.may_be_zero and source.width >= 1.5 * WORD
+    return width if is_worth_masks and vectors >= 0.7 * (vectors + -vectors % width) else 0
 
 
 def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, width: int) -> None:

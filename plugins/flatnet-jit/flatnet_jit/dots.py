@@ -11,6 +11,7 @@ from flatnet_jit.code import INT, Code, Pointer, Value, Variable
 from flatnet_jit.dense import Product, floor_for
 from flatnet_jit.machine import Machine
 from flatnet_jit.packing import Source, thin_line
+from flatnet_jit.transposing import joined
 
 _MOST_VECTORS = 4  # Of neurons that a member computes at once, where its weights lie input by input.
 
@@ -95,10 +96,7 @@ def _dot_products(code: Code, m: Machine, lines: Sequence[Pointer], others: Sequ
 def _totals(vectors: list[Value]) -> Value:
     """Lay the vectors end to end, then add neighbouring lanes until one is left of each."""
     count, lanes = len(vectors), vectors[0].type.count
-    while len(vectors) > 1:
-        seconds = [*vectors[1::2], vectors[-1]]  # An odd one out is paired with itself.
-        vectors = [a.shuffle(b, range(2 * a.type.count)) for a, b in zip(vectors[::2], seconds, strict=False)]
-    (joined,) = vectors
+    totals = joined(vectors)
     for _ in range(lanes.bit_length() - 1):
-        joined = joined.pick(range(0, joined.type.count, 2)) + joined.pick(range(1, joined.type.count, 2))
-    return joined.pick(range(count))
+        totals = totals.pick(range(0, totals.type.count, 2)) + totals.pick(range(1, totals.type.count, 2))
+    return totals.pick(range(count))

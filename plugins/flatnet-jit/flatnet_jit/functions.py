@@ -19,10 +19,11 @@ MOST_UNROLLED = 8
 type ValueAt = Callable[[Operand], Value]
 
 # Each takes the values and the pass's two operands. Any other elementwise pass is an activation, with its slope.
-_PER_FEATURE: dict[str, Callable[[Value, Value, Value], Value]] = {
+PER_FEATURE: dict[str, Callable[[Value, Value, Value], Value]] = {
     "shift": lambda x, values, _: x + values,
     "scale": lambda x, values, _: x * values,
     "scale_and_shift": lambda x, factors, terms: x.times_plus(factors, terms),
+    "shift_and_scale": lambda x, terms, factors: (x + terms) * factors,
     "clip": lambda x, low, high: x.at_least(low).at_most(high),
     "prelu": lambda x, slopes, _: activate("leaky_relu", x, slopes),
 }
@@ -33,11 +34,11 @@ def elementwise(
 ) -> None:
     """Two operands of ``period`` values each repeat along the data."""
     given, results, constants = (m.reals(code, address) for address in (source, target, operands))
-    if name in _PER_FEATURE:
+    if name in PER_FEATURE:
         phase = Variable(code.integer(0))
         with code.count(0, count, m.lanes) as start:
             first, second = (constants.vector(phase.value + offset, m.lanes) for offset in (0, period))
-            results[start] = _PER_FEATURE[name](given.vector(start, m.lanes), first, second)
+            results[start] = PER_FEATURE[name](given.vector(start, m.lanes), first, second)
             phase.value = (phase.value + m.lanes < period).choose(phase.value + m.lanes, 0)
         return
     # An activation is one long chain of dependent instructions. Several vectors at once keep the CPU busy meanwhile.

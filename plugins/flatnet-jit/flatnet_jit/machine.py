@@ -50,6 +50,11 @@ class Cpu:
             return 8
         return 6 if "fma" in self.features else 4
 
+    @property
+    def group_neurons(self) -> int:
+        """The same where rows lie across the lanes: as many neurons, each with two sums."""
+        return 12 if self.registers == 32 else self.tile_rows
+
     def target_machine(self) -> Any:
         features = [f"+{name}" for name in sorted(self.features)] + [f"-{name}" for name in sorted(self.lacks)]
         return llvm.Target.from_triple(self.triple).create_target_machine(
@@ -99,6 +104,11 @@ class Machine:
     @cached_property
     def lanes(self) -> int:
         return self.cpu.vector_bytes // self.dtype.itemsize
+
+    @cached_property
+    def tile(self) -> int:
+        """The rows in a tile of `columns`."""
+        return 2 * self.lanes
 
     @cached_property
     def vector(self) -> Any:

@@ -12,6 +12,7 @@ from llvmlite import ir
 
 from flatnet_jit.code import INT, Code, Operand, Pointer, Struct, Value, Variable
 from flatnet_jit.machine import Machine
+from flatnet_jit.transposing import transposed
 
 PANEL = 2
 _LOOKAHEAD = 8192
@@ -100,22 +101,9 @@ def pack(code: Code, m: Machine, params: Value, target: Value, sources: Value, l
                 # Reading several rows at once defeats the CPU's own prefetcher, so ask for what follows in order.
                 for byte in range(0, lanes * m.cpu.vector_bytes, 64):
                     code.prefetch(ahead + (_LOOKAHEAD + byte) // m.dtype.itemsize)
-                for number, vector in enumerate(_transposed([row.vector(k, lanes) for row in rows]), 1):
+                for number, vector in enumerate(transposed([row.vector(k, lanes) for row in rows]), 1):
                     put(lines, number * line, vector)
             with code.when((by_input | by_neuron).equals(0)), code.count(0, inputs) as k:
                 offset = k * along
                 put(packed, (k + 1) * line, code.vector([row[offset] for row in rows], lanes))
     return suspect.value.convert("bitcast", bits).differs(0).convert("zext", INT)
-
-
-def _transposed(vectors: list[Value]) -> list[Value]:
-    """Swap the off-diagonal halves, then the quarters within them, and so on."""
-    lanes = len(vectors)
-    for size in (lanes >> shift for shift in range(1, lanes.bit_length())):
-        for upper in (place for place in range(lanes) if not place & size):
-            a, b = vectors[upper], vectors[upper + size]
-            vectors[upper] = a.shuffle(b, [lanes + lane - size if lane & size else lane for lane in range(lanes)])
-            vectors[upper + size] = a.shuffle(
-                b, [lanes + lane if lane & size else lane + size for lane in range(lanes)]
-            )
-    return vectors

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,15 @@ from flatnet_jit.machine import Machine
 from flatnet_jit.packing import vectors_for
 
 type Array = NDArray[Any]
+type Arrangement = Literal["padded", "close", "columns"]
+"""How a block lies in the buffers: in rows that fill whole vectors, in close-packed rows, or in tiles of columns."""
 
 BATCH = -1
 """In place of a buffer's number: the caller's own rows, past whose end nothing may be read."""
-_FOLLOWERS = {"dense": ("relu",), "normalize": ("scale", "shift"), "scale": ("shift",)}
+_FUSED = {
+    *(("dense", "relu"), ("scale", "shift"), ("shift", "scale")),
+    *(("normalize", "scale"), ("normalize", "shift"), ("normalize", "scale", "shift")),
+}
 
 
 class Rows(NamedTuple):
@@ -25,6 +30,7 @@ class Rows(NamedTuple):
     buffer: int
     width: int
     stride: int
+    """From one row to the next, or one tile to the next."""
     may_be_zero: bool = False
 
 
@@ -53,13 +59,18 @@ def period_for(m: Machine, stride: int) -> int:
     return math.lcm(stride, m.lanes)
 
 
-def plan_passes(m: Machine, network: flatnet.Network, padded: bool = True) -> tuple[tuple[Pass, ...], Array]:
-    """Return the passes, and all their constants but the dense layers'. ``padded`` lets rows fill whole vectors."""
+def plan_passes(m: Machine, network: flatnet.Network, arrangement: Arrangement) -> tuple[tuple[Pass, ...], Array]:
+    """Return the passes, and all their constants but the dense layers'."""
     groups, width = list(_fused(network.stages)), network.sizes[0]
     slots, passes, constants = {0: Rows(BATCH, width, width, may_be_zero=True)}, [], [np.empty(0)]
-    if any(0 in first.sources and first.operation.kind != "dense" for first, *_ in groups):
+    repeats = m.tile if arrangement == "columns" else 1
+
+    def stride_of(width: int) -> int:
+        return stride_for(m, width) if arrangement == "padded" else width * repeats
+
+    if arrangement == "columns" or any(0 in first.sources and first.operation.kind != "dense" for first, *_ in groups):
         # Steps do not mind how their rows lie, but a sum needs both its branches to lie alike.
-        copy = Rows(0, width, width if network.is_plain else stride_for(m, width), may_be_zero=True)
+        copy = Rows(0, width, width * repeats if network.is_plain else stride_of(width), may_be_zero=True)
         passes.append(Pass("copy", "", (slots[0],), copy))
         slots[0] = copy
     offset = 0
@@ -73,13 +84,11 @@ def plan_passes(m: Machine, network: flatnet.Network, padded: bool = True) -> tu
         else:
             taken.update(rows.buffer for rows in sources)
             buffer = next(number for number in count() if number not in taken)
-        stride = sources[-1].stride
-        if kernel == "dense":
-            stride = stride_for(m, last.outputs) if padded else last.outputs
-        is_stepped_input = last.layer == 0 and kernel == "elementwise"
+        stride = stride_of(last.outputs) if kernel == "dense" else sources[-1].stride
+        is_stepped_input = last.layer == 0 and kernel == "elementwise" and arrangement != "columns"
         slots[last.target] = Rows(buffer, last.outputs, stride, name in ("relu", "relu6") or is_stepped_input)
         passes.append(Pass(kernel, name, sources, slots[last.target], offset))
-        constants.append(_constants(m, kernel, [stage.operation for stage in group], slots[last.target]))
+        constants.append(_constants(m, kernel, [stage.operation for stage in group], slots[last.target], arrangement))
         offset += len(constants[-1])
     return tuple(passes), np.concatenate(constants, dtype=m.dtype)
 
@@ -88,15 +97,19 @@ def _fused(stages: Sequence[flatnet.Stage]) -> Iterator[list[flatnet.Stage]]:
     """Group each stage with those after it that its kernel can do on the way, where they work in place."""
     group = [stages[0]]
     for stage in stages[1:]:
-        last = group[-1].operation
-        follower = str(stage.operation) if isinstance(stage.operation, flatnet.Activation) else stage.operation.kind
-        can_follow = _FOLLOWERS.get("normalize" if isinstance(last, flatnet.Normalize) else last.kind, ())
-        if follower in can_follow and stage.sources == (stage.target,) == (group[-1].target,):
+        names = tuple(_name(each.operation) for each in (*group, stage))
+        if names in _FUSED and stage.sources == (stage.target,) == (group[-1].target,):
             group.append(stage)
         else:
             yield group
             group = [stage]
     yield group
+
+
+def _name(operation: flatnet.Operation) -> str:
+    if isinstance(operation, flatnet.Normalize):
+        return "normalize"
+    return str(operation) if isinstance(operation, flatnet.Activation) else operation.kind
 
 
 def _needed_after(groups: list[list[flatnet.Stage]]) -> list[set[int]]:
@@ -119,12 +132,14 @@ def _kernel(operations: list[flatnet.Operation]) -> tuple[str, str]:
             return "elementwise" if activation.is_elementwise else "softmax", activation.name
         case [flatnet.Scale(), flatnet.Shift()]:
             return "elementwise", "scale_and_shift"
+        case [flatnet.Shift(), flatnet.Scale()]:
+            return "elementwise", "shift_and_scale"
         case [flatnet.Shift() | flatnet.Scale() | flatnet.Clip() | flatnet.PRelu() as step]:
             return "elementwise", step.kind
     raise flatnet.UnsupportedError(f"jit has no kernel for {operations[0].kind}.")
 
 
-def _constants(m: Machine, kernel: str, operations: list[Any], rows: Rows) -> Array:
+def _constants(m: Machine, kernel: str, operations: list[Any], rows: Rows, arrangement: Arrangement) -> Array:
     first = operations[0]
     if kernel == "normalize":
         padded = -(-rows.width // m.lanes) * m.lanes
@@ -136,5 +151,5 @@ def _constants(m: Machine, kernel: str, operations: list[Any], rows: Rows) -> Ar
     if isinstance(first, flatnet.Activation):
         return np.full(m.lanes, first.slope)
     arrays = [values for step in operations for values in step.operands]
-    period = period_for(m, rows.stride)
-    return np.concatenate([np.resize(np.resize(values, rows.stride), period) for values in (arrays[0], arrays[-1])])
+    stride, period = (rows.width,) * 2 if arrangement == "columns" else (rows.stride, period_for(m, rows.stride))
+    return np.concatenate([np.resize(np.resize(values, stride), period) for values in (arrays[0], arrays[-1])])

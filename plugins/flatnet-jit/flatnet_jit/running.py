@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import starmap
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import flatnet
-from flatnet_jit import machine, packing
-from flatnet_jit.architecture import Architecture, forward
+from flatnet_jit import columns, machine, packing
+from flatnet_jit.architecture import Architecture
 from flatnet_jit.driver import NO_MEMORY, Plan, entry_point
 from flatnet_jit.machine import Compiled, Machine, find_cpu
 from flatnet_jit.packing import Place
-from flatnet_jit.passes import plan_passes
-from flatnet_jit.planning import schedule
+from flatnet_jit.passes import Arrangement, plan_passes
+from flatnet_jit.planning import is_better_in_columns, schedule
+from flatnet_jit.writing import forward
 
 type Array = NDArray[Any]
 
@@ -36,17 +37,28 @@ def _compiled(shape: Architecture) -> Compiled:
 
 
 class _Program:
-    """Compiled code, and everything that its plans point to."""
+    """One arrangement of a network: its code, which is compiled for the first plan, and all that its plans point to."""
 
     def __init__(
-        self, network: flatnet.Network, cpu: str | None, places: tuple[Place, ...] = (), spacing: int = 0
+        self,
+        network: flatnet.Network,
+        cpu: str | None,
+        arrangement: Arrangement = "padded",
+        places: tuple[Place, ...] = (),
+        spacing: int = 0,
     ) -> None:
-        """``places`` and ``spacing`` are as in `Architecture`."""
+        """The last three are as in `Architecture`."""
         self.machine, self.sizes = Machine(find_cpu(cpu), network.dtype), network.sizes
-        passes, self.operands = plan_passes(self.machine, network, padded=not places)
-        self.shape = Architecture(self.machine, passes, places, spacing)
-        self.compiled, self.enter = _compiled(self.shape), entry_point(self.machine)
-        self.pack = self.machine.routine(packing.pack)
+        passes, self.operands = plan_passes(self.machine, network, arrangement)
+        self.shape = Architecture(self.machine, arrangement, passes, places, spacing)
+        self.enter, self.pack = entry_point(self.machine), self.machine.routine(packing.pack)
+        self._compiled: Compiled | None = None
+
+    @property
+    def address(self) -> int:
+        with machine.compiling:  # Two threads must not compile one each, since plans point into the one that is kept.
+            self._compiled = self._compiled or _compiled(self.shape)
+        return self._compiled.address
 
     def sources(self, places: Iterable[Place]) -> Array:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
@@ -59,7 +71,7 @@ class _Program:
 
     def plan(self, **fields: int) -> Array:
         itemsize, sizes = self.machine.dtype.itemsize, self.sizes
-        fields |= {"forward": self.compiled.address, "operands": self.operands.ctypes.data}
+        fields |= {"forward": self.address, "operands": self.operands.ctypes.data}
         fields |= {"input_row": sizes[0] * itemsize, "output_row": sizes[-1] * itemsize}
         return np.array([fields.get(name, 0) for name in Plan.FIELDS], np.int64)
 
@@ -73,11 +85,20 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
     _Pack(program.pack)(0, packed.ctypes.data, sources.ctypes.data, len(sources))
     enter = program.enter
 
-    @lru_cache(_CACHED_PLANS)
-    def plans(rows: int) -> list[Array]:
-        return [program.plan(**lap) for lap in schedule(program.shape, rows, None, threads)]
+    in_columns, column_weights = (
+        _Program(network, cpu, "columns"),
+        cache(partial(columns.packed, program.machine, layers)),
+    )
 
-    (plan_for_one,), new_row = plans(1), np.zeros((1, width), dtype).copy
+    @lru_cache(_CACHED_PLANS)
+    def plans(rows: int) -> tuple[list[Array], Array]:
+        """Return the plan for each lap, and the weights that they take."""
+        chosen, weights = program, packed
+        if is_better_in_columns(program.shape, in_columns.shape, rows):
+            chosen, weights = in_columns, column_weights()
+        return [chosen.plan(**lap) for lap in schedule(chosen.shape, rows, None, threads)], weights
+
+    ((plan_for_one,), _), new_row = plans(1), np.zeros((1, width), dtype).copy
 
     def run(batch: Array) -> Array:
         rows = len(batch)
@@ -87,8 +108,9 @@ def prepare(network: flatnet.Network, threads: int | None, cpu: str | None) -> C
                 raise MemoryError
             return outputs
         outputs = np.empty((rows, width), dtype)
-        for plan in plans(rows):
-            if enter(plan, packed, batch, outputs):
+        laps, weights = plans(rows)
+        for plan in laps:
+            if enter(plan, weights, batch, outputs):
                 raise MemoryError
         return outputs
 
@@ -105,17 +127,12 @@ def prepare_population(
     places = tuple(starmap(_numbered_place, population.split(np.arange(1, population.param_count + 1))))
     program = _Program(member, cpu)
     sources = program.sources(places)
-
-    @cache
-    def row_program() -> _Program:
-        """With one row for each member, the members are the rows of a single batch, and nothing is packed."""
-        return _Program(member, cpu, places, population.param_count)
+    # With one row for each member, the members are the rows of a single batch, and nothing is packed.
+    by_row = _Program(member, cpu, "close", places, population.param_count)
 
     @lru_cache(_CACHED_PLANS)
     def plans(members: int, rows: int, own_batches: bool) -> list[Array]:
         if rows == 1:
-            with machine.compiling:  # Two threads must not make one each, since plans point into the one that is kept.
-                by_row = row_program()
             return [by_row.plan(**lap, row_params=list_bytes) for lap in schedule(by_row.shape, members, None, threads)]
         fields = {
             "pack": program.pack,

@@ -18,12 +18,15 @@ from hypothesis import strategies as st
 import flatnet
 import flatnet.testing
 from flatnet_jit import JitBackend, driver, machine, packing
-from flatnet_jit.architecture import Architecture, forward
+from flatnet_jit.architecture import Architecture
 from flatnet_jit.passes import plan_passes
+from flatnet_jit.writing import forward
 from tests import helpers
 from tests.helpers import DTYPES, LAYOUTS, SPELLINGS, TRUTH_TABLE, XOR, make, rows_for
 
 CPUS = [None, "x86-64", "x86-64-v2"] if platform.machine() == "x86_64" else [None]
+if "avx512f" in machine.find_cpu(None).features:
+    CPUS.append("x86-64-v3")
 EXAMPLES = int(os.environ.get("JIT_EXAMPLES", "250"))  # Fewer under an emulator.
 ELEMENTWISE = [name for name in flatnet.ACTIVATIONS if flatnet.Activation(name).is_elementwise]
 GROWING_ERROR = ["gelu", "gelu_tanh", "sin", "exp"]
@@ -110,6 +113,22 @@ def test_random_populations(data, sizes, count, members, layout, bias):
         run(own, params)
 
 
+@settings(max_examples=EXAMPLES // 2)
+@given(st.data(), st.integers(1, 35), st.integers(1, 35), st.integers(64, 700), st.sampled_from(CPUS))
+def test_random_large_batches_with_neurons_that_are_off(data, inputs, outputs, count, cpu):
+    """Such narrow networks run with rows across the lanes. The rows grow, so neurons are off only in some tiles."""
+    sizes = [inputs, data.draw(st.integers(17, 51)), 19, outputs]
+    first, *rest = make(sizes, "relu", data.draw(st.sampled_from(["identity", "softmax"]))).layers
+    network = flatnet.Network.from_layers([(first.weights, first.biases - 1, "relu"), *rest])
+    network = network.astype(data.draw(st.sampled_from(DTYPES)))
+    rows = rows_for(network, count) * (np.linspace(0, 1, count)[:, None] ** 4).astype(network.dtype)
+    rows[data.draw(st.integers(0, count - 1)), 0] = np.nan
+    rows = fenced(rows, data.draw(st.booleans()))
+    alone, shared = (flatnet.prepare(network, JitBackend(cpu), threads)(rows) for threads in (1, 3))
+    assert_close(alone, network, rows)
+    np.testing.assert_array_equal(alone, shared)
+
+
 @pytest.mark.parametrize("layout", ["native", "keras"])
 def test_a_large_population_on_one_row(layout):
     recipe = {"layout": layout, "activation": "tanh", "output_activation": "identity"}
@@ -127,7 +146,7 @@ def test_nothing_is_written_outside_its_memory():
 import itertools, sys, flatnet
 sys.path.append(sys.argv[1])
 from tests.helpers import make, rows_for, with_every_operation
-for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5, 7, 49], ["tanh", "softmax"]):
+for width, rows, last in itertools.product([1, 3, 8, 9, 17, 100, 256], [1, 2, 5, 7, 49, 97], ["tanh", "softmax"]):
     network = make([width, 130, width], "relu", last, "float32", steps=rows % 2)
     flatnet.prepare(network, "jit")(rows_for(network, rows))
     flatnet.prepare_population(network.sizes, backend="jit")(rows_for(network, rows), [network.params] * 2)
@@ -295,9 +314,10 @@ def test_code_for_other_cpus_compiles(cpu, marks, dtype):
 
     foreign, wide = Foreign(cpu, np.dtype(dtype)), make([19, 400, 400, 19], "relu")
     network = flatnet.Network.from_operations([*helpers.with_every_operation(19).operations, *wide.operations])
-    passes, _ = plan_passes(foreign, network.astype(dtype))
-    assert {each.name for each in passes} >= set(flatnet.ACTIVATIONS)
-    foreign.compile(forward, shape=Architecture(foreign, passes))
+    for arrangement in ("padded", "columns"):
+        passes, _ = plan_passes(foreign, network.astype(dtype), arrangement)
+        assert {each.name for each in passes} >= set(flatnet.ACTIVATIONS)
+        foreign.compile(forward, shape=Architecture(foreign, arrangement, passes))
     foreign.routine(packing.pack)
     driver.entry_point(foreign)
     assert all(mark in "".join(listings) for mark in marks)
