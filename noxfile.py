@@ -16,6 +16,7 @@ PLUGINS = [
 ]
 BENCHMARKS = [
     "inference",
+    "trained",
     "lists",
     "defaults",
     "tables",

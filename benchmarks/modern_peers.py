@@ -7,22 +7,26 @@ import io
 import warnings
 from contextlib import suppress
 
-import numpy as np
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from torch.nn import functional
 
-import flatnet
 from benchmarks import peers
 from benchmarks.honest import Honest
 
 ACTIVATIONS = {
-    "gelu": functional.gelu,
+    **{
+        name: getattr(functional, name)
+        for name in ("relu", "relu6", "selu", "silu", "gelu", "mish", "softplus", "softsign")
+    },
+    **{name: getattr(torch, name) for name in ("tanh", "sigmoid", "sin", "exp")},
+    "identity": lambda z: z,
     "gelu_tanh": lambda z: functional.gelu(z, approximate="tanh"),
-    "mish": functional.mish,
-    "softplus": functional.softplus,
-    "sin": torch.sin,
+    "hard_swish": functional.hardswish,
+    "softmax": lambda z: functional.softmax(z, -1),
+    "log_softmax": lambda z: functional.log_softmax(z, -1),
 }
+_TAKEN_ALONG = {"layer_norm": ("scale", "shift"), "rms_norm": ("scale",)}
 
 
 def _in_torch(operations, for_export):
@@ -30,8 +34,13 @@ def _in_torch(operations, for_export):
     functions, waiting = [], list(operations)
     while waiting:
         operation = waiting.pop(0)
-        constants = [torch.tensor(each) for each in vars(operation).values() if isinstance(each, np.ndarray)]
-        while isinstance(operation, flatnet.Normalize) and isinstance(waiting[0], flatnet.Step):
+        arrays = (
+            (operation.weights, operation.biases) if operation.kind == "dense" else getattr(operation, "operands", ())
+        )
+        constants = [torch.tensor(each) for each in arrays]
+        for kind in _TAKEN_ALONG.get(operation.kind, ()):
+            if not waiting or waiting[0].kind != kind:
+                break
             constants.append(torch.tensor(waiting.pop(0).values))
         functions.append(_function(operation, constants, for_export))
 
@@ -47,22 +56,29 @@ def _function(operation, constants, for_export):
     match operation.kind:
         case "dense":
             return lambda x: functional.linear(x, *constants)
+        case "shift":
+            return lambda x: x + constants[0]
+        case "scale":
+            return lambda x: x * constants[0]
+        case "clip":
+            return lambda x: torch.clamp(x, *constants)
+        case "l2_norm":
+            return lambda x: functional.normalize(x, dim=-1, eps=operation.epsilon)
+        case "activation" if operation.name in ("leaky_relu", "elu"):
+            return lambda x: getattr(functional, operation.name)(x, operation.slope)
         case "activation":
             return ACTIVATIONS[operation]
         case "prelu":
-            slopes = torch.tensor(operation.slopes)
-            return lambda x: functional.prelu(x, slopes)
+            return lambda x: functional.prelu(x, *constants)
         case "layer_norm":
-            shape = tuple(constants[0].shape)
-            return lambda x: functional.layer_norm(x, shape, *constants, operation.epsilon)
+            return lambda x: functional.layer_norm(x, [int(x.shape[-1])], *constants, eps=operation.epsilon)
         case "rms_norm" if for_export:
-            return lambda x: x / (x.pow(2).mean(-1, keepdim=True) + operation.epsilon).sqrt() * constants[0]
+            return lambda x: x / (x.pow(2).mean(-1, keepdim=True) + operation.epsilon).sqrt() * (constants or [1])[0]
         case "rms_norm":
-            shape = tuple(constants[0].shape)
-            return lambda x: functional.rms_norm(x, shape, *constants, operation.epsilon)
+            return lambda x: functional.rms_norm(x, [int(x.shape[-1])], *constants, eps=operation.epsilon)
         case "residual":
-            body = _in_torch(operation.body, for_export)
-            return lambda x: body(x).add_(x)
+            body, shortcut = (_in_torch(each, for_export) for each in (operation.body, operation.shortcut))
+            return lambda x: body(x).add_(shortcut(x))
     raise ValueError(operation.kind)
 
 
