@@ -64,6 +64,23 @@ def test_a_prepared_call_takes_any_batch(form):
             run(BATCHES[form](frame_of(with_cell(column, cell))))
 
 
+def test_a_long_file_of_json_lines():
+    """Such a file is parsed in whole pieces, by a library that gives null for a field that is left out."""
+    rows = [row for row in ROWS if row[0] != COLOURS[1]] * 1000
+
+    def run(last, status=0):
+        records = [*(dict(zip(NAMES, row, strict=True)) for row in rows), last]
+        write("x.jsonl", "".join(json.dumps(each | {"day": "2020-01-02"}) + "\n" for each in records))
+        return cli("run", "m.json", "x.jsonl", "-o", "y.npy", status=status).stderr
+
+    run(RECORDS[0])
+    np.testing.assert_allclose(np.load("y.npy"), scores([*rows, ROWS[0]]), atol=1e-14)
+    without = {name: cell for name, cell in RECORDS[0].items() if name != "output"}
+    assert "row 5001 has no field 'output'" in run(without, 2)
+    assert "row 5001, column 2 (size) holds '4+'" in run(RECORDS[0] | {"size": "4+"}, 2)
+    assert "where a number was expected" in run(RECORDS[0] | {"dose": "2"}, 2)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_one_row_is_a_dict_or_a_series(dtype):
     run = pickle.loads(pickle.dumps(flatnet.prepare(raw_model(dtype), "numpy")))

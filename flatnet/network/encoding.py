@@ -1,7 +1,9 @@
 """Apply an encoder to raw columns, or say which cell it cannot take."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +23,8 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Words:
-        seen: dict[Any, int] = {}
-        places = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.intp)
+        seen = defaultdict[Any, int](count().__next__)
+        places = np.fromiter(map(seen.__getitem__, cells), np.intp)
         return cls(list(seen), places)
 
 

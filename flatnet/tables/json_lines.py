@@ -1,7 +1,7 @@
 """Batches in JSON Lines. Large regular pieces are parsed whole; the rest are read, or refused, line by line."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -39,6 +39,15 @@ def _is_one_flat_object_a_line(text: bytes, lines: int) -> bool:
     return b"[" not in text and len(braces) == lines and bool((characters[braces[1:] - 1] == ord("\n")).all())
 
 
+def _has_every_field(text: bytes, table: Any) -> bool:
+    """pyarrow gives null for a field that is left out, too. Each name and each text has two quotes, so count those."""
+    from pyarrow import types
+
+    texts = (each for each in table.columns if types.is_string(each.type) or types.is_timestamp(each.type))
+    wanted = table.num_rows * table.num_columns + sum(len(each) - each.null_count for each in texts)
+    return b'\\"' not in text and text.count(b'"') == 2 * wanted
+
+
 @dataclass(frozen=True)
 class _Parser:
     name: str
@@ -55,10 +64,10 @@ class _Parser:
                 number += len(lines)
 
     def _parse(self, lines: list[bytes], first_number: int) -> Block:
-        if sum(map(len, lines)) >= _WHOLE_PAYS and not self.request.encoder:
-            block = self._regular_objects(lines) if self.selection.names else self._regular_lists(lines)
+        if sum(map(len, lines)) >= _WHOLE_PAYS:
+            block = self._regular_objects(lines, first_number) if self.selection.names else self._regular_lists(lines)
             if block is not None and len(block.values) == len(lines) and not np.isinf(block.values).any():
-                return Block(cast(block.values, self.request.dtype, self.name, DataError), block.kept)
+                return replace(block, values=cast(block.values, self.request.dtype, self.name, DataError))
         rows = _rows(lines, first_number, self.name)
         if not rows and not self.request.encoder:
             values = np.empty((0, len(self.selection.features)), self.request.dtype)
@@ -67,6 +76,8 @@ class _Parser:
 
     def _regular_lists(self, lines: list[bytes]) -> Block | None:
         """Return None unless each line is a list of numbers, with integers to keep."""
+        if self.request.encoder:
+            return None
         try:
             rows = list(map(orjson.loads, lines))
             values = as_batch(rows, self.count, FLOAT64)
@@ -77,32 +88,42 @@ class _Parser:
             return None
         return Block(values.take(self.selection.features, axis=1), kept)
 
-    def _regular_objects(self, lines: list[bytes]) -> Block | None:
-        """Return None unless each line is a flat object, with numbers for inputs and text or integers to keep."""
+    def _regular_objects(self, lines: list[bytes], first_number: int) -> Block | None:
+        """Return None unless each line is a flat object, with the usual types in its inputs and kept fields."""
         import pyarrow as pa
         from pyarrow import json
 
-        from flatnet.tables.arrow import matrix
+        from flatnet.tables.arrow import matrix, raw_cells
 
         text, names = b"".join(lines), self.selection.names or ()
         features, kept = ([names[place] for place in each] for each in (self.selection.features, self.selection.kept))
-        kinds = {str: pa.string(), int: pa.int64()}
-        kept_types = {title: kinds.get(type(self.first_row[title])) for title in kept}
-        if (
-            not _is_one_flat_object_a_line(text, len(lines))
-            or None in kept_types.values()
-            or kept_types.keys() & features
-        ):
+        encoder, types = self.request.encoder, dict.fromkeys(features, pa.float64())
+        for title, column in zip(features, encoder.columns if encoder else (), strict=False):
+            if column.is_text:
+                types[title] = pa.string()
+            elif not column.parts:
+                del types[title]
+        for title in kept:
+            kind = {str: pa.string(), int: pa.int64()}.get(type(self.first_row[title]))
+            if kind is None or types.setdefault(title, kind) != kind:
+                return None
+        if not _is_one_flat_object_a_line(text, len(lines)):
             return None
         try:
             text.decode()  # pyarrow does not check that it is UTF-8.
-            schema = pa.schema(dict.fromkeys(features, pa.float64()) | kept_types)
+            schema = pa.schema(types)
             table = json.read_json(
                 pa.BufferReader(text), json.ReadOptions(False, len(text) + 1), json.ParseOptions(schema)
             )
             has_other_fields = not set(table.column_names) <= set(names)
         except pa.ArrowException, UnicodeError:
             return None
-        if (has_other_fields and not self.selection.is_chosen) or any(table[title].null_count for title in features):
+        if (has_other_fields and not self.selection.is_chosen) or not set(features) <= set(table.column_names):
             return None
-        return Block(matrix([table[title] for title in features]), [table[title].to_pylist() for title in kept])
+        columns, kept_cells = [table[title] for title in features], [table[title].to_pylist() for title in kept]
+        if any(column.null_count for column in columns) and not (encoder and _has_every_field(text, table)):
+            return None
+        if not encoder:
+            return Block(matrix(columns), kept_cells)
+        place = self.selection.place(self.name, range(first_number, first_number + len(lines)))
+        return Block.encoded(raw_cells(columns, encoder), kept_cells, encoder, self.request.dtype, place)

@@ -1,6 +1,10 @@
 """Batches in JSON: rows as lists of numbers, or as objects with named fields."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain
+from operator import itemgetter
+from types import NoneType
 from typing import IO, Any
 
 import numpy as np
@@ -76,19 +80,23 @@ def columns_of(first_row: Any, name: str, request: Request) -> tuple[int, Select
 
 
 def block_of(rows: list[Row], count: int, name: str, selection: Selection, request: Request) -> Block:
-    table = [_cells(row, f"{name}, row {number}", count, selection, request) for number, row in rows]
-    kept = [[cells[column] for cells in table] for column in selection.kept]
+    table = _regular_cells([row for _, row in rows], count, selection) or [
+        _cells(row, f"{name}, row {number}", count, selection, request) for number, row in rows
+    ]
+    kept = [list(map(itemgetter(column), table)) for column in selection.kept]
     place = selection.place(name, [number for number, _ in rows])
     if encoder := request.encoder:
-        columns = [[cells[column] for cells in table] for column in selection.features]
+        columns = [list(map(itemgetter(column), table)) for column in selection.features]
         raw = [_raw_cells(column, columns[number], place, number) for number, column in enumerate(encoder.columns)]
         return Block.encoded(raw, kept, encoder, request.dtype, place)
-    features = [[cells[column] for column in selection.features] for cells in table]
-    for row, cells in enumerate(features):
-        if not _NUMBERS.issuperset(map(type, cells)):
-            column = next(column for column, cell in enumerate(cells) if type(cell) not in _NUMBERS)
-            raise _wrong_cell(cells[column], place(row, column), "a number")
-    values = as_batch(features, None, request.dtype, name)
+    width = len(selection.features)
+    if list(selection.features) != list(range(count)):
+        table = [[cells[column] for column in selection.features] for cells in table]
+    features = list(chain.from_iterable(table))
+    if not _NUMBERS.issuperset(map(type, features)):
+        at = next(at for at, cell in enumerate(features) if type(cell) not in _NUMBERS)
+        raise _wrong_cell(features[at], place(*divmod(at, width)), "a number")
+    values = as_batch(as_floats(features, name, DataError).reshape(len(rows), width), None, request.dtype, name)
     if np.isinf(values).any():  # JSON has no infinity, so this is most likely a number too large to hold.
         raise DataError(
             f"{name}, row {rows[np.isinf(values).any(axis=1).argmax()][0]} holds a number too large for float64."
@@ -96,15 +104,26 @@ def block_of(rows: list[Row], count: int, name: str, selection: Selection, reque
     return Block(values, kept)
 
 
+def _regular_cells(rows: list[Any], count: int, selection: Selection) -> list[Sequence[Any]] | None:
+    """Return None unless every row has just the cells that the first one has."""
+    if count < 2 or set(map(type, rows)) != {dict if selection.names else list} or set(map(len, rows)) != {count}:
+        return None
+    try:
+        return list(map(itemgetter(*selection.names), rows)) if selection.names else rows
+    except KeyError:
+        return None
+
+
 def _raw_cells(column: Column, cells: list[Any], place: Place, number: int) -> Cells:
     if not column.parts:
         return np.zeros(len(cells))
-    for row, cell in enumerate(cells):
-        if not (type(cell) in _NUMBERS or is_missing(cell) or (column.is_text and type(cell) is str)):
-            raise _wrong_cell(cell, place(row, number), "text" if column.is_text else "a number")
+    if not set(map(type, cells)) <= {*_NUMBERS, NoneType, *[str] * column.is_text}:
+        for row, cell in enumerate(cells):
+            if not (type(cell) in _NUMBERS or is_missing(cell) or (column.is_text and type(cell) is str)):
+                raise _wrong_cell(cell, place(row, number), "text" if column.is_text else "a number")
     if column.is_text:
         return Words.of(cells)
-    return as_floats([np.nan if cell in (None, "") else cell for cell in cells], place(0, number), DataError)
+    return as_floats([cell if type(cell) in _NUMBERS else np.nan for cell in cells], place(0, number), DataError)
 
 
 def _wrong_cell(cell: Any, place: str, wanted: str) -> DataError:
