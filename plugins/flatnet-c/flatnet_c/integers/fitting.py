@@ -89,6 +89,8 @@ def within(network: flatnet.Network, budget: flatnet.Budget) -> ExactModel:
 
     layers, share = narrow.copy(), _SHARE_IF_SMALL if network.param_count < _SMALL else _SHARE
     if spent(layers) > share:
+        if spent(wide) > share:
+            return ExactModel(network, wide)
         widened = []
         for place in sorted(range(len(layers)), key=loss_for_its_size, reverse=True):
             layers[place] = wide[place]
