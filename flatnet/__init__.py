@@ -5,6 +5,6 @@ import numpy.typing  # noqa: F401 - Not lazily: two threads that import NumPy at
 
 from flatnet.base import limits  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # The names are in __init__.pyi.
