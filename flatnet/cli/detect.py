@@ -24,7 +24,8 @@ def detect(
 ) -> None:
     """Find how to read a bare vector from sample outputs.
 
-    It searches widths, layouts, biases and activations. Any model option that you give narrows the search.
+    It searches widths, layouts, biases and activations. Giving any of those narrows the search.
+    It refuses --layers, --skip, --preprocess, --postprocess and --categories.
 
     \b
     Examples:
