@@ -16,6 +16,7 @@ GROUP = 8
 WORD = 64
 """Inputs that one mask covers."""
 _WIDE_GROUPS = (12, 14)
+_SHARES = 8  # So many tiles each ask for a part of the next panel, which then need not come from beyond the L2 cache.
 _SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
 
 
@@ -94,6 +95,7 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
     )
     offsets = [(rows - 1).at_most(row) if row else code.integer(0) for row in range(height)]
     reads, writes = ([offset * stride for offset in offsets] for stride in (source_stride, target_stride))
+    share = max(1, PANEL * m.lanes // _SHARES)
     with code.count(first, stop, width) as group:
         columns, places = _columns(m, product, group, stop, width)
         with code.count(0, rows, height) as nominal:
@@ -101,7 +103,11 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
             given, results = source + top * source_stride, target + top * target_stride
             lines, biases = [given + offset for offset in reads], [each.vector(0, m.lanes) for each in columns]
             sums = [[Variable(bias) for bias in biases] for _ in lines]
+            next_panel = columns[0] + (inputs + 1) * (PANEL * m.lanes)
+            ahead = next_panel + (nominal // height).at_most(_SHARES - 1) * inputs * share
             with code.count(0, inputs) as k:
+                if width == PANEL:
+                    code.prefetch(ahead + k * share, cache=2)
                 offset = (k + 1) * (PANEL * m.lanes)
                 weights = [each.vector(offset, m.lanes) for each in columns]
                 for line, totals in zip(lines, sums, strict=True):
@@ -147,6 +153,8 @@ def skipping(code: Code, m: Machine, address: Value, first: Value, stop: Value, 
             with code.count(0, rows) as row:
                 results, given = target + row * target_stride, source + row * source_stride
                 sums = [Variable(results.vector(place, m.lanes)) for place in places]
+                for weights in columns:  # Each row asks for one input's weights in the next word.
+                    code.prefetch(weights + (last_word * WORD + row % WORD + 1) * line, cache=2)
                 with code.count(first_word, last_word) as word:
                     left = Variable(masks[word * rows + row])
                     with code.as_long_as(lambda: left.value.differs(0)):
