@@ -49,7 +49,9 @@ def wheel(session: nox.Session) -> Path:
 
 def install(session: nox.Session, *requirements: str, extras: str = "test") -> None:
     """Install the built wheel, so that the tests see what users get."""
-    session.install(f"{wheel(session)}[{extras}]", *requirements)
+    # Compiling only the modules that are imported, when they first are, saves most of the time of installing.
+    session.install("--no-compile", f"{wheel(session)}[{extras}]", *requirements)
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
     session.env["ORT_DISABLE_TELEMETRY"] = "1"
 
 
@@ -61,7 +63,7 @@ def pytest(session: nox.Session, *paths: str) -> None:
 def lint(session: nox.Session) -> None:
     """ruff on everything, strict mypy on the source, and the direction of imports."""
     typed = ["types-protobuf", "matplotlib", "wasmtime", *PROJECT["dependencies"]]
-    session.install("ruff", "mypy", "import-linter", *typed)
+    session.install("--no-compile", "ruff", "mypy", "import-linter", *typed)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy", "flatnet", *(str(path) for plugin in PLUGINS for path in Path(plugin).glob("flatnet_*")))
@@ -84,7 +86,7 @@ def producers(session: nox.Session) -> None:
 
 @nox.session
 def studies(session: nox.Session) -> None:
-    """A slice of each study of `verify`."""
+    """A slice of each study of `verify`, and the core's other slow searches."""
     install(session)
     pytest(session, "tests", "-m", "study")
 

@@ -30,6 +30,7 @@ def test_three_hidden_layers_and_mixed_activations():
 @pytest.mark.parametrize(
     "name", ["gelu", "gelu_tanh", "selu", "softplus", "softsign", "mish", "relu6", "hard_swish", "sin", "exp"]
 )
+@pytest.mark.study
 def test_the_rarer_activations_are_found_in_any_place(name):
     for hidden, last in [(name, "identity"), ("relu", name), (["silu", name], "identity")]:
         drawn = make([4, 7, 5, 3], hidden, last)

@@ -112,6 +112,7 @@ def test_memory_stays_flat_over_many_calls_and_architectures():
 
 
 @pytest.mark.parametrize("command", ["convert m.json m.onnx --dtype float32", "verify m.json --backend numpy"])
+@pytest.mark.study
 def test_a_network_with_many_outputs_is_checked_in_blocks(command):
     flatnet.save(make([4, 8, 10_000]), "m.json")
     tracemalloc.start()

@@ -131,6 +131,7 @@ def assert_both_kinds_were_tried(outcomes):
 
 
 @pytest.mark.parametrize("has_encoder", [False, True])
+@pytest.mark.study
 def test_changed_graphs(has_encoder):
     outcomes, originals = Counter(), st.sampled_from(graphs_with_encoders()) if has_encoder else files
 

@@ -63,6 +63,7 @@ def test_a_slice_of_the_study():
     assert {name for name, *_ in trials} == {*DISGUISES, *RARE_FAULTS}
 
 
+@pytest.mark.study
 def test_a_hunt_that_ends_where_rounding_is_amplified_raises_no_alarm():
     drawn, random = random_network(875), np.random.default_rng(875)
     network = flatnet.Network(drawn.sizes, drawn.params)
@@ -147,6 +148,7 @@ def test_the_users_rows_show_what_float32_loses():
     assert verdicts(network, network.astype("float32"), inputs=rows) == {"disagree"}
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("seed", [60, 136, 236, 302])
 def test_faults_that_are_within_the_derived_tolerance_or_among_many_dead_neurons(seed):
     trials = study([seed])
@@ -154,6 +156,7 @@ def test_faults_that_are_within_the_derived_tolerance_or_among_many_dead_neurons
     assert [trial for trial in trials if not trial[2]] == []
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("seed", [553, 843, 2014, 3413])
 def test_networks_that_amplify_rounding_raise_no_alarm(seed):
     network, random = random_network(seed), np.random.default_rng(seed)
