@@ -20,6 +20,7 @@ from flatnet_jit.machine import Machine
 from flatnet_jit.primitives import PRIMITIVES, activate
 
 _LIVE_PERCENT = 88  # Above this share of inputs that are not zero in a tile, listing them costs more than it saves.
+_SAMPLED_INPUTS = 24
 _AHEAD_BYTES = 32  # For each input. That is about what memory can deliver meanwhile.
 _CHAINS = 8  # Independent sums that hide the latency of a multiply-add.
 
@@ -37,7 +38,7 @@ class Layer(Struct):
 
 def groups_for(m: Machine, outputs: int) -> list[tuple[int, range]]:
     """Divide neurons into groups that fit the registers, as evenly as can be. Return each size, with its neurons."""
-    count = -(-outputs // m.cpu.group_neurons)
+    count = -(-2 * outputs // m.cpu.sums)  # Each neuron has two vectors of sums.
     size, larger = divmod(outputs, count)
     parts = (size + 1, range(larger * (size + 1))), (size, range(larger * (size + 1), outputs))
     return [(size, neurons) for size, neurons in parts if neurons]
@@ -101,18 +102,25 @@ def _in_turns(code: Code, inputs: Value, sums: list[Variable], add: Callable[[Va
 
 
 def list_live(code: Code, m: Machine, address: Value) -> Value:
-    """List the inputs that are not zero throughout each tile. Give up, and return zero, if the first has too many."""
+    """List the inputs that are not zero throughout each tile. Return zero instead if a sample has too many such."""
     layer = Layer(code, address)
     inputs, source, lists = layer.inputs, m.reals(code, layer.source), code.pointer(layer.lists, INT)
-    with code.count(0, layer.tiles) as tile:
-        given, listed, count = source + tile * inputs * m.tile, lists + tile * (inputs + 1), Variable(code.integer(0))
-        with code.count(0, inputs) as k:
+
+    def count_live(tile: Operand, spacing: Operand) -> Value:
+        given, listed = source + inputs * m.tile * tile, lists + (inputs + 1) * tile
+        count = Variable(code.integer(0))
+        with code.count(0, inputs, spacing) as k:
             listed[count.value + 1] = k
             bits = given.vector(k * m.tile, m.tile).differs(0).convert("bitcast", ir.IntType(m.tile))
             count.value += bits.differs(0).convert("zext", INT)
         listed[0] = count.value
-        with code.when(tile.equals(0) & (count.value * 100 > inputs * _LIVE_PERCENT)):
-            code.give(0)
+        return count.value
+
+    spacing = inputs // _SAMPLED_INPUTS | 1  # An odd one does not keep to the same column of a picture.
+    with code.when(count_live(0, spacing) * 100 > (inputs + spacing - 1) // spacing * _LIVE_PERCENT):
+        code.give(0)
+    with code.count(0, layer.tiles) as tile:
+        count_live(tile, 1)
     return code.integer(1)
 
 

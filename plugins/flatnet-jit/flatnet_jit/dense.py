@@ -15,8 +15,9 @@ GROUP = 8
 """Vectors that one row works on at once: enough independent sums to hide the latency of a multiply-add."""
 WORD = 64
 """Inputs that one mask covers."""
+_NARROW_TILE_ROWS = 8  # Each row takes a register for its address.
 _WIDE_GROUPS = (12, 14)
-_SHARES = 8  # So many tiles each ask for a part of the next panel, which then need not come from beyond the L2 cache.
+_SHARES = 8  # So many tiles each ask for a part of the next weights, which then need not come from beyond the L2 cache.
 _SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
 
 
@@ -26,28 +27,29 @@ class Product(Struct):
         *("weights", "inputs", "vectors", "relu"),
         "masks",  # For each word of inputs and each row, which are not zero; or null, to use them all.
         "skipping",  # The kernel that follows the masks.
+        *("whole_tiles", "last_tile"),  # The kernels for several rows: see `tile_kernels`.
         *("next", "chunk"),  # The next vector that no thread has taken, and how many each takes.
     )
 
 
 def multiply(code: Code, m: Machine, address: Value) -> None:
     """Compute chunks of a product's vectors until none is left."""
-    product, rows = Product(code, address), m.cpu.tile_rows
+    product = Product(code, address)
 
     def compute(first: Value, stop: Value) -> None:
         is_dense = product.masks.equals(0)
         with code.when(product.masks.differs(0)):
             code.call(product.skipping, product, first, stop)
-        by_row = product.rows.equals(1) | ((product.rows <= rows // 2) & (stop - first >= GROUP))
+        by_row = product.rows.equals(1) | ((product.rows <= m.cpu.tile_rows // 2) & (stop - first >= GROUP))
         with code.when(is_dense & by_row):
             lone, group = (m.routine(tiles, height=1, width=width) for width in (1, GROUP))
             code.call((stop - first <= PANEL).choose(lone, group), product, first, stop)
         with code.when(is_dense & by_row.equals(0)):
-            whole = stop - stop % PANEL
+            whole = stop - stop % m.cpu.tile_vectors
             with code.when(first < whole):
-                code.call(m.routine(tiles, height=rows, width=PANEL), product, first, whole)
+                code.call(product.whole_tiles, product, first, whole)
             with code.when(whole < stop):
-                code.call(m.routine(tiles, height=8, width=1), product, whole, stop)
+                code.call(product.last_tile, product, whole, stop)
 
     first = Variable(code.integer(0))
     is_split = product.chunk < product.vectors
@@ -63,6 +65,15 @@ def multiply(code: Code, m: Machine, address: Value) -> None:
         take()
 
 
+def tile_kernels(m: Machine, vectors: int) -> dict[str, int]:
+    """Compile those that a layer needs: one for tiles of the full width, and one for the vectors that are left."""
+    width, left = m.cpu.tile_vectors, vectors % m.cpu.tile_vectors
+    return {
+        "whole_tiles": m.routine(tiles, height=m.cpu.tile_rows, width=width) if vectors >= width else 0,
+        "last_tile": m.routine(tiles, height=_NARROW_TILE_ROWS, width=left) if left else 0,
+    }
+
+
 def floor_for(m: Machine, has_relu: Value, lanes: int) -> Value:
     """What a layer's sums are raised to: zero for a ReLU, and otherwise minus infinity."""
     return has_relu.choose(has_relu.code.constant(m.real, 0), -math.inf).spread(lanes)
@@ -72,7 +83,7 @@ def _columns(m: Machine, product: Product, group: Value, stop: Value, width: int
     """For each vector of a group, where its weights are and where it lies in a row of the target."""
     weights, inputs = m.reals(group.code, product.weights), product.inputs
     # Wide groups go by whole panels, whose vectors share a register for their address.
-    step = 1 if width in (1, GROUP) else PANEL
+    step = 1 if width % PANEL or width == GROUP else PANEL
     starts = [(group + place).at_most(stop - step) if place else group for place in range(0, width, step)]
     panels = [(column(m, weights, start, inputs), start * m.lanes) for start in starts]
     halves = range(0, step * m.lanes, m.lanes)
@@ -95,7 +106,7 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
     )
     offsets = [(rows - 1).at_most(row) if row else code.integer(0) for row in range(height)]
     reads, writes = ([offset * stride for offset in offsets] for stride in (source_stride, target_stride))
-    share = max(1, PANEL * m.lanes // _SHARES)
+    share = max(1, width * m.lanes // _SHARES)
     with code.count(first, stop, width) as group:
         columns, places = _columns(m, product, group, stop, width)
         with code.count(0, rows, height) as nominal:
@@ -103,10 +114,10 @@ def tiles(code: Code, m: Machine, address: Value, first: Value, stop: Value, *, 
             given, results = source + top * source_stride, target + top * target_stride
             lines, biases = [given + offset for offset in reads], [each.vector(0, m.lanes) for each in columns]
             sums = [[Variable(bias) for bias in biases] for _ in lines]
-            next_panel = columns[0] + (inputs + 1) * (PANEL * m.lanes)
-            ahead = next_panel + (nominal // height).at_most(_SHARES - 1) * inputs * share
+            next_group = columns[0] + (inputs + 1) * (width * m.lanes)
+            ahead = next_group + (nominal // height).at_most(_SHARES - 1) * inputs * share
             with code.count(0, inputs) as k:
-                if width == PANEL:
+                if height > 1 and width == m.cpu.tile_vectors:
                     code.prefetch(ahead + k * share, cache=2)
                 offset = (k + 1) * (PANEL * m.lanes)
                 weights = [each.vector(offset, m.lanes) for each in columns]

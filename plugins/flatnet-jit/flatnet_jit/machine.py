@@ -44,16 +44,20 @@ class Cpu:
         return 32 if self.is_arm or "avx512f" in self.features else 16
 
     @property
-    def tile_rows(self) -> int:
-        """As many rows of two sums as leave registers for two weights, an input and, without FMA, a product."""
+    def sums(self) -> int:
+        """How many sums a kernel can keep in registers, beside its weights, an input and, without FMA, a product."""
         if self.registers == 32:
-            return 8
-        return 6 if "fma" in self.features else 4
+            return 24
+        return 12 if "fma" in self.features else 8
 
     @property
-    def group_neurons(self) -> int:
-        """The same where rows lie across the lanes: as many neurons, each with two sums."""
-        return 12 if self.registers == 32 else self.tile_rows
+    def tile_vectors(self) -> int:
+        """The width of a tile of such sums. The nearer that is to a square, the fewer loads each multiply-add takes."""
+        return 4 if self.registers == 32 else 2
+
+    @property
+    def tile_rows(self) -> int:
+        return self.sums // self.tile_vectors
 
     def target_machine(self) -> Any:
         features = [f"+{name}" for name in sorted(self.features)] + [f"-{name}" for name in sorted(self.lacks)]

@@ -117,7 +117,7 @@ class _RowWriter(_PassWriter):
         chunk: Operand = vectors
         if is_split:
             chunk = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
-        self.product.set(vectors=vectors, masks=0, next=0, chunk=chunk)
+        self.product.set(vectors=vectors, masks=0, next=0, chunk=chunk, **dense.tile_kernels(m, vectors))
         if group := dense.skipping_width(m, source, target):
             self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
