@@ -23,6 +23,8 @@ class Architecture:
     """If each row is a member of a population, with a flat list of its own: where each layer lies in that list."""
     spacing: int = 0
     """The length of such a list."""
+    is_for_one_row: bool = False
+    """Then the kernels for several rows need not be compiled."""
 
     @cached_property
     def layers(self) -> list[tuple[int, int]]:

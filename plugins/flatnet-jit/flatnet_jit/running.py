@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import starmap
 from typing import Any
@@ -37,7 +38,7 @@ def _compiled(shape: Architecture) -> Compiled:
 
 
 class _Program:
-    """One arrangement of a network: its code, which is compiled for the first plan, and all that its plans point to."""
+    """One arrangement of a network: its code, compiled when a plan first needs it, and all that its plans point to."""
 
     def __init__(
         self,
@@ -52,13 +53,13 @@ class _Program:
         passes, self.operands = plan_passes(self.machine, network, arrangement)
         self.shape = Architecture(self.machine, arrangement, passes, places, spacing)
         self.enter, self.pack = entry_point(self.machine), self.machine.routine(packing.pack)
-        self._compiled: Compiled | None = None
+        self._compiled: dict[bool, Compiled] = {}
 
-    @property
-    def address(self) -> int:
+    def _address(self, is_for_one_row: bool) -> int:
         with machine.compiling:  # Two threads must not compile one each, since plans point into the one that is kept.
-            self._compiled = self._compiled or _compiled(self.shape)
-        return self._compiled.address
+            if is_for_one_row not in self._compiled:
+                self._compiled[is_for_one_row] = _compiled(replace(self.shape, is_for_one_row=is_for_one_row))
+            return self._compiled[is_for_one_row].address
 
     def sources(self, places: Iterable[Place]) -> Array:
         """Complete each layer's `packing.Source` from where its weights and biases lie."""
@@ -71,7 +72,7 @@ class _Program:
 
     def plan(self, **fields: int) -> Array:
         itemsize, sizes = self.machine.dtype.itemsize, self.sizes
-        fields |= {"forward": self.address, "operands": self.operands.ctypes.data}
+        fields |= {"forward": self._address(fields["rows"] == 1), "operands": self.operands.ctypes.data}
         fields |= {"input_row": sizes[0] * itemsize, "output_row": sizes[-1] * itemsize}
         return np.array([fields.get(name, 0) for name in Plan.FIELDS], np.int64)
 

@@ -107,7 +107,7 @@ class _RowWriter(_PassWriter):
         self.suspect |= self.code.call(routine, self.product, layer, self.shape.spacing)
 
     def _thin_dense(self, outputs: int) -> None:
-        height = dots.thin_height(self.machine, outputs)
+        height = 1 if self.shape.is_for_one_row else dots.thin_height(self.machine, outputs)
         tall, lone = (self.machine.routine(dots.thin, height=each, outputs=outputs) for each in (height, 1))
         self.code.call((self.rows < height).choose(lone, tall), self.product)
 
@@ -117,7 +117,9 @@ class _RowWriter(_PassWriter):
         chunk: Operand = vectors
         if is_split:
             chunk = (self.helpers + (vectors - 1) // GROUP + 1) // (self.helpers + 1) * GROUP
-        self.product.set(vectors=vectors, masks=0, next=0, chunk=chunk, **dense.tile_kernels(m, vectors))
+        self.product.set(vectors=vectors, masks=0, next=0, chunk=chunk)
+        if not self.shape.is_for_one_row:
+            self.product.set(**dense.tile_kernels(m, vectors))
         if group := dense.skipping_width(m, source, target):
             self.product.set(skipping=m.routine(dense.skipping, width=group))
             code.call(m.routine(dense.find_zeros), self.product, self.masks)
