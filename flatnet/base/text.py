@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -55,11 +56,10 @@ def counts_rows(labels: list[str]) -> bool:
 
 def parse_json(text: str, name: str, error: type[FlatnetError], first_line: int = 1) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in fields:
-                raise error(f"{name} has the field {excerpt(key)} twice. Remove one.")
-            fields[key] = value
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise error(f"{name} has the field {excerpt(key)} twice. Remove one.")
         return fields
 
     try:
