@@ -26,8 +26,8 @@ def sample(call, seconds):
     return elapsed / calls
 
 
-def race(calls, rounds=ROUNDS):
-    """Return each contender's median time for one call."""
+def rounds_of(calls, rounds):
+    """Return each contender's time for one call, in each round."""
     times = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
@@ -35,7 +35,12 @@ def race(calls, rounds=ROUNDS):
             if not times[name] or times[name][0] < 0.2:
                 sample(call, SAMPLE_SECONDS / 4)
             times[name].append(sample(call, SAMPLE_SECONDS))
-    return {name: statistics.median(each) for name, each in times.items()}
+    return times
+
+
+def race(calls, rounds=ROUNDS):
+    """Return each contender's median time for one call."""
+    return {name: statistics.median(each) for name, each in rounds_of(calls, rounds).items()}
 
 
 def race_processes(commands, rounds=ROUNDS):

@@ -15,7 +15,7 @@ import numpy as np
 
 import flatnet
 from benchmarks import modern_peers, peers, training
-from benchmarks.timing import race
+from benchmarks.timing import race, rounds_of
 
 LARGE = 20_000
 JOBS = [("float32", 1), ("float32", 64), ("float32", LARGE), ("float64", LARGE)]
@@ -71,26 +71,27 @@ def speed_up(network, batch):
     return min(times.values()) / ours
 
 
-def share_of_limit(network, batch, limit):
-    """On one core, counting only the real weights."""
+def shares_of_limit(network, batch, limit):
+    """On one core, counting only the real weights: from the median times, and from the shortest."""
     run = flatnet.prepare(network, threads=1)
     weights = sum(stage.inputs * stage.outputs for stage in network.stages if stage.operation.kind == "dense")
-    times = race({"flatnet": lambda: run(batch), "limit": limit}, 9)
-    return weights * len(batch) / times["flatnet"] / (limit() / times["limit"])
+    times = rounds_of({"flatnet": lambda: run(batch), "limit": limit}, 25)
+    work = weights * len(batch) / limit()
+    return [work * pick(times["limit"]) / pick(times["flatnet"]) for pick in (statistics.median, min)]
 
 
 def main(folder=None):
     limit, results = multiply_adder(), []
-    print("| Network | Sizes | 1 row | 64 rows | 20,000 rows | The same, float64 | Share of the limit |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Network | Sizes | 1 row | 64 rows | 20,000 rows | The same, float64 | Share of the limit | At best |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
 
     def report(title, sizes, figures):
-        *ratios, share = figures
-        print(f"| {title} | {sizes} | {' | '.join(f'{each:.2f}x' for each in ratios)} | {share:.0%} |", flush=True)
+        cells = [f"{each:.2f}x" for each in figures[: len(JOBS)]] + [f"{each:.0%}" for each in figures[len(JOBS) :]]
+        print(f"| {title} | {sizes} | {' | '.join(cells)} |", flush=True)
 
     for title, network, rows in models_in(folder) if folder else own_models():
         ratios = [speed_up(network.astype(dtype), batch_like(rows, count, dtype)) for dtype, count in JOBS]
-        results.append([*ratios, share_of_limit(network.astype("float32"), batch_like(rows, LARGE, "float32"), limit)])
+        results.append(ratios + shares_of_limit(network.astype("float32"), batch_like(rows, LARGE, "float32"), limit))
         report(title, ",".join(map(str, network.sizes)), results[-1])
     report("Geometric mean", "", [statistics.geometric_mean(column) for column in zip(*results, strict=True)])
 
