@@ -81,7 +81,7 @@ def cells():
         yield Cell("narrow", sizes, activation, dtype, rows)
     for sizes, dtype, rows in product(WIDE, DTYPES, (1, 16, 256, 4096)):
         yield Cell("wide", sizes, "tanh", dtype, rows)
-    for sizes, active, dtype, rows in product(SPARSE, (0.3, 0.1), DTYPES, (256, 4096)):
+    for sizes, active, dtype, rows in product(SPARSE, (0.5, 0.3, 0.1), DTYPES, (256, 4096)):
         yield Cell("sparse", sizes, "relu", dtype, rows, active)
     for sizes, dtype, rows in product(THIN, DTYPES, (1, 200, 5000)):
         yield Cell("thin", sizes, "relu", dtype, rows)

@@ -18,7 +18,7 @@ WORD = 64
 _NARROW_TILE_ROWS = 8  # Each row takes a register for its address.
 _WIDE_GROUPS = (12, 14)
 _SHARES = 8  # So many tiles each ask for a part of the next weights, which then need not come from beyond the L2 cache.
-_SPARSE_PERCENT = 62  # Below this share of inputs that are not zero, skipping the zeros is faster.
+_FEW_ROWS_PERCENT = 62  # In place of `Cpu.sparse_percent`, where rows are too few to share their weights in a tile.
 
 
 class Product(Struct):
@@ -183,9 +183,10 @@ def find_zeros(code: Code, m: Machine, address: Value, space: Value) -> None:
     product, masks = Product(code, address), code.pointer(space, INT)
     rows, inputs = product.rows, product.inputs
     row, used = Variable(code.integer(0)), Variable(code.integer(0))
+    most_percent = (rows <= m.cpu.tile_rows // 2).choose(_FEW_ROWS_PERCENT, m.cpu.sparse_percent)
 
     def pays() -> Value:
-        return used.value * 100 <= row.value * inputs * _SPARSE_PERCENT
+        return used.value * 100 <= row.value * inputs * most_percent
 
     with code.as_long_as(lambda: (row.value < rows) & (pays() | (row.value < 4))):
         given = m.reals(code, product.source) + row.value * product.source_stride

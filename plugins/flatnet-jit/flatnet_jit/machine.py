@@ -59,6 +59,13 @@ class Cpu:
     def tile_rows(self) -> int:
         return self.sums // self.tile_vectors
 
+    @property
+    def sparse_percent(self) -> int:
+        """Below this share of inputs that are not zero, skipping the zeros beats tiles. These are measured."""
+        if self.name.startswith("znver"):  # AMD's Zen.
+            return 62
+        return 36 if self.vector_bytes == 64 else 50
+
     def target_machine(self) -> Any:
         features = [f"+{name}" for name in sorted(self.features)] + [f"-{name}" for name in sorted(self.lacks)]
         return llvm.Target.from_triple(self.triple).create_target_machine(

@@ -129,6 +129,15 @@ def test_random_large_batches_with_neurons_that_are_off(data, inputs, outputs, c
     np.testing.assert_array_equal(alone, shared)
 
 
+@pytest.mark.parametrize("vectors", [5, 6, 7, 9, 11])
+def test_vectors_and_rows_that_are_left_over_from_whole_tiles(vectors):
+    lanes = machine.find_cpu(None).vector_bytes // 4
+    network = make([300, vectors * lanes - 1], "tanh", "tanh", "float32")
+    run = flatnet.prepare(network, "jit", 2)
+    for count in (1, 3, 4, 6, 7, 8, 9, 13, 50):
+        assert_close(run(rows := fenced(rows_for(network, count), at_end=True)), network, rows)
+
+
 @pytest.mark.parametrize("layout", ["native", "keras"])
 def test_a_large_population_on_one_row(layout):
     recipe = {"layout": layout, "activation": "tanh", "output_activation": "identity"}
