@@ -21,7 +21,7 @@ GROUPS = {
     "one row": "one row, layers up to 64 wide",
     "narrow": "256 to 65,536 rows, up to 64 wide",
     "wide": "128 to 1024 wide, dense activations",
-    "sparse": "the same, ReLU 10% or 30% non-zero",
+    "sparse": "the same, ReLU 10% to 50% non-zero",
     "thin": "one or two outputs",
     "modern": "normalised, residual or newer activations",
     "one row each": "populations of 64 to 8,192, on one row",
