@@ -61,7 +61,7 @@ class Cpu:
 
     @property
     def sparse_percent(self) -> int:
-        """Below this share of inputs that are not zero, skipping the zeros beats tiles. These are measured."""
+        """Below this share of inputs that are not zero, skipping the zeros beats tiles, as measured on x86-64."""
         if self.name.startswith("znver"):  # AMD's Zen.
             return 62
         return 36 if self.vector_bytes == 64 else 50
